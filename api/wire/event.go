@@ -1,0 +1,35 @@
+package wire
+
+import "time"
+
+// EventType names what happened. It is also the event's name in the stream.
+type EventType string
+
+// The types of event.
+const (
+	EventWorkspaceCreated EventType = "workspace.created"
+	EventWorkspaceDeleted EventType = "workspace.deleted"
+	EventTurnStarted      EventType = "turn.started"
+	EventTurnEnded        EventType = "turn.ended"
+	EventCommandStarted   EventType = "command.started"
+	EventCommandOutput    EventType = "command.output"
+	EventCommandEnded     EventType = "command.ended"
+	EventFileHeld         EventType = "file.held"
+	// EventGap says that events after the reader's last one are no longer
+	// kept, so it should list the present state again.
+	EventGap EventType = "gap"
+)
+
+// Event is one entry in the stream of what happens.
+type Event struct {
+	ID        int64         `json:"id" doc:"Grows with each event, also across restarts."`
+	Type      EventType     `json:"type"`
+	Time      time.Time     `json:"time"`
+	Workspace string        `json:"workspace,omitempty"`
+	Turn      string        `json:"turn,omitempty"`
+	Command   string        `json:"command,omitempty" doc:"The command's id."`
+	Stream    string        `json:"stream,omitempty" enum:"stdout,stderr"`
+	Text      string        `json:"text,omitempty" doc:"The output, the start of the command line, the held file's path, or why something ended."`
+	Status    CommandStatus `json:"status,omitempty"`
+	ExitCode  *int          `json:"exit_code,omitempty"`
+}

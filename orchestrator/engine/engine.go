@@ -1,0 +1,141 @@
+// Package engine says what koloni needs of a container runtime.
+//
+// An Engine opens a Space for each workspace. A Space loads an OCI spec into
+// a Template, and a Template makes any number of Containers ahead of need.
+// Each Container runs one Process and is then thrown away.
+//
+// Nothing here names a namespace, a process id or a descriptor, because each
+// runtime has its own way with those. Every Close may be called twice.
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"syscall"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+// ErrLost means that a Space has died, and all in it. A new one may work.
+var ErrLost = errors.New("the workspace's containers were lost")
+
+// An Engine runs containers.
+type Engine interface {
+	// Open makes a Space that keeps its files in the folder dir.
+	Open(ctx context.Context, dir string) (Space, error)
+	// Check reports what works on this machine, and how to mend the rest.
+	Check(ctx context.Context) []wire.Check
+	// Close frees what the engine holds. Close its Spaces first.
+	Close() error
+}
+
+// A Space is what the containers of one workspace share: a loopback network
+// and copy-on-write views. Spaces share nothing. A Space ends, with all its
+// processes, when the program that opened it does.
+type Space interface {
+	// CopyOnWrite returns the source for a bind mount that shows the host's
+	// folder dir and keeps all changes to itself.
+	CopyOnWrite(ctx context.Context, dir string) (source string, err error)
+	// Load checks spec and does the work that its containers have in common.
+	// It refuses a field that the engine cannot honour. The spec's network
+	// namespace is the Space's, and its process's arguments, variables and
+	// folder come with each Process. No mount's source or destination may
+	// lead through a link. A link at the very end is not followed: it is
+	// itself what is mounted, or mounted on.
+	Load(ctx context.Context, spec *specs.Spec) (Template, error)
+	Close() error
+}
+
+// A Template makes containers from one spec.
+type Template interface {
+	// Create prepares a container, which then waits for its Process.
+	Create(ctx context.Context) (Container, error)
+	// Close leaves the containers already made as they are.
+	Close() error
+}
+
+// A Container runs one Process.
+type Container interface {
+	// Start may be called once.
+	Start(p Process) error
+	// Wait returns once no process is left and all output is delivered.
+	Wait() (Exit, error)
+	// Signal passes a signal to the program. Those that a terminal sends go
+	// to its whole process group.
+	Signal(sig syscall.Signal) error
+	// Resize changes the size of the program's terminal.
+	Resize(rows, cols uint16) error
+	// Mount adds bind mounts while the container runs. An engine that cannot
+	// returns errors.ErrUnsupported.
+	Mount(mounts []specs.Mount) error
+	// Kill ends every process, and makes Wait return.
+	Kill()
+	// Close kills what is left and frees the container.
+	Close() error
+}
+
+// A Process is a program to run, with its streams.
+type Process struct {
+	// Args[0] is looked up in Env's PATH, inside the container.
+	Args []string
+	Env  []string
+	Cwd  string
+
+	// A nil Stdin is empty. The container does not wait for a Read that is
+	// blocked when the program ends.
+	Stdin io.Reader
+	// When a Write fails, the program's next write does, as on a closed pipe.
+	// A nil Stderr shares Stdout's pipe.
+	Stdout, Stderr io.Writer
+	// Terminal's output goes to Stdout, or to Stderr if only that is on it.
+	Terminal *wire.Terminal
+
+	// OnStdinTaken, if set, is called once the program has taken all that the
+	// first Read of Stdin gave. No second Read comes before it, so a caller
+	// can leave input alone that the program does not want.
+	OnStdinTaken func()
+	// OnSuspend, if set, is called when a signal has stopped the program.
+	OnSuspend func()
+}
+
+// ReportPath is a file in which a program can leave a few bytes for koloni.
+// It is in memory and private to the container.
+const ReportPath = "/dev/shm/.koloni-report"
+
+// MaxReportBytes is the largest report that comes back. A larger one is lost.
+const MaxReportBytes = 1 << 20
+
+// A Limit names a resource of which a container ran out.
+type Limit string
+
+// The limits that an engine enforces.
+const (
+	LimitMemory Limit = "memory"
+	LimitPids   Limit = "pids"
+)
+
+// Exit is how a Process ended.
+type Exit struct {
+	// Code is the program's status, or 128 plus Signal.
+	Code   int
+	Signal syscall.Signal
+	// Limit is set if one struck, even where the program went on.
+	Limit Limit
+	// Report is what the program left at ReportPath.
+	Report []byte
+	// StdinRead counts the bytes of Stdin that the program took.
+	StdinRead int64
+}
+
+// A StartError says that the container was sound but the program did not start.
+type StartError struct {
+	// InCwd is true if the working folder was at fault, not the program.
+	InCwd bool
+	Errno syscall.Errno
+}
+
+func (e *StartError) Error() string { return e.Errno.Error() }
+func (e *StartError) Unwrap() error { return e.Errno }
