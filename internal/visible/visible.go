@@ -1,0 +1,40 @@
+// Package visible makes text from an agent safe to show in a terminal: nothing
+// in it can move the cursor, hide a part or change the order of what is read.
+package visible
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Line returns s on one line, with each unseen character as a Go escape.
+func Line(s string) string { return escape(s, "") }
+
+// Text is like Line, but keeps newlines and tabs.
+func Text(s string) string { return escape(s, "\n\t") }
+
+func escape(s, keep string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&out, `\x%02x`, s[0])
+		case unseen(r) && !strings.ContainsRune(keep, r):
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		default:
+			out.WriteRune(r)
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// unseen covers controls, direction marks, zero-width characters and the
+// letters that are drawn as nothing.
+func unseen(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp, unicode.Other_Default_Ignorable_Code_Point)
+}
