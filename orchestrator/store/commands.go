@@ -1,0 +1,98 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+// StartCommand records a running command that this process owns. It changes
+// nothing if the command's end was written first.
+func (s *Store) StartCommand(c wire.Command) error {
+	owner, err := s.owner()
+	if err != nil {
+		return err
+	}
+	c.Status = wire.StatusRunning
+	return s.insertCommand(c, owner)
+}
+
+// EndCommand records what came of a command, also if its start was never written.
+func (s *Store) EndCommand(c wire.Command) error {
+	updated, err := s.write(`UPDATE commands SET owner = NULL, status = ?, exit_code = ?, duration_ms = ?,
+		stdout_bytes = ?, stderr_bytes = ?, truncated = ?, limit_struck = ?, reason = ?, held = ?, cwd = ?,
+		stdout = ?, stderr = ? WHERE id = ?`,
+		string(c.Status), c.ExitCode, c.DurationMS,
+		c.StdoutBytes, c.StderrBytes, c.Truncated, c.Limit, c.Reason, joined(c.Held), c.Cwd,
+		c.Stdout, c.Stderr, c.ID)
+	if err != nil || updated > 0 {
+		return err
+	}
+	return s.insertCommand(c, nil)
+}
+
+func (s *Store) insertCommand(c wire.Command, owner any) error {
+	_, err := s.write(`INSERT OR IGNORE INTO commands VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)`,
+		c.ID, c.Workspace, c.Turn, c.Project, c.Background, nanos(c.StartedAt), owner,
+		string(c.Status), c.ExitCode, c.DurationMS, c.StdoutBytes, c.StderrBytes, c.Truncated, c.Limit, c.Reason, joined(c.Held), c.Cwd,
+		c.Command, c.Stdout, c.Stderr)
+	return err
+}
+
+const selectCommand = `SELECT id, workspace, turn, project, background, started_at,
+	status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd, command`
+
+// commandFields matches selectCommand.
+func commandFields(c *wire.Command) []any {
+	return []any{&c.ID, &c.Workspace, &c.Turn, &c.Project, &c.Background, timeColumn{&c.StartedAt},
+		&c.Status, &c.ExitCode, &c.DurationMS, &c.StdoutBytes, &c.StderrBytes, &c.Truncated, &c.Limit, &c.Reason, listColumn{&c.Held}, &c.Cwd, &c.Command}
+}
+
+// Command returns one command, with its output.
+func (s *Store) Command(id string) (wire.Command, error) {
+	var c wire.Command
+	err := s.reader.QueryRow(selectCommand+", stdout, stderr FROM commands WHERE id = ?", id).
+		Scan(append(commandFields(&c), &c.Stdout, &c.Stderr)...)
+	if errors.Is(err, sql.ErrNoRows) {
+		return wire.Command{}, fault.NotFound.Errorf("there is no command %.80q; koloni log lists them", id)
+	}
+	return c, s.explain(err)
+}
+
+// CommandFilter picks commands. An empty field matches all, and a Limit of 0
+// means 100.
+type CommandFilter struct {
+	Project, Workspace, Turn string
+	Cursor                   string
+	Limit                    int
+}
+
+// Commands lists the newest first, without their output.
+func (s *Store) Commands(filter CommandFilter) (wire.Page[wire.Command], error) {
+	query, args := filter.query()
+	return listing[wire.Command]{
+		kind:  "c:",
+		query: query,
+		args:  args,
+		scan: func(r row) (wire.Command, string, int, error) {
+			var c wire.Command
+			err := r.Scan(commandFields(&c)...)
+			return c, c.ID, len(c.Command), err
+		},
+	}.page(s, filter.Cursor, filter.Limit)
+}
+
+// query names the narrowest index, which SQLite cannot tell without statistics.
+func (f CommandFilter) query() (query string, args []any) {
+	index, where := "", " WHERE true"
+	for _, by := range []struct{ column, value string }{{"project", f.Project}, {"workspace", f.Workspace}, {"turn", f.Turn}} {
+		if by.value != "" {
+			index = " INDEXED BY commands_by_" + by.column
+			where += " AND " + by.column + " = ?"
+			args = append(args, by.value)
+		}
+	}
+	return selectCommand + " FROM commands" + index + where, args
+}

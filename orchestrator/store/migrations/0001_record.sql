@@ -1,0 +1,27 @@
+-- Times are nanoseconds since 1970. Lists are joined by NUL, because paths
+-- need not be UTF-8. An owner is the process that must end a row, and is NULL
+-- once the row has ended. Every process parses this schema when it starts, so
+-- it carries no constraints beyond its keys.
+
+CREATE TABLE workspaces (
+  id TEXT PRIMARY KEY, name, project, branch, level, in_place, engine, image, personal, created_at,
+  read, write, cache, env_names, timeout_s, memory_bytes, pids
+) WITHOUT ROWID;
+
+CREATE TABLE turns (
+  id TEXT PRIMARY KEY, workspace, token_hash, unattended, started_at, deadline, ended_at, owner
+) WITHOUT ROWID;
+
+CREATE INDEX live_turns ON turns (workspace) WHERE owner IS NOT NULL;
+
+-- Output comes last, so that a listing never reads its pages.
+CREATE TABLE commands (
+  id TEXT PRIMARY KEY, workspace, turn, project, background, started_at, owner,
+  status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd,
+  command, stdout, stderr
+);
+
+CREATE INDEX commands_by_project ON commands (project, id);
+CREATE INDEX commands_by_workspace ON commands (workspace, id);
+CREATE INDEX commands_by_turn ON commands (turn, id);
+CREATE INDEX running_commands ON commands (owner) WHERE owner IS NOT NULL;

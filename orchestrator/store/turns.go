@@ -1,0 +1,41 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+// StartTurn records a live turn that this process owns. It never stores t.Token.
+func (s *Store) StartTurn(t wire.Turn, tokenHash []byte) error {
+	owner, err := s.owner()
+	if err != nil {
+		return err
+	}
+	_, err = s.write(`INSERT INTO turns VALUES (?,?,?,?,?,?,0,?)`,
+		t.ID, t.Workspace, tokenHash, t.Unattended, nanos(t.StartedAt), nanos(t.Deadline), owner)
+	return err
+}
+
+// EndTurn keeps the first time, if the turn has ended already.
+func (s *Store) EndTurn(id string, at time.Time) error {
+	ended, err := s.write(`UPDATE turns SET ended_at = ?, owner = NULL WHERE id = ? AND ended_at = 0`, nanos(at), id)
+	if err == nil && ended == 0 {
+		_, err = s.Turn(id)
+	}
+	return err
+}
+
+// Turn returns one turn, without its token.
+func (s *Store) Turn(id string) (wire.Turn, error) {
+	t := wire.Turn{ID: id}
+	err := s.reader.QueryRow(`SELECT workspace, unattended, started_at, deadline, ended_at FROM turns WHERE id = ?`, id).
+		Scan(&t.Workspace, &t.Unattended, timeColumn{&t.StartedAt}, timeColumn{&t.Deadline}, timeColumn{&t.EndedAt})
+	if errors.Is(err, sql.ErrNoRows) {
+		return wire.Turn{}, fault.NotFound.Errorf("there is no turn %.80q; use the id that was given when the turn started", id)
+	}
+	return t, s.explain(err)
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+// Workspace is a workspace with what it was granted.
+type Workspace struct {
+	wire.Workspace
+	// Grants loses its Env on saving, since the values may be secrets.
+	Grants   wire.Grants
+	EnvNames []string
+}
+
+const selectWorkspace = `SELECT *, coalesce((SELECT max(id) FROM turns INDEXED BY live_turns
+	WHERE workspace = workspaces.id AND owner IS NOT NULL), '') FROM workspaces`
+
+// SaveWorkspace changes nothing if the id is there already.
+func (s *Store) SaveWorkspace(w Workspace) error {
+	g := w.Grants
+	_, err := s.write(`INSERT OR IGNORE INTO workspaces VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)`,
+		w.ID, w.Name, w.Project, w.Branch, string(w.Level), w.InPlace, w.Engine, w.Image, w.Personal, nanos(w.CreatedAt),
+		joined(g.Read), joined(g.Write), joined(g.Cache), joined(w.EnvNames), g.TimeoutS, g.MemoryBytes, g.Pids)
+	return err
+}
+
+func scanWorkspace(r row) (w Workspace, err error) {
+	g := &w.Grants
+	err = r.Scan(&w.ID, &w.Name, &w.Project, &w.Branch, &w.Level, &w.InPlace, &w.Engine, &w.Image, &w.Personal, timeColumn{&w.CreatedAt},
+		listColumn{&g.Read}, listColumn{&g.Write}, listColumn{&g.Cache}, listColumn{&w.EnvNames}, &g.TimeoutS, &g.MemoryBytes, &g.Pids,
+		&w.Turn)
+	return w, err
+}
+
+// Workspace returns one workspace. Its Turn is the newest that has not ended.
+func (s *Store) Workspace(id string) (Workspace, error) {
+	w, err := scanWorkspace(s.reader.QueryRow(selectWorkspace+" WHERE id = ?", id))
+	if errors.Is(err, sql.ErrNoRows) {
+		return Workspace{}, noWorkspace(id)
+	}
+	return w, s.explain(err)
+}
+
+// Workspaces lists the newest first. A limit of 0 means 100.
+func (s *Store) Workspaces(cursor string, limit int) (wire.Page[wire.Workspace], error) {
+	return listing[wire.Workspace]{
+		kind:  "w:",
+		query: selectWorkspace + " WHERE true",
+		scan: func(r row) (wire.Workspace, string, int, error) {
+			w, err := scanWorkspace(r)
+			return w.Workspace, w.ID, len(w.Project), err
+		},
+	}.page(s, cursor, limit)
+}
+
+// DeleteWorkspace leaves the workspace's turns and commands in the record.
+func (s *Store) DeleteWorkspace(id string) error {
+	deleted, err := s.write(`DELETE FROM workspaces WHERE id = ?`, id)
+	if err == nil && deleted == 0 {
+		return noWorkspace(id)
+	}
+	return err
+}
+
+func noWorkspace(id string) error {
+	return fault.NotFound.Errorf("there is no workspace %.80q; GET /v1/workspaces lists them", id)
+}
