@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -15,6 +16,22 @@ func Line(s string) string { return escape(s, "") }
 
 // Text is like Line, but keeps newlines and tabs.
 func Text(s string) string { return escape(s, "\n\t") }
+
+// JSON returns encoded JSON with the same meaning, in which the unseen
+// characters that encoders leave alone are escapes too.
+func JSON(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if r < ' ' || !unseen(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
 
 func escape(s, keep string) string {
 	var out strings.Builder

@@ -1,6 +1,10 @@
 package visible
 
-import "testing"
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+)
 
 func TestEscapes(t *testing.T) {
 	for _, c := range []struct{ name, in, line, text string }{
@@ -18,5 +22,15 @@ func TestEscapes(t *testing.T) {
 		if got := Text(c.in); got != c.text {
 			t.Errorf("%s: Text = %q, want %q", c.name, got, c.text)
 		}
+	}
+}
+
+func TestJSONKeepsItsMeaning(t *testing.T) {
+	const text = "é\x1b\x7f\u009b\u202e\U000e0041"
+	encoded, _ := json.Marshal(text)
+	shown := JSON(string(encoded))
+	var back string
+	if err := json.Unmarshal([]byte(shown), &back); err != nil || back != text || strings.ContainsFunc(shown, unseen) {
+		t.Errorf("%q decodes to %q, %v", shown, back, err)
 	}
 }
