@@ -1,0 +1,104 @@
+package images
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+const maxGitConfigFiles = 16
+
+// gitSettings returns a git configuration with only the person's name and
+// address, and their global ignore patterns. Running git to ask would take a
+// quarter of the time that koloni run has.
+func (v *view) gitSettings(env environment) (config, ignore string) {
+	xdg := env.dir("XDG_CONFIG_HOME", v.home+"/.config") + "/git"
+	reader := gitConfigReader{view: v, values: map[string]string{}}
+	reader.read(xdg + "/config")
+	reader.read(v.home + "/.gitconfig")
+
+	config = "[core]\n\texcludesFile = /etc/gitignore\n[user]\n"
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
+	for _, key := range []string{"name", "email"} {
+		if value := reader.values["user."+key]; value != "" {
+			config += "\t" + key + ` = "` + quote(value) + "\"\n"
+		}
+	}
+	return config, v.readSettings(expandHome(cmp.Or(reader.values["core.excludesfile"], xdg+"/ignore"), v.home))
+}
+
+type gitConfigReader struct {
+	*view
+	values map[string]string
+	files  int
+}
+
+func (r *gitConfigReader) read(path string) {
+	if r.files++; r.files > maxGitConfigFiles {
+		return
+	}
+	var section, subsection string
+	continued := strings.NewReplacer("\\\n", "", "\\\r\n", "")
+	for line := range strings.Lines(continued.Replace(r.readSettings(path))) {
+		line = strings.TrimSpace(line)
+		if header, ok := strings.CutPrefix(line, "["); ok {
+			header, line, _ = strings.Cut(header, "]")
+			section, subsection, _ = strings.Cut(header, " ")
+			section, subsection = strings.ToLower(section), gitValue(subsection)
+		}
+		name, value, ok := strings.Cut(line, "=")
+		if !ok {
+			continue
+		}
+		switch key := section + "." + strings.ToLower(strings.TrimSpace(name)); {
+		case key == "include.path", key == "includeif.path" && r.projectMatches(subsection):
+			included := expandHome(gitValue(value), r.home)
+			if !filepath.IsAbs(included) {
+				included = filepath.Join(filepath.Dir(path), included)
+			}
+			r.read(included)
+		case subsection == "":
+			r.values[key] = gitValue(value)
+		}
+	}
+}
+
+// projectMatches judges a gitdir condition, by which people keep one address
+// for work and another for home.
+func (r *gitConfigReader) projectMatches(condition string) bool {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	if pattern = expandHome(pattern, r.home); !filepath.IsAbs(pattern) {
+		pattern = "**/" + pattern
+	}
+	gitDir := r.project + "/.git"
+	if kind == "gitdir/i" {
+		kind, pattern, gitDir = "gitdir", strings.ToLower(pattern), strings.ToLower(gitDir)
+	}
+	matched, _ := doublestar.Match(pattern, gitDir)
+	return matched && kind == "gitdir"
+}
+
+// gitValue removes quotes, escapes and a comment.
+func gitValue(raw string) string {
+	var value []byte
+	quoted := false
+	for i := 0; i < len(raw); i++ {
+		switch c := raw[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\' && i+1 < len(raw):
+			i++
+			value = append(value, raw[i])
+		case !quoted && (c == '#' || c == ';'):
+			i = len(raw)
+		default:
+			value = append(value, c)
+		}
+	}
+	return strings.TrimSpace(string(value))
+}
