@@ -1,0 +1,138 @@
+package mounts
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// hintLines is how many of the last lines of output are searched.
+const hintLines = 60
+
+// Hint explains a failed command whose output names a protected path, or
+// returns "". cwd is the folder where the command started.
+func (p *Plan) Hint(cwd string, outputTail []byte) string {
+	lines := strings.Split(string(outputTail), "\n")
+	lines = lines[max(0, len(lines)-hintLines):]
+	slices.Reverse(lines)
+	for _, line := range lines {
+		lower := strings.ToLower(line)
+		says := func(words ...string) bool {
+			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower, word) })
+		}
+		denied, busy := says("permission denied", "permissionerror", "eacces", "access denied"), says("resource busy", "ebusy")
+		unwritable := says("read-only file", "erofs", "could not lock", "cross-device", "exdev")
+		if !denied && !busy && !unwritable {
+			continue
+		}
+		if c, ok := p.named(cwd, line, func(c cover) bool { return c.view == hidden || busy || unwritable }); ok {
+			return p.explain(c)
+		}
+		if busy {
+			if hint := p.explainPin(cwd, line); hint != "" {
+				return hint
+			}
+		}
+	}
+	// Many programs name a file that they could not read, and do not say why.
+	for _, line := range lines {
+		if c, ok := p.named(cwd, line, func(c cover) bool { return c.view == hidden }); ok {
+			return p.explain(c)
+		}
+	}
+	return ""
+}
+
+// named returns the protection that line mentions in the most detail.
+func (p *Plan) named(cwd, line string, applies func(cover) bool) (best cover, found bool) {
+	longest := 0
+	for _, c := range p.covers {
+		if c.view == writable || c.path == p.project && c.serial == 0 || !applies(c) {
+			continue
+		}
+		if length := p.mention(cwd, line, c.path, true); length > longest {
+			best, longest = c, length
+		}
+	}
+	return best, longest > 0
+}
+
+// mention returns the length of the longest spelling of path in line, or 0.
+func (p *Plan) mention(cwd, line, path string, orBelow bool) int {
+	name := filepath.Base(path)
+	if !strings.Contains(line, name) {
+		return 0
+	}
+	fromCwd, _ := filepath.Rel(cwd, path)
+	for _, spelling := range []string{path, fromCwd, "./" + fromCwd, relativeTo(p.project, path)} {
+		if containsPath(line, spelling, orBelow) {
+			return len(spelling) + 1
+		}
+	}
+	// The command may have changed its folder.
+	if containsPath(line, name, orBelow) {
+		return 1
+	}
+	return 0
+}
+
+func containsPath(line, path string, orBelow bool) bool {
+	inPath := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("._-/", r) }
+	for start := 0; path != ""; start++ {
+		found := strings.Index(line[start:], path)
+		if found < 0 {
+			break
+		}
+		start += found
+		before, after := line[:start], line[start+len(path):]
+		if orBelow && strings.HasPrefix(after, "/") {
+			after = ""
+		}
+		after = strings.TrimLeft(after, "./")
+		if strings.TrimRightFunc(before, inPath) == before && strings.TrimLeftFunc(after, inPath) == after {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Plan) explain(c cover) string {
+	path := strconv.Quote(relativeTo(p.project, c.path))
+	switch c.kind {
+	case candidate:
+		return fmt.Sprintf("%s is shown read-only. To change it, run again with --write %s.", path, path)
+	case steering, control:
+		return fmt.Sprintf("%s is read-only because it is a steering file (rule: %s). To change it, run again with --write %s.", path, c.rule, path)
+	case secret:
+		if c.view != hidden {
+			return fmt.Sprintf("%s is read-only because it is a secret file (rule: %s). To change it, run again with --write %s.", path, c.rule, path)
+		}
+		return fmt.Sprintf("%s is hidden because it is a secret file (rule: %s). To use it, run again with --read %s or --write %s, or list it in the setting paths.exempt if it holds no secret.", path, c.rule, path, path)
+	case unlistable:
+		return fmt.Sprintf("%s is hidden because koloni cannot list it to look for secret files. Make it readable on the host with chmod u+rx.", path)
+	case tooDeep:
+		return fmt.Sprintf("%s is hidden because it is %s. Move or delete it on the host.", path, c.rule)
+	}
+	return fmt.Sprintf("%s is hidden because it is %s, which no grant opens. Have the command use another path.", path, c.rule)
+}
+
+func (p *Plan) explainPin(cwd, line string) string {
+	var pin string
+	longest := 0
+	for _, dir := range slices.Sorted(maps.Keys(p.pins)) {
+		if length := p.mention(cwd, line, dir, false); length > longest {
+			pin, longest = dir, length
+		}
+	}
+	for _, c := range p.covers {
+		if pin != "" && c.view != writable && isBelow(c.path, pin) {
+			inside := strconv.Quote(relativeTo(p.project, c.path))
+			return fmt.Sprintf("%q cannot be renamed or removed because it holds the protected path %s (rule: %s). Do that on the host, or run again with --write %s.", relativeTo(p.project, pin), inside, c.rule, inside)
+		}
+	}
+	return ""
+}

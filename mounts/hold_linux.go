@@ -1,0 +1,181 @@
+package mounts
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+)
+
+// hold moves a condemned entry out of the project. It may instead adopt one
+// that the person has accepted, or leave one that is worth waiting for.
+func (g *Guard) hold(e *entry) error {
+	path, reason := e.path, reasonFor(e)
+	// Only HEAD is taken from a folder that was turned into a repository, since
+	// the rest may be the person's, or the whole project.
+	if e.repository && !e.inherited && (path == e.tree.root || g.matcher.Classify(filepath.Base(path), true).Kind == pathkind.Ordinary && !e.derived) {
+		path += "/" + g.headOf(e)
+		reason = "it makes its folder a git repository, whose config and hooks git would run"
+	}
+	unlock, err := g.state.lockHeld()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if info, err := nofollow.Stat(path); err == nil && g.state.wasAccepted(path, info) {
+		g.adopt(e)
+		return nil
+	}
+	if g.shouldWait(e) {
+		return nil
+	}
+
+	file, err := g.moveToStore(e, path, reason)
+	if err != nil && !nofollow.Gone(err) {
+		return err
+	}
+	// What was held must not count as a path that the commands found in place.
+	finding{folder: e.folder()}.walk(func(*folder) {}, func(below *entry) { below.condemned = below.condemned || below.unjudged && path == e.path })
+	delete(g.departed, e.path)
+	g.rescan(e.tree, e.path)
+	if err == nil {
+		for w := range g.watches {
+			w.announce(file)
+		}
+	}
+	return nil
+}
+
+func (e *entry) folder() *folder {
+	if in, name := e.tree.nearest(e.path); in != nil {
+		return in.folders[name]
+	}
+	return e.tree.top
+}
+
+func (g *Guard) headOf(e *entry) string {
+	for name := range e.folder().entries {
+		if _, exact := e.folder().entries["HEAD"]; !exact && strings.EqualFold(name, "HEAD") {
+			return name
+		}
+	}
+	return "HEAD"
+}
+
+func reasonFor(e *entry) string {
+	switch e.kind {
+	case steering, control:
+		return "a new steering file (" + e.rule + ")"
+	case secret:
+		return "a new secret file (" + e.rule + ")"
+	}
+	return e.rule
+}
+
+// shouldWait delays the two holds that would spoil somebody's work half way. A
+// folder without files steers nothing, and taking it would lose the file that
+// comes next. An editor's temporary copy of a secret is about to be renamed.
+func (g *Guard) shouldWait(e *entry) bool {
+	if len(g.watches) == 0 {
+		return false
+	}
+	for w := range g.watches {
+		if w.ending || w.stopped {
+			return false
+		}
+	}
+	if f := e.folder(); f != nil {
+		isEmpty := true
+		finding{folder: f}.walk(func(*folder) {}, func(below *entry) { isEmpty = isEmpty && below.IsDir() && below.kind <= secret })
+		return isEmpty
+	}
+	if e.kind != secret || !isCompanion(e) {
+		return false
+	}
+	if g.delayed[e.ID].IsZero() {
+		g.delayed[e.ID] = time.Now()
+	}
+	return time.Since(g.delayed[e.ID]) < saveWindow
+}
+
+func (g *Guard) moveToStore(e *entry, path, reason string) (wire.HeldFile, error) {
+	slot, err := g.state.newSlot(g.relative(path), reason, g.crashed != nil)
+	if err != nil {
+		return wire.HeldFile{}, err
+	}
+	defer unix.Close(slot.content.Dir)
+	// Moving a folder rewrites its "..", and so needs write access to it.
+	reach := filepath.Dir(path)
+	if e.IsDir() {
+		reach = e.path
+	}
+	err = g.newScanner(e.tree).withAccess(reach, func() error {
+		parent, err := nofollow.Folder(filepath.Dir(path))
+		if err != nil {
+			return err
+		}
+		defer unix.Close(parent)
+		stragglers, err := nofollow.Move(nofollow.Place{Dir: parent, Name: filepath.Base(path)}, slot.content)
+		g.stragglers = append(g.stragglers, stragglers...)
+		return err
+	})
+	// A copy that failed half way may hold the only copy of some files.
+	if _, statErr := nofollow.StatAt(slot.content.Dir, slot.content.Name); statErr != nil {
+		return wire.HeldFile{}, errors.Join(err, slot.remove())
+	} else if nofollow.Gone(err) {
+		err = nil
+	}
+	// The command may still be at work in it. finishHolds does this again, and reports.
+	_ = nofollow.Detach(slot.content)
+	return slot.file, err
+}
+
+// finishHolds completes the holds of a command that has ended, and adds those
+// that other processes made meanwhile or that followed a crash.
+func (g *Guard) finishHolds(w *Watch) error {
+	var errs []error
+	for _, s := range g.stragglers {
+		errs = append(errs, s.Update())
+		if len(g.watches) == 0 {
+			errs = append(errs, s.Finish())
+		}
+	}
+	if len(g.watches) == 0 {
+		g.stragglers = nil
+	}
+	for _, file := range w.held {
+		errs = append(errs, detachHeld(file))
+	}
+	if !g.mayHaveUntold && !g.state.heldChangedSince(w.began) {
+		return errors.Join(errs...)
+	}
+	g.mayHaveUntold = false
+	all, err := Held(g.state.dir)
+	for _, file := range all {
+		isKnown := slices.ContainsFunc(w.held, func(known wire.HeldFile) bool { return known.ID == file.ID })
+		if untold := g.state.takeUntold(file.ID); !isKnown && (untold || file.HeldAt.After(w.began)) {
+			w.announce(file)
+		}
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+// detachHeld cuts the hard links by which a later command could change a held file.
+func detachHeld(file wire.HeldFile) error {
+	dir, err := nofollow.Folder(filepath.Dir(file.StoredAt))
+	if err == nil {
+		defer unix.Close(dir)
+		err = nofollow.Detach(nofollow.Place{Dir: dir, Name: filepath.Base(file.StoredAt)})
+	}
+	if nofollow.Gone(err) {
+		return nil // the person has answered already
+	}
+	return err
+}

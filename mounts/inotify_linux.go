@@ -1,0 +1,127 @@
+package mounts
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+)
+
+const (
+	arrivalEvents = unix.IN_CREATE | unix.IN_MOVED_TO
+	nameEvents    = arrivalEvents | unix.IN_DELETE | unix.IN_MOVED_FROM
+	selfEvents    = unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_UNMOUNT
+	fileEvents    = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+	// IN_MODIFY is added only where a protected file lies. There it keeps the
+	// kernel from merging two writers' IN_CLOSE_WRITE into one.
+	folderEvents = nameEvents | selfEvents | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+)
+
+// A subscriber is the folder or the file that a watch reports on.
+type subscriber struct {
+	folder *folder
+	entry  *entry
+}
+
+// An inotify is one kernel queue. Its fd is -1 if the user may have no more.
+// Events are read only under the Guard's lock, which keeps them in order.
+type inotify struct {
+	fd          int
+	file        *os.File
+	subscribers map[int32][]subscriber
+	buffer      []byte
+
+	mu       sync.Mutex
+	released []int32
+}
+
+// The system calls that fail when the user's limits are reached.
+var (
+	inotifyInit     = unix.InotifyInit1
+	inotifyAddWatch = unix.InotifyAddWatch
+)
+
+func newInotify() *inotify {
+	in := &inotify{fd: -1, subscribers: map[int32][]subscriber{}}
+	if fd, err := inotifyInit(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil {
+		in.fd, in.file = fd, os.NewFile(uintptr(fd), "inotify")
+	}
+	return in
+}
+
+// add watches an open file. It is safe for concurrent use.
+func (in *inotify) add(fd int, mask uint32) (wd int32, ok bool) {
+	n, err := inotifyAddWatch(in.fd, nofollow.ProcPath(fd), mask|unix.IN_MASK_ADD)
+	return int32(max(n, 0)), err == nil
+}
+
+func (in *inotify) subscribe(wd int32, s subscriber) {
+	if wd != 0 {
+		in.subscribers[wd] = append(in.subscribers[wd], s)
+	}
+}
+
+func (in *inotify) forget(wd int32, s subscriber) {
+	if wd != 0 {
+		in.subscribers[wd] = slices.DeleteFunc(in.subscribers[wd], func(other subscriber) bool { return other == s })
+		in.release(wd)
+	}
+}
+
+// release marks a watch for prune. It is safe for concurrent use.
+func (in *inotify) release(wd int32) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.released = append(in.released, wd)
+}
+
+// prune removes the released watches that nothing has taken up again.
+func (in *inotify) prune() {
+	for _, wd := range in.released {
+		if len(in.subscribers[wd]) == 0 {
+			delete(in.subscribers, wd)
+			_, _ = unix.InotifyRmWatch(in.fd, uint32(wd)) // a deleted file's is gone already
+		}
+	}
+	in.released = nil
+}
+
+func queuedBytes(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
+	return n
+}
+
+// read passes on the events queued now, and no later ones, so that a flood
+// cannot keep it going.
+func (in *inotify) read(handle func(wd int32, mask uint32, name string)) {
+	if in.fd < 0 {
+		return
+	}
+	for left := queuedBytes(in.fd); left > 0; {
+		if in.buffer == nil {
+			in.buffer = make([]byte, 32<<10)
+		}
+		n, err := unix.Read(in.fd, in.buffer)
+		if err != nil {
+			handle(-1, unix.IN_Q_OVERFLOW, "")
+			return
+		}
+		left -= n
+		for rest, order := in.buffer[:n], binary.NativeEndian; len(rest) > 0; {
+			end := unix.SizeofInotifyEvent + int(order.Uint32(rest[12:]))
+			handle(int32(order.Uint32(rest)), order.Uint32(rest[4:]), string(bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")))
+			rest = rest[end:]
+		}
+	}
+}
+
+// wait blocks until events are queued. It returns false once the queue is closed.
+func (in *inotify) wait() bool {
+	conn, err := in.file.SyscallConn()
+	return err == nil && conn.Read(func(fd uintptr) bool { return queuedBytes(int(fd)) > 0 }) == nil
+}

@@ -1,0 +1,81 @@
+package gitrepo
+
+import (
+	"slices"
+	"strings"
+)
+
+// WithoutCredentials returns a configuration file's text with its credentials
+// taken out, and whether it had any.
+func WithoutCredentials(text string) (cleaned string, had bool) {
+	var kept []setting
+	for _, s := range parse(text) {
+		before := s
+		s.subsection, s.value = bareURLs(s.subsection), bareURLs(s.value)
+		if s.isCredential() {
+			had = true
+			continue
+		}
+		had = had || s != before
+		kept = append(kept, s)
+	}
+	if !had && !commentHasCredential(text) {
+		return text, false
+	}
+	return format(kept), true
+}
+
+func (s setting) isCredential() bool {
+	return s.section == "credential" || isCredentialKey(s.key) || hasToken(s.subsection+" "+s.value)
+}
+
+func isCredentialKey(key string) bool {
+	return strings.HasSuffix(key, "pass") ||
+		containsAny(key, "extraheader", "token", "password", "passwd", "secret", "apikey", "api-key", "accesskey")
+}
+
+// commentHasCredential finds settings that were commented out.
+func commentHasCredential(text string) bool {
+	for line := range strings.Lines(text) {
+		if start := strings.IndexAny(line, "#;"); start >= 0 {
+			comment := strings.TrimLeft(line[start:], "#;")
+			if bareURLs(comment) != comment || hasToken(comment) ||
+				slices.ContainsFunc(parse(comment), func(s setting) bool { return s.value != "" && isCredentialKey(s.key) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func hasToken(text string) bool {
+	return containsAny(text, "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-") ||
+		containsAny(strings.ToLower(text), "authorization:", "password=", "token=")
+}
+
+// bareURLs takes the user, the password and the query out of each address in
+// text. The user alone can be a token, except in SSH.
+func bareURLs(text string) string {
+	parts := strings.Split(text, "://")
+	for i := 1; i < len(parts); i++ {
+		end := strings.IndexAny(parts[i]+" ", " \t\n\"'")
+		address, rest := parts[i][:end], parts[i][end:]
+		// A password may hold a slash that nobody escaped.
+		authority, _, _ := strings.Cut(address, "/")
+		if !strings.Contains(authority, "@") && strings.Contains(authority, ":") {
+			authority = address
+		}
+		if at := strings.LastIndexByte(authority, '@'); at >= 0 {
+			if !strings.HasSuffix(parts[i-1], "ssh") || strings.Contains(address[:at], ":") {
+				address = address[at+1:]
+			}
+		}
+		address, _, _ = strings.Cut(address, "?")
+		parts[i] = address + rest
+	}
+	return strings.Join(parts, "://")
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}

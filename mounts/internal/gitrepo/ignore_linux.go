@@ -1,0 +1,111 @@
+package gitrepo
+
+import (
+	"bytes"
+	"encoding/binary"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+
+	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+)
+
+const maxIndexBytes = 512 << 20
+
+// Ignores says which folders git ignores. It is safe for concurrent use.
+type Ignores struct {
+	Home string
+
+	mu    sync.Mutex
+	repos map[string]*repoIgnores
+}
+
+type repoIgnores struct {
+	patterns []gitignore.Pattern
+	index    []byte
+}
+
+// Folder reports whether git ignores all in dir and tracks none of it, or dir
+// is in no repository.
+func (ig *Ignores) Folder(dir string) bool {
+	top, ok := TopLevel(filepath.Dir(dir), ig.Home)
+	if !ok {
+		return true
+	}
+	repo, rel := ig.repo(top), dir[len(top)+1:]
+	names := strings.Split(rel, "/")
+	patterns := append([]gitignore.Pattern(nil), repo.patterns...)
+	for depth := range names {
+		patterns = appendPatterns(patterns, filepath.Join(top, filepath.Join(names[:depth]...), ".gitignore"), names[:depth])
+		if gitignore.NewMatcher(patterns).Match(names[:depth+1], true) {
+			return !tracksBelow(repo.index, rel)
+		}
+	}
+	// Virtual environments ignore themselves from within.
+	own := read(dir + "/.gitignore")
+	return strings.Contains("\n"+own+"\n", "\n*\n") && !strings.Contains(own, "!") && !tracksBelow(repo.index, rel)
+}
+
+// Forget drops what was read of each repository, so that changes are seen.
+func (ig *Ignores) Forget() {
+	ig.mu.Lock()
+	defer ig.mu.Unlock()
+	ig.repos = nil
+}
+
+func (ig *Ignores) repo(top string) *repoIgnores {
+	ig.mu.Lock()
+	defer ig.mu.Unlock()
+	if ig.repos[top] == nil {
+		repo := At(top)
+		excludes := append(UserConfig(ig.Home).ExcludesFiles, repo.Config(ig.Home).ExcludesFiles...)
+		patterns := appendPatterns(nil, nofollow.From(top, excludes[len(excludes)-1]), nil)
+		patterns = appendPatterns(patterns, repo.CommonDir+"/info/exclude", nil)
+		if ig.repos == nil {
+			ig.repos = map[string]*repoIgnores{}
+		}
+		ig.repos[top] = &repoIgnores{patterns, readBytes(repo.GitDir+"/index", maxIndexBytes)}
+	}
+	return ig.repos[top]
+}
+
+func appendPatterns(patterns []gitignore.Pattern, file string, domain []string) []gitignore.Pattern {
+	for line := range strings.Lines(strings.TrimPrefix(read(file), "\ufeff")) {
+		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
+			patterns = append(patterns, gitignore.ParsePattern(line, domain))
+		}
+	}
+	return patterns
+}
+
+// tracksBelow searches git's index for a path below rel. Without this, a
+// command could open tracked steering files by adding a line to .gitignore.
+// Decoding the index would take far longer than the search.
+func tracksBelow(index []byte, rel string) bool {
+	const headerSize, compressedVersion = 12, 4
+	if len(index) < headerSize {
+		return false
+	}
+	if binary.BigEndian.Uint32(index[4:]) >= compressedVersion {
+		// A path leaves out what it shares with the one before, so look for the
+		// end of the name in the entries, and in the cached trees.
+		name := filepath.Base(rel)
+		return bytes.Contains(index, []byte(name+"/")) || bytes.Contains(index, []byte(name+"\x00"))
+	}
+	for at := headerSize; ; at++ {
+		found := bytes.Index(index[at:], []byte(rel+"/"))
+		if found < 0 {
+			return false
+		}
+		at += found
+		// A path's length stands just before it, or before its extended flags.
+		length := bytes.IndexByte(index[at:], 0)
+		for _, back := range []int{2, 4} {
+			if int(binary.BigEndian.Uint16(index[at-back:])&0xfff) == length {
+				return true
+			}
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package nofollow
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxLinks is how many links the kernel follows in one path.
+const maxLinks = 40
+
+// A Route is the way that the kernel would take along a path.
+type Route struct {
+	// Target is where the path leads, or would once its missing parts exist. It
+	// is empty if the links form a loop.
+	Target string
+	// Steps holds every path looked up on the way, and Links those that are links.
+	Steps, Links []string
+}
+
+// Trace reads the links in an absolute path, without opening anything.
+func Trace(path string) Route {
+	route := Route{Target: "/"}
+	for path != "" {
+		var name string
+		name, path, _ = strings.Cut(path, "/")
+		next := filepath.Join(route.Target, name)
+		if name == "" || name == "." || name == ".." {
+			route.Target = next
+			continue
+		}
+		route.Steps = append(route.Steps, next)
+		text, err := os.Readlink(next)
+		if err != nil {
+			route.Target = next
+			continue
+		}
+		if route.Links = append(route.Links, next); len(route.Links) > maxLinks {
+			route.Target = ""
+			break
+		}
+		if filepath.IsAbs(text) {
+			route.Target = "/"
+		}
+		path = text + "/" + path
+	}
+	return route
+}
+
+// From joins a path to the folder that it is relative to. It does not clean
+// the result, since ".." after a link does not undo that link.
+func From(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}

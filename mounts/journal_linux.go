@@ -1,0 +1,271 @@
+package mounts
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mark is a file that a koloni process keeps locked while it lives. Its one
+// byte says whether a command is running, so a set mark without a lock means a
+// crash. Marks are numbered and reused, since making a file costs far more
+// than opening one.
+type mark struct {
+	fd      int
+	name    string
+	running bool
+	// journal is what the file beside it holds. It was made at this version of
+	// the index, for these plans.
+	journal []byte
+	version uint64
+	plans   []*Plan
+}
+
+const journalSuffix = ".journal"
+
+// lockMark returns nil if a live process has the mark.
+func (s state) lockMark(name string) (*mark, error) {
+	fd, err := unix.Open(s.path(marksDir, name), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, stateError(s.dir, err)
+	}
+	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		unix.Close(fd)
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, nil
+		}
+		return nil, stateError(s.dir, err)
+	}
+	var flag [1]byte
+	_, _ = unix.Pread(fd, flag[:], 0) // a new mark is empty
+	m := &mark{fd: fd, name: name, running: flag[0] == '1'}
+	m.journal, _ = os.ReadFile(s.path(marksDir, name+journalSuffix))
+	return m, nil
+}
+
+func (m *mark) set(running bool) error {
+	if m.running == running {
+		return nil
+	}
+	flag := []byte{'0'}
+	if running {
+		flag[0] = '1'
+	}
+	_, err := unix.Pwrite(m.fd, flag, 0)
+	if err == nil {
+		m.running = running
+	}
+	return err
+}
+
+func (m *mark) close() {
+	_ = unix.Flock(m.fd, unix.LOCK_UN)
+	unix.Close(m.fd)
+}
+
+// A journal is what a process knew while its commands ran. It is a set of
+// lines, each a tag and a path or a file's identity.
+type journal map[string]bool
+
+const (
+	tagProtected = "P"
+	tagCandidate = "C"
+	tagHidden    = "H" // a folder that no command could enter
+	tagFile      = "F"
+	tagAjar      = "A"
+	tagWritable  = "W" // the root of a tree
+	tagGit       = "G" // the same
+)
+
+func parseJournal(encoded []byte) journal {
+	j := journal{}
+	for line := range strings.SplitSeq(string(encoded), "\x00") {
+		j[line] = true
+	}
+	return j
+}
+
+func (j journal) encode() []byte { return []byte(strings.Join(slices.Sorted(maps.Keys(j)), "\x00")) }
+
+func (j journal) trees() []treeKey {
+	var keys []treeKey
+	for line := range j {
+		if root, ok := strings.CutPrefix(line, tagWritable); ok {
+			keys = append(keys, treeKey{root: root, role: writableRole})
+		} else if root, ok := strings.CutPrefix(line, tagGit); ok {
+			keys = append(keys, treeKey{root: root, role: gitRole})
+		}
+	}
+	return keys
+}
+
+// lacks reports whether e appeared after the journal was written. A nil journal lacks nothing.
+func (j journal) lacks(e *entry) bool {
+	if j == nil || j[tagProtected+e.path] || j[tagFile+e.ID.String()] && e.ID.Born != 0 || e.kind == secret && j[tagCandidate+e.path] {
+		return false
+	}
+	for dir := e.path; len(dir) >= len(e.tree.root); dir = filepath.Dir(dir) {
+		if j[tagHidden+dir] {
+			return false
+		}
+	}
+	return (j[tagWritable+e.tree.root] || j[tagGit+e.tree.root]) && (!e.inherited || j[tagAjar+filepath.Dir(e.path)])
+}
+
+func (g *Guard) currentJournal() journal {
+	j := journal{}
+	trees := map[*tree]bool{}
+	for w := range g.watches {
+		for dir := range w.plan.ajar {
+			j[tagAjar+dir] = true
+		}
+		for _, r := range w.plan.roots {
+			if r.writable {
+				trees[g.trees[r.treeKey]] = true
+			}
+		}
+	}
+	for t := range trees {
+		if t.role == gitRole {
+			j[tagGit+t.root] = true
+		} else {
+			j[tagWritable+t.root] = true
+		}
+		for _, e := range t.entries {
+			switch {
+			case e.condemned || e.unjudged || e.commandMade || e.inherited && !j[tagAjar+filepath.Dir(e.path)]:
+			case e.kind == candidate:
+				j[tagCandidate+e.path] = true
+			case e.kind == unlistable:
+				j[tagHidden+e.path] = true
+			default:
+				j[tagProtected+e.path] = true
+				// Only a file that no command could touch is the same under a new name.
+				j[tagFile+e.ID.String()] = true
+				for w := range g.watches {
+					if w.guarded[e.ID] == writable {
+						delete(j, tagFile+e.ID.String())
+					}
+				}
+			}
+		}
+	}
+	return j
+}
+
+// writeJournal rewrites the journal if it no longer covers the running commands.
+func (g *Guard) writeJournal() error {
+	m := g.mark
+	upToDate := m.version == g.version
+	for w := range g.watches {
+		upToDate = upToDate && slices.Contains(m.plans, w.plan)
+	}
+	if upToDate || len(g.watches) == 0 {
+		return nil
+	}
+	if encoded := g.currentJournal().encode(); !bytes.Equal(encoded, m.journal) {
+		if err := g.state.write(marksDir, m.name+journalSuffix, encoded); err != nil {
+			return stateError(g.state.dir, err)
+		}
+		m.journal = encoded
+	}
+	m.version, m.plans = g.version, nil
+	for w := range g.watches {
+		m.plans = append(m.plans, w.plan)
+	}
+	return nil
+}
+
+// updateJournal can fail without harm: with an older journal, a crash only
+// gets more files held.
+func (g *Guard) updateJournal() {
+	if g.mark != nil {
+		_ = g.writeJournal()
+	}
+}
+
+func (g *Guard) markRunning() error {
+	if err := g.writeJournal(); err != nil {
+		return err
+	}
+	if err := g.mark.set(true); err != nil {
+		return stateError(g.state.dir, err)
+	}
+	return nil
+}
+
+// markIdle leaves the mark set while something is still to be held, so that
+// the next Open tries again.
+func (g *Guard) markIdle() error {
+	if g.mark == nil || g.failure != nil || len(g.watches) > 0 {
+		return nil
+	}
+	if err := g.mark.set(false); err != nil {
+		return stateError(g.state.dir, err)
+	}
+	return nil
+}
+
+// indexAndRecover takes a mark for this process and indexes the project. For
+// each process that died with a command running, it holds what is new.
+func (g *Guard) indexAndRecover() error {
+	g.mayHaveUntold = true
+	files, err := os.ReadDir(g.state.path(marksDir))
+	if err != nil {
+		return stateError(g.state.dir, err)
+	}
+	isMark := func(number int) bool {
+		return slices.ContainsFunc(files, func(file os.DirEntry) bool { return file.Name() == strconv.Itoa(number) })
+	}
+	var own *mark
+	defer func() { g.mark = own }()
+	for number := 0; own == nil || isMark(number); number++ {
+		m, err := g.state.lockMark(strconv.Itoa(number))
+		if err != nil {
+			return err
+		} else if m == nil {
+			continue
+		}
+		if m.running {
+			err = g.recoverFrom(m)
+		}
+		if own == nil {
+			own = m
+		} else {
+			m.close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	g.addTrees(g.projectKey())
+	return g.checkProject()
+}
+
+func (g *Guard) recoverFrom(m *mark) error {
+	g.crashed = parseJournal(m.journal)
+	for _, t := range g.trees {
+		for _, e := range t.entries {
+			e.unjudged = true
+			g.pending = append(g.pending, e)
+		}
+	}
+	g.addTrees(append(g.crashed.trees(), g.projectKey())...)
+	g.settle(false)
+	g.crashed = nil
+	if g.failure != nil {
+		return fmt.Errorf("koloni was interrupted during an earlier command, and %w", g.failure)
+	}
+	if err := m.set(false); err != nil {
+		return stateError(g.state.dir, err)
+	}
+	return nil
+}

@@ -1,0 +1,234 @@
+package mounts
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+)
+
+// A view is how much of a path a command has. A greater one is less.
+type view uint8
+
+const (
+	writable view = iota
+	readOnly
+	cleaned // a copy without credentials
+	hidden
+)
+
+// A cover is one mount, and the file that it was planned for.
+type cover struct {
+	path, source string
+	view         view
+	id           nofollow.ID
+	serial       uint64
+	// The rest is empty for a root or a grant.
+	kind  kind
+	rule  string
+	isDir bool
+}
+
+func (c cover) mount() specs.Mount {
+	switch c.view {
+	case writable:
+		return writableMount(c.path)
+	case readOnly:
+		return readOnlyMount(c.path)
+	}
+	return hidingMount(c.source, c.path)
+}
+
+// A scope is what one command was given.
+type scope struct {
+	roots  []root
+	grants []grant
+	// ajar holds the protected folders that a grant must pass through to a path
+	// that cannot be mounted: it is missing, or lies in a hidden folder. All else
+	// in such a folder is protected one by one.
+	ajar map[string]bool
+}
+
+// decides reports whether t has a say about path. The innermost root has, and any
+// lent ones directly around it, which may look deeper.
+func (s *scope) decides(t *tree, path string) bool {
+	for _, r := range slices.Backward(s.roots) {
+		if pathkind.Within(path, r.root) && (r.treeKey == t.treeKey || r.role != lentRole) {
+			return r.treeKey == t.treeKey
+		}
+	}
+	return false
+}
+
+// rootOf returns the innermost root that is not merely lent.
+func (s *scope) rootOf(path string) (root, bool) {
+	for _, r := range slices.Backward(s.roots) {
+		if r.role != lentRole && pathkind.Within(path, r.root) {
+			return r, true
+		}
+	}
+	return root{}, false
+}
+
+// opens reports whether the command may write e, and whether it may read it.
+func (s *scope) opens(e *entry) (write, read bool) {
+	if e.kind > secret || e.kind == control && isDotGit(e) {
+		return false, false
+	}
+	if s.ajar[e.path] && e.IsDir() {
+		return true, true
+	}
+	for _, grant := range s.grants {
+		if grant.path == e.path || e.alias && grant.path == e.origin || opensWithin(grant.path, e) {
+			write, read = write || grant.write, true
+		}
+	}
+	return write, read
+}
+
+// opensWithin reports whether a grant of the folder dir reaches e. That must be
+// a protected folder, and e no more closely guarded than it. So .git does not
+// open its hooks, nor .claude its secret files, nor an ordinary folder anything.
+func opensWithin(dir string, e *entry) bool {
+	if !pathkind.Within(e.path, dir) {
+		return false
+	}
+	for ; len(dir) >= len(e.tree.root); dir = filepath.Dir(dir) {
+		if folder := e.tree.entries[dir]; folder != nil {
+			return folder.kind >= e.kind && folder.kind <= secret
+		}
+	}
+	return false
+}
+
+func (g *Guard) findAjar(s *scope) {
+	s.ajar = map[string]bool{}
+	for _, grant := range s.grants {
+		r, ok := s.rootOf(grant.path)
+		if !ok || grant.outside {
+			continue
+		}
+		t := g.trees[r.treeKey]
+		for dir := filepath.Dir(grant.path); len(dir) >= len(t.root); dir = filepath.Dir(dir) {
+			e := t.entries[dir]
+			inHidden := e != nil && e.kind == secret && !grant.missing
+			if inHidden || grant.missing && grant.write && g.isProtectedPath(t, dir) {
+				s.ajar[dir] = true
+			}
+		}
+	}
+}
+
+// layout returns the covers for a command, parents first.
+func (g *Guard) layout(s *scope) ([]cover, error) {
+	wanted := map[string]cover{}
+	for _, r := range s.roots {
+		if r.role != lentRole {
+			c := cover{path: r.root, view: readOnly, id: g.trees[r.treeKey].id}
+			if r.writable {
+				c.view = writable
+			}
+			wanted[r.root] = c
+		}
+	}
+	isRoot := maps.Clone(wanted)
+	for _, grant := range s.grants {
+		if _, known := wanted[grant.path]; known || grant.missing || !grant.write && !grant.outside {
+			continue
+		}
+		c := cover{path: grant.path, view: readOnly, id: grant.id}
+		if grant.write {
+			c.view = writable
+		}
+		if wanted[c.path] = c; grant.outside {
+			isRoot[c.path] = c
+		}
+	}
+	count := 0
+	for _, r := range s.roots {
+		for _, e := range g.trees[r.treeKey].entries {
+			if !e.isProtected() || !s.decides(e.tree, e.path) || !s.singlesOut(e) {
+				continue
+			}
+			if count++; count > MaxProtectedPaths {
+				return nil, fault.TooLarge.Errorf("%q has more than %d secret or steering files, such as %s; make git ignore the folders of installed packages, or list harmless files in the setting paths.exempt", r.root, MaxProtectedPaths, g.display(e.path))
+			}
+			c, err := g.coverFor(s, e)
+			if err != nil {
+				return nil, err
+			}
+			wanted[e.path] = c
+		}
+	}
+
+	var covers, above []cover
+	for _, c := range slices.SortedFunc(maps.Values(wanted), func(a, b cover) int { return comparePaths(a.path, b.path) }) {
+		for len(above) > 0 && !pathkind.Within(c.path, above[len(above)-1].path) {
+			above = above[:len(above)-1]
+		}
+		around := readOnly // as a lent path is
+		if len(above) > 0 {
+			around = above[len(above)-1].view
+		}
+		if _, needed := isRoot[c.path]; needed || around != hidden && around != c.view {
+			covers, above = append(covers, c), append(above, c)
+		}
+	}
+	return covers, nil
+}
+
+// singlesOut is false of an entry that simply shares its folder's view.
+func (s *scope) singlesOut(e *entry) bool {
+	return !e.inherited || e.gitConfig || s.ajar[filepath.Dir(e.path)] ||
+		slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.path == e.path })
+}
+
+func (g *Guard) coverFor(s *scope, e *entry) (cover, error) {
+	c := cover{path: e.path, view: readOnly, id: e.ID, serial: e.serial, kind: e.kind, rule: e.rule, isDir: e.IsDir()}
+	write, read := s.opens(e)
+	if s.ajar[e.path] {
+		write = slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.write && pathkind.Within(grant.path, e.path) })
+	}
+	r, _ := s.rootOf(e.path)
+	var err error
+	switch {
+	case write && (r.writable || !e.IsDir()):
+		c.view = writable
+	case e.isHidden() && !read:
+		c.view, c.source = hidden, g.state.hiddenSource(e.IsDir())
+	case e.gitConfig && !slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.path == e.path }):
+		if c.source, err = g.cleanedCopy(e); c.source != "" {
+			c.view = cleaned
+			c.rule = cmp.Or(c.rule, "git's config")
+		}
+	}
+	return c, err
+}
+
+// pinsFor returns the folders that must keep their names for c to keep its meaning.
+func pinsFor(c cover, covers map[string]cover) []string {
+	var pins []string
+	for dir := filepath.Dir(c.path); dir != "/"; dir = filepath.Dir(dir) {
+		if around, ok := covers[dir]; ok && around.view == writable {
+			return pins
+		} else if ok {
+			break
+		}
+		pins = append(pins, dir)
+	}
+	return nil
+}
+
+func byPath(covers []cover) map[string]cover {
+	index := make(map[string]cover, len(covers))
+	for _, c := range covers {
+		index[c.path] = c
+	}
+	return index
+}

@@ -1,0 +1,82 @@
+package mounts
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// kernelFileSystems show the host's processes, devices and kernel, wherever
+// they are mounted.
+var kernelFileSystems = []string{
+	"proc", "sysfs", "devtmpfs", "devpts", "cgroup", "cgroup2", "debugfs", "tracefs", "securityfs",
+	"bpf", "configfs", "efivarfs", "pstore", "mqueue", "binfmt_misc", "fusectl", "selinuxfs", "nsfs",
+}
+
+// A mountTable follows the host's mounts, of which inotify says nothing. Its
+// descriptor stays out of Go's poller, which would swallow the signal of a change.
+type mountTable struct {
+	fd           int
+	points       map[mountPoint]bool
+	kernelPoints []string
+}
+
+type mountPoint struct {
+	path   string
+	id     int
+	device [2]int
+}
+
+func openMountTable() (*mountTable, error) {
+	fd, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the list of mounts: %w; koloni needs /proc to be mounted", err)
+	}
+	table := &mountTable{fd: fd}
+	if _, err := table.reload(); err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return table, nil
+}
+
+func (m *mountTable) hasChanged() bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(m.fd), Events: unix.POLLPRI}}, 0)
+	return n > 0 || err != nil
+}
+
+// reload returns the paths where something was mounted or unmounted.
+func (m *mountTable) reload() (changed []string, err error) {
+	var text []byte
+	for n := 1; n > 0 && err == nil; {
+		text = slices.Grow(text, 4<<10)
+		n, err = unix.Pread(m.fd, text[len(text):cap(text)], int64(len(text)))
+		text = text[:len(text)+max(n, 0)]
+	}
+	var all []*mountinfo.Info
+	if err == nil {
+		all, err = mountinfo.GetMountsFromReader(bytes.NewReader(text), nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the list of mounts: %w", err)
+	}
+	old := m.points
+	m.points, m.kernelPoints = make(map[mountPoint]bool, len(all)), nil
+	for _, mount := range all {
+		point := mountPoint{mount.Mountpoint, mount.ID, [2]int{mount.Major, mount.Minor}}
+		if m.points[point] = true; !old[point] {
+			changed = append(changed, point.path)
+		}
+		delete(old, point)
+		if slices.Contains(kernelFileSystems, mount.FSType) {
+			m.kernelPoints = append(m.kernelPoints, point.path)
+		}
+	}
+	for point := range old {
+		changed = append(changed, point.path)
+	}
+	return changed, nil
+}

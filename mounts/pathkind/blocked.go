@@ -1,0 +1,154 @@
+package pathkind
+
+import (
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// systemPlaces are the host's kernel interfaces and private files.
+var systemPlaces = []string{
+	"/proc", "/sys", "/dev", "/run", "/var/run", "/boot",
+	"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd",
+	"/etc/sudoers", "/etc/sudoers.d", "/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private",
+	"/etc/krb5.keytab", "/etc/letsencrypt", "/etc/wireguard", "/etc/kubernetes", "/etc/rancher",
+	"/etc/NetworkManager/system-connections", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d",
+	"/var/lib/docker", "/var/lib/containerd", "/var/lib/kubelet",
+}
+
+// homePlaces are the credential stores in a home folder.
+var homePlaces = []string{
+	// Keys and keyrings.
+	".ssh", ".gnupg", ".pki", ".password-store", ".local/share/keyrings", ".local/share/kwalletd",
+	".config/sops", ".config/op", ".Xauthority", "Library/Keychains",
+	// Clouds and clusters.
+	".aws", ".azure", ".kube", ".docker", ".oci", ".config/gcloud", ".config/doctl",
+	".config/rclone", ".config/containers/auth.json", ".terraform.d/credentials.tfrc.json",
+	".vault-token",
+	// Forges, package registries and databases.
+	".netrc", ".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli",
+	".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials",
+	".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties",
+	".cache/huggingface/token", ".pgpass", ".my.cnf",
+	// Browser and mail profiles.
+	".mozilla", ".thunderbird", ".config/mozilla", ".config/google-chrome", ".config/chromium",
+	".config/BraveSoftware", ".config/microsoft-edge", ".config/vivaldi", ".config/opera",
+	"snap/firefox", "snap/chromium", ".var/app", "Library/Cookies", "Library/Safari",
+	"Library/Application Support/Google/Chrome", "Library/Application Support/Firefox",
+	// Agents' logins.
+	".claude", ".claude.json", ".codex", ".gemini", ".copilot", ".cursor",
+	".config/github-copilot", ".config/opencode", ".local/share/opencode",
+	// Shell histories hold whatever was typed, tokens too.
+	".bash_history", ".zsh_history", ".local/share/fish/fish_history",
+}
+
+type place struct{ path, folded string }
+
+// Blocked returns the blocked place that a resolved, absolute path is or lies in.
+func (m *Matcher) Blocked(absResolved string) (place string, blocked bool) {
+	folded := Fold(filepath.Clean(absResolved))
+	for _, p := range m.places {
+		if Within(folded, p.folded) {
+			return p.path, true
+		}
+	}
+	return "", false
+}
+
+// BlockedBelow returns the blocked places strictly below dir, whether or not
+// they exist.
+func (m *Matcher) BlockedBelow(dir string) []string {
+	var below []string
+	folded := Fold(dir)
+	for _, p := range m.places {
+		if p.folded != folded && Within(p.folded, folded) {
+			below = append(below, p.path)
+		}
+	}
+	return below
+}
+
+// HoldsHome reports whether dir is a home folder or lies above one.
+func (m *Matcher) HoldsHome(dir string) bool {
+	folded := Fold(dir)
+	return dir == "/" || slices.ContainsFunc(m.homes, func(home string) bool { return Within(Fold(home), folded) })
+}
+
+// Home returns the person's home folder, or "" if there is none.
+func (m *Matcher) Home() string {
+	if len(m.homes) == 0 {
+		return ""
+	}
+	return m.homes[0]
+}
+
+func homeFolders(home string) []string {
+	var homes []string
+	if home != "" {
+		homes = append(homes, filepath.Clean(home))
+	}
+	if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) && account.HomeDir != home {
+		if resolved, err := filepath.EvalSymlinks(account.HomeDir); err == nil && resolved != home {
+			homes = append(homes, resolved)
+		}
+	}
+	return homes
+}
+
+func blockedPlaces(homes []string, rules Rules) []place {
+	var places []place
+	add := func(path string) { places = append(places, place{path, Fold(path)}) }
+	links := linkCache{}
+	// A store that is a link, say into a dotfiles repository, is blocked at both ends.
+	addBothEnds := func(base, rel string) {
+		path := filepath.Join(base, rel)
+		add(path)
+		if target := links.resolve(base, rel); target != path {
+			add(target)
+		}
+	}
+	for _, path := range slices.Concat(rules.Own, rules.Blocked) {
+		if path != "" {
+			addBothEnds("/", strings.TrimPrefix(filepath.Clean(path), "/"))
+		}
+	}
+	for _, home := range homes {
+		for _, rel := range homePlaces {
+			addBothEnds(home, rel)
+		}
+	}
+	for _, path := range systemPlaces {
+		add(path)
+	}
+	return places
+}
+
+// A linkCache resolves many paths with few system calls. It maps a path to
+// where it leads, or to "" if it does not exist.
+type linkCache map[string]string
+
+// resolve follows the links in rel, below the resolved folder base, as far as
+// the path exists.
+func (c linkCache) resolve(base, rel string) string {
+	for rel != "" {
+		name, rest, _ := strings.Cut(rel, "/")
+		path := filepath.Join(base, name)
+		target, seen := c[path]
+		if !seen {
+			if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSymlink != 0 {
+				target, _ = filepath.EvalSymlinks(path)
+			} else if err == nil {
+				target = path
+			}
+			c[path] = target
+		}
+		// A history that is linked to /dev/null must not name that as a store.
+		if target == "" || target == os.DevNull {
+			return filepath.Join(base, rel)
+		}
+		base, rel = target, rest
+	}
+	return base
+}
