@@ -28,8 +28,8 @@ type Engine interface {
 	Open(ctx context.Context, dir string) (Space, error)
 	// Check reports what works on this machine, and how to mend the rest.
 	Check(ctx context.Context) []wire.Check
-	// Close frees what the engine holds. Close its Spaces first.
-	Close() error
+	// Sweep clears away what an earlier run that was killed has left.
+	Sweep()
 }
 
 // A Space is what the containers of one workspace share: a loopback network

@@ -1,0 +1,227 @@
+// Package enginetest is the conformance suite that every engine must pass.
+// Its containers show the host's /usr and one writable folder.
+package enginetest
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// Run puts an engine through the suite.
+func Run(t *testing.T, e engine.Engine) {
+	for _, group := range []map[string]func(*Fixture){isolationTests, processTests, lifecycleTests, limitTests, specTests} {
+		for name, test := range group {
+			t.Run(name, func(t *testing.T) { test(NewFixture(t, e)) })
+		}
+	}
+}
+
+// Work is where a Fixture's writable folder appears inside.
+const Work = "/work"
+
+var environment = []string{"PATH=/usr/bin:/bin:/usr/sbin", "HOME=" + Work}
+
+// A Fixture is a Space and a Sandbox, which a test may change before it runs a command.
+type Fixture struct {
+	*testing.T
+	Engine  engine.Engine
+	Space   engine.Space
+	Sandbox engine.Sandbox
+	// HostWork is the host's side of Work.
+	HostWork string
+}
+
+// NewFixture opens a Space that lasts as long as the test.
+func NewFixture(t *testing.T, e engine.Engine) *Fixture {
+	f := &Fixture{T: t, Engine: e}
+	f.HostWork = f.folder()
+	probe, err := os.Executable()
+	f.must(err)
+	f.Sandbox = engine.Sandbox{
+		Rootfs: f.folder(), MemoryBytes: 2 << 30, Pids: 512, Umask: 0o022,
+		Mounts: []specs.Mount{bind("/usr", "/usr", "ro"), bind(probe, probePath, "ro"), bind(f.HostWork, Work, "rw")},
+	}
+	for _, name := range []string{"/bin", "/sbin", "/lib", "/lib64"} {
+		if target, err := os.Readlink(name); err == nil {
+			f.must(os.Symlink(target, f.Sandbox.Rootfs+name))
+		} else if _, err := os.Stat(name); err == nil {
+			f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(name, name, "ro"))
+		}
+	}
+	f.Space, err = e.Open(t.Context(), f.folder())
+	f.must(err)
+	t.Cleanup(func() { f.Space.Close() })
+	return f
+}
+
+// folder returns a new folder whose path has no link in it.
+func (f *Fixture) folder() string {
+	dir, err := filepath.EvalSymlinks(f.TempDir())
+	f.must(err)
+	// An overlay leaves folders that nobody may list.
+	f.Cleanup(func() {
+		_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, _ error) error { // TempDir reports what stays
+			if entry != nil && entry.IsDir() {
+				return os.Chmod(path, 0o700)
+			}
+			return nil
+		})
+	})
+	return dir
+}
+
+func bind(source, destination, access string) specs.Mount {
+	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: []string{"rbind", access, "nosuid", "nodev", "rprivate"}}
+}
+
+func (f *Fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *Fixture) write(path, content string) {
+	f.Helper()
+	f.must(os.WriteFile(path, []byte(content), 0o644))
+}
+
+// Spec returns the spec of the Sandbox as it now stands.
+func (f *Fixture) Spec() *specs.Spec {
+	spec, err := f.Sandbox.Spec(f.Context())
+	f.must(err)
+	return spec
+}
+
+// Template loads the Sandbox as it now stands.
+func (f *Fixture) Template() engine.Template {
+	f.Helper()
+	template, err := f.Space.Load(f.Context(), f.Spec())
+	f.must(err)
+	f.Cleanup(func() { template.Close() })
+	return template
+}
+
+// output collects a stream while the test reads it.
+type output struct {
+	mu   sync.Mutex
+	data bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.data.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.data.String()
+}
+
+// A command is a started container.
+type command struct {
+	engine.Container
+	f              *Fixture
+	stdout, stderr output
+}
+
+func shell(script string) engine.Process { return engine.Process{Args: []string{"bash", "-c", script}} }
+
+// start runs p in a new container, filling in what it leaves empty.
+func (f *Fixture) start(p engine.Process) *command {
+	f.Helper()
+	container, err := f.Template().Create(f.Context())
+	f.must(err)
+	return f.startIn(container, p)
+}
+
+func (f *Fixture) startIn(container engine.Container, p engine.Process) *command {
+	f.Helper()
+	f.Cleanup(func() { container.Close() })
+	c := &command{Container: container, f: f}
+	if p.Env == nil {
+		p.Env = environment
+	}
+	if p.Cwd == "" {
+		p.Cwd = Work
+	}
+	if p.Stdout == nil {
+		p.Stdout, p.Stderr = &c.stdout, &c.stderr
+	}
+	f.must(container.Start(p))
+	return c
+}
+
+const patience = 30 * time.Second
+
+func (c *command) wait() engine.Exit {
+	c.f.Helper()
+	timer := time.AfterFunc(patience, c.Kill)
+	exit, err := c.Wait()
+	if !timer.Stop() {
+		c.f.Fatalf("the command did not end; it printed %q and %q", &c.stdout, &c.stderr)
+	}
+	c.f.must(err)
+	return exit
+}
+
+// await returns once the command has printed text.
+func (c *command) await(text string) {
+	c.f.Helper()
+	c.f.eventually(func() bool { return strings.Contains(c.stdout.String(), text) }, "the command did not print %q, only %q and %q", text, &c.stdout, &c.stderr)
+}
+
+func (f *Fixture) eventually(holds func() bool, format string, args ...any) {
+	f.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.Fatalf(format, args...)
+		}
+	}
+}
+
+// expect waits for the command, which must succeed and print want.
+func (c *command) expect(want string) {
+	c.f.Helper()
+	if exit := c.wait(); exit.Code != 0 || strings.TrimSpace(c.stdout.String()) != want {
+		c.f.Errorf("exit %d and output %q, want 0 and %q; standard error: %s", exit.Code, &c.stdout, want, &c.stderr)
+	}
+}
+
+// expect runs script, which must succeed and print want.
+func (f *Fixture) expect(script, want string) {
+	f.Helper()
+	f.start(shell(script)).expect(want)
+}
+
+// refused runs script, which must fail and say why.
+func (f *Fixture) refused(script, why string) {
+	f.Helper()
+	c := f.start(shell(script))
+	if exit := c.wait(); exit.Code == 0 || !strings.Contains(c.stderr.String(), why) {
+		f.Errorf("%s: exit %d and %q, want a failure with %q", script, exit.Code, &c.stderr, why)
+	}
+}
+
+// hostProcesses counts the host's processes with marker in their arguments.
+func hostProcesses(marker string) int {
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	count := 0
+	for _, file := range files {
+		if args, _ := os.ReadFile(file); bytes.Contains(args, []byte(marker)) {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,112 @@
+package enginetest
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+var isolationTests = map[string]func(*Fixture){
+	"sees only what is mounted": func(f *Fixture) {
+		outside := filepath.Join(f.folder(), "outside")
+		f.write(outside, "private")
+		for _, path := range []string{outside, "/.." + outside, Work + "/../.." + outside, "/proc/self/root" + outside, "/sys/kernel", "/etc/passwd"} {
+			f.refused("ls "+path, "No such file")
+		}
+		f.expect("ls /dev | xargs", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+	},
+	"writes only where it may": func(f *Fixture) {
+		for _, script := range []string{"touch /new", "touch /dev/new", "chmod +x " + probePath, "echo x >/proc/sys/kernel/hostname"} {
+			f.refused(script, "Read-only file system")
+		}
+		f.expect("echo made >file; echo >/dev/null", "")
+		info, err := os.Stat(filepath.Join(f.HostWork, "file"))
+		f.must(err)
+		if owner := info.Sys().(*syscall.Stat_t).Uid; int(owner) != os.Getuid() || info.Mode() != 0o644 {
+			f.Errorf("the file is %v and belongs to %d, want 0644 and the caller", info.Mode(), owner)
+		}
+	},
+	"has only the given variables": func(f *Fixture) {
+		f.Setenv("ENGINETEST_LEAK", "leaked")
+		f.start(engine.Process{Args: []string{"env"}, Env: []string{"PATH=/usr/bin:/bin", "ONE=1"}}).expect("PATH=/usr/bin:/bin\nONE=1")
+	},
+	"inherits no descriptor": func(f *Fixture) {
+		leaky, err := syscall.Open(f.HostWork, syscall.O_RDONLY, 0) // not close-on-exec
+		f.must(err)
+		defer syscall.Close(leaky)
+		NewFixture(f.T, f.Engine).expect("ls /proc/$$/fd; true", "0\n1\n2")
+	},
+	"has no privileges": func(f *Fixture) {
+		f.expect(`grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | tr -s '0\t\n' '0  '`,
+			"CapInh: 0 CapPrm: 0 CapEff: 0 CapBnd: 0 CapAmb: 0 NoNewPrivs: 1 Seccomp: 2")
+	},
+	"has namespaces of its own": func(f *Fixture) {
+		for _, kind := range []string{"user", "mnt", "pid", "ipc", "uts", "cgroup", "net"} {
+			host, err := os.Readlink("/proc/self/ns/" + kind)
+			f.must(err)
+			f.expect(fmt.Sprintf(`test "$(readlink /proc/self/ns/%s)" != %q`, kind, host), "")
+		}
+		f.expect("uname -n; cut -d: -f3 /proc/self/cgroup | sort -u", engine.Hostname+"\n/")
+	},
+	"is refused dangerous system calls": func(f *Fixture) {
+		var want []string
+		for _, call := range probedCalls {
+			want = append(want, call.name+" "+call.want)
+		}
+		f.expect(probePath+" syscalls", strings.Join(want, "\n"))
+	},
+	"cannot type into its terminal": func(f *Fixture) {
+		c := f.start(engine.Process{Args: []string{probePath, "type", fmt.Sprint(syscall.TIOCSTI)}, Terminal: &wire.Terminal{Stdin: true, Stdout: true, Stderr: true}})
+		if c.wait(); !strings.Contains(c.stdout.String(), "not permitted") {
+			f.Errorf("TIOCSTI gave %q", &c.stdout)
+		}
+	},
+	"has a masked /proc": func(f *Fixture) {
+		f.expect("cat /proc/keys /proc/cmdline /proc/timer_list /proc/kcore 2>/dev/null | head -c 100", "")
+	},
+	"cannot reach into its init": func(f *Fixture) {
+		for _, script := range []string{"cat /proc/1/environ", "cat /proc/1/mem", "cat /proc/1/exe", "ls /proc/1/root/", "echo >/proc/1/fd/3"} {
+			f.refused(script, "Permission denied")
+		}
+		f.refused(probePath+" trace", "not permitted")
+		f.expect("kill -STOP 1; kill -KILL 1; echo alive", "alive")
+	},
+	"cannot make its report lead elsewhere": func(f *Fixture) {
+		for _, script := range []string{"ln -s /proc/1/environ ", "mkfifo ", "head -c 2000000 /dev/zero >"} {
+			if exit := f.start(shell(script + engine.ReportPath)).wait(); exit.Code != 0 || len(exit.Report) > 0 {
+				f.Errorf("%s: exit %d and a report of %d bytes", script, exit.Code, len(exit.Report))
+			}
+		}
+	},
+	"shares nothing else with its neighbours": func(f *Fixture) {
+		template := f.Template()
+		var both [2]engine.Container
+		for i := range both {
+			var err error
+			both[i], err = template.Create(f.Context())
+			f.must(err)
+		}
+		f.startIn(both[0], shell("touch /dev/shm/first; ipcmk -M 4096; echo started; sleep 300")).await("started")
+		f.startIn(both[1], shell("ls /dev/shm; echo /proc/[0-9]*; wc -l </proc/sysvipc/shm")).expect("/proc/1 /proc/2\n1")
+	},
+	"cannot reach the host's network": func(f *Fixture) {
+		for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": "@" + f.HostWork[max(0, len(f.HostWork)-90):]} {
+			listener, err := net.Listen(network, address)
+			f.must(err)
+			defer listener.Close()
+			f.refused(fmt.Sprintf("%s dial %s %q", probePath, network, listener.Addr()), "connection refused")
+		}
+		f.expect("tail -n +2 /proc/net/route", "")
+	},
+	"shares loopback within a space only": func(f *Fixture) {
+		f.start(shell(probePath + " serve tcp 127.0.0.1:80")).await("listening")
+		f.expect(probePath+" dial tcp 127.0.0.1:80", "hello")
+		NewFixture(f.T, f.Engine).refused(probePath+" dial tcp 127.0.0.1:80", "connection refused")
+	},
+}

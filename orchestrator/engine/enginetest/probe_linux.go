@@ -1,0 +1,124 @@
+package enginetest
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// probePath is where the test binary appears inside. Started from there, it
+// does what a shell cannot.
+const probePath = "/probe"
+
+func init() {
+	if os.Args[0] != probePath {
+		return
+	}
+	if err := probe(os.Args[1], os.Args[2:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		unix.Exit(1)
+	}
+	unix.Exit(0)
+}
+
+func probe(action string, args []string) error {
+	switch action {
+	case "syscalls":
+		for _, call := range probedCalls {
+			_, _, errno := unix.RawSyscall(call.number, call.args[0], call.args[1], call.args[2])
+			fmt.Println(call.name, unix.ErrnoName(errno))
+		}
+	case "type":
+		request, _ := strconv.ParseUint(args[0], 0, 64)
+		key := byte('x')
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, uintptr(request), uintptr(unsafe.Pointer(&key))); errno != 0 {
+			return errno
+		}
+	case "trace":
+		return unix.PtraceSeize(1)
+	case "serve":
+		return serve(args[0], args[1])
+	case "dial":
+		conn, err := net.DialTimeout(args[0], args[1], patience)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(os.Stdout, conn)
+		return err
+	case "hand-over":
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: args[0]})
+		if err != nil {
+			return err
+		}
+		_, _, err = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(1), nil)
+		return err
+	case "fill":
+		size, _ := strconv.Atoi(args[0])
+		memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+		if err != nil {
+			return err
+		}
+		for i := 0; i < size; i += 4096 {
+			memory[i] = 1
+		}
+		time.Sleep(300 * time.Millisecond)
+	}
+	return nil
+}
+
+// serve greets each caller. It leaves Unix connections open and unread, and so
+// keeps any descriptor sent over one.
+func serve(network, address string) error {
+	listener, err := net.Listen(network, address)
+	if err != nil {
+		return err
+	}
+	fmt.Println("listening")
+	var kept []net.Conn
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return fmt.Errorf("after %d kept connections: %w", len(kept), err)
+		}
+		if network == "unix" {
+			kept = append(kept, conn)
+			continue
+		}
+		fmt.Fprint(conn, "hello")
+		conn.Close()
+	}
+}
+
+// probedCalls have arguments that the kernel would reject with some other
+// error, or that do no harm, so that want can come only from the filter.
+var probedCalls = []struct {
+	name   string
+	number uintptr
+	args   [3]uintptr
+	want   string
+}{
+	{"unshare-user", unix.SYS_UNSHARE, [3]uintptr{unix.CLONE_NEWUSER}, "EPERM"},
+	{"clone-user", unix.SYS_CLONE, [3]uintptr{unix.CLONE_NEWUSER | unix.CLONE_FS}, "EPERM"},
+	{"clone3", unix.SYS_CLONE3, [3]uintptr{}, "ENOSYS"},
+	{"setns", unix.SYS_SETNS, [3]uintptr{999}, "EPERM"},
+	{"mount", unix.SYS_MOUNT, [3]uintptr{}, "EPERM"},
+	{"open_tree", unix.SYS_OPEN_TREE, [3]uintptr{999}, "EPERM"},
+	{"keyctl", unix.SYS_KEYCTL, [3]uintptr{999}, "EPERM"},
+	{"bpf", unix.SYS_BPF, [3]uintptr{999}, "EPERM"},
+	{"io_uring_setup", unix.SYS_IO_URING_SETUP, [3]uintptr{}, "EPERM"},
+	{"userfaultfd", unix.SYS_USERFAULTFD, [3]uintptr{0xfff}, "EPERM"},
+	{"perf_event_open", unix.SYS_PERF_EVENT_OPEN, [3]uintptr{}, "EPERM"},
+	{"socket-vsock", unix.SYS_SOCKET, [3]uintptr{unix.AF_VSOCK, 0xff}, "EPERM"},
+	{"socket-bluetooth", unix.SYS_SOCKET, [3]uintptr{unix.AF_BLUETOOTH, 0xff}, "EPERM"},
+	{"socket-vsock-high-bits", unix.SYS_SOCKET, [3]uintptr{1<<32 | unix.AF_VSOCK, 0xff}, "EPERM"},
+	{"socket-inet", unix.SYS_SOCKET, [3]uintptr{unix.AF_INET, 0xff}, "EINVAL"},
+	{"ioctl-tiocsti", unix.SYS_IOCTL, [3]uintptr{999, unix.TIOCSTI}, "EPERM"},
+	{"ioctl-tiocsti-high-bits", unix.SYS_IOCTL, [3]uintptr{999, 1<<32 | unix.TIOCSTI}, "EPERM"},
+	{"ioctl-other", unix.SYS_IOCTL, [3]uintptr{999, unix.TIOCGWINSZ}, "EBADF"},
+}

@@ -1,0 +1,116 @@
+package enginetest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/testenv"
+)
+
+var specTests = map[string]func(*Fixture){
+	"refuses what it cannot honour": func(f *Fixture) {
+		spec := f.Spec()
+		spec.Solaris = &specs.Solaris{Milestone: "none"}
+		if _, err := f.Space.Load(f.Context(), spec); err == nil || !strings.Contains(err.Error(), "Solaris") {
+			f.Errorf("got %v, want a refusal that names the field", err)
+		}
+	},
+	"follows no link to or from a mount": func(f *Fixture) {
+		outside := f.folder()
+		f.write(filepath.Join(outside, "private"), "")
+		f.must(os.Symlink(outside, filepath.Join(f.HostWork, "out")))
+		f.must(os.Symlink("/usr", filepath.Join(f.HostWork, "in")))
+		for _, m := range []specs.Mount{bind(f.HostWork+"/out/private", "/shown", "ro"), bind(outside, Work+"/in/bin", "ro")} {
+			spec := f.Spec()
+			spec.Mounts = append(spec.Mounts, m)
+			if _, err := f.Space.Load(f.Context(), spec); err == nil {
+				f.Errorf("%s was mounted at %s", m.Source, m.Destination)
+			}
+		}
+		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(f.HostWork+"/in", Work+"/in", "ro"))
+		f.expect("readlink in; ls -d in/bin", "/usr\nin/bin")
+		f.refused("rm in", "busy")
+	},
+	"leaves no mount point on the host": func(f *Fixture) {
+		spec := f.Spec()
+		spec.Mounts = append(spec.Mounts, bind(f.folder(), Work+"/missing", "ro"))
+		if template, err := f.Space.Load(f.Context(), spec); err == nil {
+			template.Close()
+		}
+		if entries, _ := os.ReadDir(f.HostWork); len(entries) > 0 {
+			f.Errorf("%s was made", entries[0].Name())
+		}
+	},
+	"looks the same as under runc": compareWithRunc,
+}
+
+// describeView prints what a process can learn of its container. Of mounts it
+// prints the topmost at each path, with the options that guard it, and passes
+// over single devices, which runtimes supply in different ways.
+const describeView = `
+id -u; id -g; uname -n; umask; pwd; ulimit -Sn; ulimit -Hn; ulimit -Hc
+cat /proc/self/uid_map /proc/self/gid_map
+grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status
+ls /proc/$$/fd; ls / /dev /dev/pts /dev/shm
+stat -Lc '%n %F %t:%T %a' /dev/{null,zero,full,random,urandom,tty,ptmx,shm}
+cut -d: -f1 /proc/net/dev
+declare -A mounts
+while read -r _ _ _ _ path options rest; do
+	rest=${rest#*- }
+	mounts[$path]="${rest%% *} $(tr , '\n' <<<"$options" | grep -E '^(ro|rw|nosuid|nodev|noexec)$' | xargs)"
+done </proc/self/mountinfo
+for path in "${!mounts[@]}"; do
+	if test "$path" = /; then echo "/ $(test -w / || echo read-only)"
+	elif test -c "$path"; then echo "$path is a device"
+	else echo "$path ${mounts[$path]}"; fi
+done | sort
+` + probePath + ` syscalls`
+
+func compareWithRunc(f *Fixture) {
+	runc := testenv.Program(f, "runc", "runc")
+	f.write(filepath.Join(f.HostWork, "frozen"), "")
+	f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(f.HostWork+"/frozen", Work+"/frozen", "ro"))
+	f.Sandbox.Umask = 0o027
+	ours := f.start(shell(describeView))
+	if exit := ours.wait(); exit.Code != 0 || ours.stderr.String() != "" {
+		f.Fatalf("got %+v and %s", exit, &ours.stderr)
+	}
+
+	spec := f.Spec()
+	spec.Process.Args, spec.Process.Env, spec.Process.Cwd = shell(describeView).Args, environment, Work
+	if os.Getuid() != 0 {
+		// Without root, runc may have no cgroups, and can set up only as its namespace's root.
+		spec.Linux.Resources = nil
+		spec.Process.User.UID, spec.Process.User.GID = 0, 0
+		spec.Linux.UIDMappings[0].ContainerID, spec.Linux.GIDMappings[0].ContainerID = 0, 0
+	}
+	bundle := f.folder()
+	config, err := json.Marshal(spec)
+	f.must(err)
+	f.write(filepath.Join(bundle, "config.json"), string(config))
+	var stderr bytes.Buffer
+	run := exec.CommandContext(f.Context(), runc, "--root", f.folder(), "run", "--bundle", bundle, fmt.Sprintf("enginetest-%x", rand.Uint64()))
+	run.Stderr = &stderr
+	theirs, err := run.Output()
+	if err != nil {
+		f.Fatalf("runc: %v: %s", err, &stderr)
+	}
+
+	got, want := strings.Split(ours.stdout.String(), "\n"), strings.Split(string(theirs), "\n")
+	if len(got) != len(want) {
+		f.Fatalf("this engine shows:\n%s\nrunc shows:\n%s", &ours.stdout, theirs)
+	}
+	for i := range got {
+		if got[i] != want[i] {
+			f.Errorf("this engine shows %q where runc shows %q", got[i], want[i])
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+)
+
+// A container is the engine's end of one init.
+type container struct {
+	template *template
+	socket   *os.File
+	init     *os.File // a pidfd
+	pipes    [3]int   // our ends, until Start hands them to streams
+	cgroup   *cgroup  // nil where the watchdog keeps the limits
+
+	used      bool
+	streams   *streams
+	watchdog  *watchdog
+	onSuspend func()
+
+	waiting sync.Once
+	exit    engine.Exit
+	waitErr error
+	closing sync.Once
+}
+
+func (c *container) Start(p engine.Process) error {
+	if c.used {
+		return errors.New("a container runs only one process")
+	}
+	c.used = true
+	if len(p.Args) == 0 {
+		return &engine.StartError{Errno: unix.ENOENT}
+	}
+	job := keeper.Job{
+		Candidates: candidates(p.Args[0], p.Env), Args: p.Args, Env: p.Env, Cwd: p.Cwd,
+		Report: engine.ReportPath, MaxReportBytes: engine.MaxReportBytes,
+	}
+	var terminal *os.File
+	if p.Terminal != nil {
+		var err error
+		if terminal, err = c.openTerminal(*p.Terminal); err != nil {
+			return fmt.Errorf("open a terminal: %w", err)
+		}
+	}
+	routeStreams(&job, p)
+	image, err := job.Encode(c.template.jobAddress)
+	if errno, bad := errors.AsType[syscall.Errno](err); bad {
+		terminal.Close()
+		return &engine.StartError{Errno: errno}
+	}
+	if _, err := c.socket.Write(image); err != nil {
+		terminal.Close()
+		return fmt.Errorf("%w: %w", engine.ErrLost, err)
+	}
+	c.onSuspend = p.OnSuspend
+	c.streams = startStreams(p, &job, &c.pipes, terminal)
+	if c.cgroup == nil {
+		c.watchdog = startWatchdog(c)
+	}
+	return nil
+}
+
+// candidates lists where execvp would look for program.
+func candidates(program string, env []string) []string {
+	if program == "" || strings.Contains(program, "/") {
+		return []string{program}
+	}
+	var paths []string
+	for _, variable := range env {
+		if dirs, found := strings.CutPrefix(variable, "PATH="); found {
+			for _, dir := range filepath.SplitList(dirs) {
+				paths = append(paths, filepath.Join(dir, program))
+			}
+			break
+		}
+	}
+	return paths
+}
+
+func (c *container) Wait() (engine.Exit, error) {
+	if c.streams == nil {
+		return engine.Exit{}, errors.New("the container was not started")
+	}
+	c.waiting.Do(func() {
+		var leftovers int64
+		leftovers, c.waitErr = c.awaitEnd()
+		if c.cgroup != nil {
+			c.exit.Limit = c.cgroup.struck()
+		} else {
+			c.exit.Limit = c.watchdog.stop(leftovers)
+		}
+		c.exit.StdinRead = c.streams.finish()
+	})
+	return c.exit, c.waitErr
+}
+
+// awaitEnd reads the init's reports until no process is left, and returns how
+// many outlived the program.
+func (c *container) awaitEnd() (leftovers int64, err error) {
+	var status keeper.Status
+	for {
+		if _, err := io.ReadFull(c.socket, statusBytes(&status)); err != nil {
+			// The init was killed. Its socket closes before the rest have gone.
+			c.Kill()
+			initExited(c.init, -1)
+			c.exit.Code, c.exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
+			return 0, nil
+		}
+		switch status.Kind {
+		case keeper.Suspended:
+			if c.onSuspend != nil {
+				c.onSuspend()
+			}
+		case keeper.Exited:
+			ended := syscall.WaitStatus(status.Value)
+			if c.exit.Code = ended.ExitStatus(); ended.Signaled() {
+				c.exit.Code, c.exit.Signal = 128+int(ended.Signal()), ended.Signal()
+			}
+			report := make([]byte, min(status.ReportBytes, engine.MaxReportBytes))
+			if _, err := io.ReadFull(c.socket, report); err == nil {
+				c.exit.Report = report
+			}
+			return int64(status.Leftovers), nil
+		default:
+			return 0, &engine.StartError{InCwd: status.Kind == keeper.CwdFailed, Errno: syscall.Errno(status.Errno)}
+		}
+	}
+}
+
+// initExited waits up to timeoutMS, or without end if that is negative. An
+// init exits only after all else in its PID namespace.
+func initExited(init *os.File, timeoutMS int) (exited bool) {
+	_ = withFD(init, func(fd int) error { // closed means not known
+		for {
+			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, timeoutMS)
+			if exited = n > 0; !errors.Is(err, unix.EINTR) {
+				return nil
+			}
+		}
+	})
+	return exited
+}
+
+// groupSignals are those that a terminal or a shell sends to a whole job.
+var groupSignals = []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGTSTP, unix.SIGCONT}
+
+func (c *container) Signal(sig syscall.Signal) error {
+	if c.streams == nil || sig < 1 || sig > 64 {
+		return fmt.Errorf("cannot send signal %d", sig)
+	}
+	request := byte(sig)
+	if slices.Contains(groupSignals, sig) {
+		request |= keeper.ToGroup
+	}
+	_, err := c.socket.Write([]byte{request})
+	return err
+}
+
+func (c *container) Resize(rows, cols uint16) error {
+	if c.streams == nil || c.streams.terminal == nil {
+		return errors.New("the command has no terminal")
+	}
+	return resize(c.streams.terminal, rows, cols)
+}
+
+func (c *container) Mount(mounts []specs.Mount) error {
+	binds := make([]keeper.Mount, len(mounts))
+	for i, m := range mounts {
+		options, err := parseMountOptions(m)
+		if err != nil {
+			return err
+		}
+		if !options.bind {
+			return errors.ErrUnsupported
+		}
+		binds[i] = options.bindMount(m)
+	}
+	root, err := c.enter(binds)
+	unix.Close(root)
+	if errors.Is(err, unix.ESRCH) {
+		return nil // it has ended, so nothing is left to keep out
+	}
+	return err
+}
+
+// enter adds mounts to the container, and returns its root folder.
+func (c *container) enter(mounts []keeper.Mount) (root int, err error) {
+	root = -1
+	err = withFD(c.init, func(pidfd int) (err error) {
+		_, root, err = c.template.space.call(keeper.Request{Enter: &keeper.Enter{Mounts: mounts}}, pidfd)
+		return err
+	})
+	return root, err
+}
+
+func (c *container) Kill() {
+	// It fails only if the init has gone already.
+	_ = withFD(c.init, func(pidfd int) error { return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) })
+}
+
+func (c *container) Close() error {
+	c.closing.Do(func() {
+		c.Kill()
+		if c.streams != nil {
+			_, _ = c.Wait() // its result was Wait's to give
+		}
+		c.socket.Close()
+		for _, fd := range c.pipes {
+			if fd >= 0 {
+				unix.Close(fd)
+			}
+		}
+		if c.cgroup != nil {
+			c.template.space.cgroups.give(c.cgroup, c.init)
+		} else {
+			c.init.Close()
+		}
+	})
+	return nil
+}

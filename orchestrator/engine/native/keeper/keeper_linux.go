@@ -1,0 +1,156 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// CgroupsVariable holds patterns, one a line, for the cgroups that
+// the keeper removes when it exits. It is not an argument because commands can
+// read those in /proc/1/cmdline.
+const CgroupsVariable = "KOLONI_CGROUPS"
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == ProcessName && os.Getpid() == 1 {
+		serve(os.NewFile(SocketFD, "engine"))
+		clearAway(strings.Split(os.Getenv(CgroupsVariable), "\n"))
+		unix.Exit(0)
+	}
+}
+
+// serve answers requests until the engine goes away.
+func serve(socket *os.File) {
+	setupErr := setUp()
+	for {
+		var request Request
+		fd, err := Receive(socket, &request)
+		if err != nil {
+			return
+		}
+		if request.Keep {
+			continue
+		}
+		var reply Reply
+		var results []int
+		switch {
+		case setupErr != nil:
+			err, reply.Unfit = setupErr, true
+		case request.Load != nil:
+			err = onOwnThread(func() (err error) {
+				reply, err = load(request.Load, fd)
+				return err
+			})
+		case request.Enter != nil:
+			err = onOwnThread(func() error {
+				root, err := enter(fd, request.Enter.Mounts)
+				if err == nil {
+					results = append(results, root)
+				}
+				return err
+			})
+		case request.Overlay != nil:
+			err = mountOverlay(*request.Overlay)
+		}
+		if err != nil {
+			reply.Error = err.Error()
+			errors.As(err, &reply.Errno)
+		}
+		unix.Close(fd)
+		if Send(socket, reply, results...) != nil {
+			return
+		}
+		for _, result := range results {
+			unix.Close(result)
+		}
+	}
+}
+
+// setUp readies the namespaces that the keeper was started in.
+func setUp() error {
+	// With SIGCHLD ignored, the kernel reaps zygotes and inits.
+	ignore := sigaction{handler: sigIgnore}
+	if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&ignore)), 0, sigsetBytes, 0, 0); errno != 0 {
+		return fmt.Errorf("ignore SIGCHLD: %w", errno)
+	}
+	// The kernel lets a container mount /proc only while it has a whole one.
+	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return fmt.Errorf("mount /proc: %w", err)
+	}
+	if err := raiseLoopback(); err != nil {
+		return fmt.Errorf("start the loopback network: %w", err)
+	}
+	for file, value := range map[string]string{
+		"/proc/sys/net/ipv4/ip_unprivileged_port_start": "0",
+		// When the machine runs out of memory, a command goes before the person's programs.
+		"/proc/self/oom_score_adj": "1000",
+	} {
+		if err := os.WriteFile(file, []byte(value), 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+}
+
+// onOwnThread runs work on a thread that may change its mount namespace, and
+// that is thrown away afterwards.
+func onOwnThread(work func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			done <- fmt.Errorf("unshare: %w", err)
+			return
+		}
+		done <- work()
+	}()
+	return <-done
+}
+
+// clearAway ends every process and removes their cgroups. The keeper does it,
+// not the engine, so that it also happens after the engine is killed.
+func clearAway(cgroupPatterns []string) {
+	_ = unix.Kill(-1, unix.SIGKILL) // fails only if there is none
+	for {
+		// With SIGCHLD ignored, this returns when the last child is gone.
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			break
+		}
+	}
+	RemoveCgroups(cgroupPatterns)
+}
+
+// RemoveCgroups removes the cgroups that match any pattern, giving processes
+// that are on their way out a moment to leave.
+func RemoveCgroups(patterns []string) {
+	deadline := time.Now().Add(time.Second)
+	for _, pattern := range patterns {
+		cgroups, _ := filepath.Glob(pattern)
+		for _, cgroup := range cgroups {
+			for errors.Is(unix.Rmdir(cgroup), unix.EBUSY) && time.Now().Before(deadline) {
+				time.Sleep(time.Millisecond)
+			}
+		}
+	}
+}

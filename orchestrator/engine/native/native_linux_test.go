@@ -1,0 +1,128 @@
+package native
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/testenv"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/enginetest"
+)
+
+func TestConformance(t *testing.T) {
+	testenv.Containers(t)
+	enginetest.Run(t, New())
+}
+
+func TestConformanceWithoutCgroups(t *testing.T) {
+	testenv.Containers(t)
+	if findCgroupHome() == nil {
+		t.Skip("this user has no cgroups, so TestConformance ran without them")
+	}
+	enginetest.Run(t, &Engine{cgroups: func() *cgroupHome { return nil }})
+}
+
+func TestRefusesWhatItDoesNotImplement(t *testing.T) {
+	for name, change := range map[string]func(*specs.Spec){
+		"Process.ApparmorProfile":       func(s *specs.Spec) { s.Process.ApparmorProfile = "strict" },
+		"Process.Capabilities.Bounding": func(s *specs.Spec) { s.Process.Capabilities.Bounding = []string{"CAP_CHOWN"} },
+		"Process.User":                  func(s *specs.Spec) { s.Process.User.UID++ },
+		"Hooks.Poststop":                func(s *specs.Spec) { s.Hooks = &specs.Hooks{Poststop: []specs.Hook{{Path: "/bin/true"}}} },
+		"Linux.Sysctl":                  func(s *specs.Spec) { s.Linux.Sysctl = map[string]string{"kernel.shmmax": "1"} },
+		"Linux.Resources.CPU.Shares":    func(s *specs.Spec) { s.Linux.Resources.CPU = &specs.LinuxCPU{Shares: new(uint64(0))} },
+		"Linux.Namespaces":              func(s *specs.Spec) { s.Linux.Namespaces[0].Path = "/proc/1/ns/pid" },
+		"Linux.Seccomp.DefaultAction":   func(s *specs.Spec) { s.Linux.Seccomp.DefaultAction = specs.ActAllow },
+		"Linux.Seccomp.ListenerPath":    func(s *specs.Spec) { s.Linux.Seccomp.ListenerPath = "/socket" },
+		"writable Root":                 func(s *specs.Spec) { s.Root.Readonly = false },
+		"RLIMIT_CPU":                    func(s *specs.Spec) { s.Process.Rlimits[0].Type = "RLIMIT_CPU" },
+		"rshared":                       func(s *specs.Spec) { s.Mounts[0].Options = []string{"rshared"} },
+		"sysfs":                         func(s *specs.Spec) { s.Mounts = append(s.Mounts, specs.Mount{Type: "sysfs", Destination: "/sys"}) },
+		"/etc/shadow":                   func(s *specs.Spec) { s.Linux.MaskedPaths = []string{"/etc/shadow"} },
+	} {
+		spec, err := engine.Sandbox{Rootfs: t.TempDir(), MemoryBytes: 1 << 30, Pids: 10}.Spec(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		change(spec)
+		if _, err := newBlueprint(spec); !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestKilledKeeperIsReportedAndClearedAway(t *testing.T) {
+	testenv.Containers(t)
+	f := enginetest.NewFixture(t, New())
+	template := f.Template()
+	container, err := template.Create(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := f.Space.(*space)
+	if err := s.keeper.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	select {
+	case <-s.gone:
+	case <-time.After(10 * time.Second):
+		t.Fatal("the keeper is still there")
+	}
+	if err := container.Start(engine.Process{Args: []string{"true"}}); !errors.Is(err, engine.ErrLost) {
+		t.Errorf("a prepared container gave %v", err)
+	}
+	if _, err := template.Create(t.Context()); !errors.Is(err, engine.ErrLost) {
+		t.Errorf("the template gave %v", err)
+	}
+	container.Close()
+	s.Close()
+	for _, pattern := range s.cgroups.patterns() {
+		if left, _ := filepath.Glob(pattern); len(left) > 0 {
+			t.Errorf("cgroups are left: %v", left)
+		}
+	}
+}
+
+func TestCureNamesTheSettingAndTheFix(t *testing.T) {
+	for _, c := range []struct{ setting, value, fix string }{
+		{"kernel.apparmor_restrict_unprivileged_userns", "1", "userns,\n}\nEOF\nsudo apparmor_parser -r /etc/apparmor.d/koloni"},
+		{"kernel.unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone = 1"},
+		{"user.max_user_namespaces", "0", "user.max_user_namespaces = 15000"},
+		{"kernel.osrelease", "5.10.0-30-amd64", "5.14 or later"},
+		{"none", "", "seccomp=unconfined"},
+	} {
+		err := explainRefusal(os.ErrPermission, func(name string) string { return map[string]string{c.setting: c.value}[name] })
+		if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), c.fix) {
+			t.Errorf("%s = %s: got %v", c.setting, c.value, err)
+		}
+	}
+}
+
+func TestCgroupV2HomeIsTheNearestThatDelegates(t *testing.T) {
+	top := t.TempDir()
+	const own = "/user.slice/user@1000.service/app.slice/terminal.scope"
+	if err := os.MkdirAll(top+own, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	mounts := []*mountinfo.Info{{Root: "/", Mountpoint: top, FSType: "cgroup2", VFSOptions: "rw,nsdelegate"}}
+	if home := chooseCgroupHome("0::"+own+"\n", mounts); home != nil {
+		t.Errorf("with no controllers, got %+v", home)
+	}
+	for dir, controllers := range map[string]string{"/user.slice/user@1000.service": "cpu memory pids", filepath.Dir(own): "pids"} {
+		for file, content := range map[string]string{"cgroup.subtree_control": controllers, "cgroup.procs": ""} {
+			if err := os.WriteFile(filepath.Join(top, dir, file), []byte(content), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if home := chooseCgroupHome("0::"+own+"\n", mounts); home == nil || !home.v2 || home.memory != top+"/user.slice/user@1000.service" {
+		t.Errorf("got %+v", home)
+	}
+}

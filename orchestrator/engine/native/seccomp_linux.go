@@ -1,0 +1,161 @@
+package native
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// Offsets in the kernel's struct seccomp_data, on a little-endian machine.
+const (
+	numberOffset = 0
+	archOffset   = 4
+	argsOffset   = 16
+)
+
+type program = []bpf.Instruction
+
+// A span gives one verdict to the system calls from first up to the next span.
+type span struct {
+	first   uint32
+	verdict program
+}
+
+// compileSeccomp turns an allow-list into a binary search over ranges of system
+// calls. The kernel checks and compiles the filter again for each container,
+// in time that grows with its length, so a test for each call would cost more
+// than all the rest of the container.
+func compileSeccomp(profile *specs.LinuxSeccomp) ([]byte, error) {
+	machine, err := arch.GetInfo("")
+	if err != nil {
+		return nil, err
+	}
+	if profile.DefaultAction != specs.ActErrno {
+		return nil, unsupported("Linux.Seccomp.DefaultAction other than " + string(specs.ActErrno))
+	}
+	refuse := returnErrno(profile.DefaultErrnoRet)
+
+	var rules [][]specs.LinuxSyscall // by system call
+	for _, rule := range profile.Syscalls {
+		for _, name := range rule.Names {
+			// The list also names calls of other machines.
+			if number, known := machine.SyscallNames[name]; known {
+				rules = append(rules, make([][]specs.LinuxSyscall, max(0, number+1-len(rules)))...)
+				rules[number] = append(rules[number], rule)
+			}
+		}
+	}
+	var spans []span
+	for number := range rules {
+		verdict, err := compileVerdict(rules[number], refuse)
+		if err != nil {
+			return nil, err
+		}
+		if number == 0 || !slices.Equal(verdict, spans[len(spans)-1].verdict) {
+			spans = append(spans, span{uint32(number), verdict})
+		}
+	}
+	// A call newer than the list, x32's among them, seems not to exist, so
+	// that programs fall back to an older one.
+	spans = append(spans, span{uint32(len(rules)), program{returnErrno(new(uint(unix.ENOSYS)))}})
+
+	filter, err := bpf.Assemble(append(program{
+		bpf.LoadAbsolute{Off: archOffset, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(machine.ID), SkipTrue: 1},
+		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
+		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
+	}, search(spans)...))
+	if err != nil {
+		return nil, err
+	}
+	return binary.Append(nil, binary.NativeEndian, filter)
+}
+
+func search(spans []span) program {
+	if len(spans) == 1 {
+		return spans[0].verdict
+	}
+	middle := len(spans) / 2
+	below := search(spans[:middle])
+	test := program{bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: spans[middle].first, SkipTrue: uint8(len(below))}}
+	if len(below) > 255 {
+		test = program{bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: spans[middle].first, SkipFalse: 1}, bpf.Jump{Skip: uint32(len(below))}}
+	}
+	return slices.Concat(test, below, search(spans[middle:]))
+}
+
+var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+
+func returnErrno(errno *uint) bpf.RetConstant {
+	if errno == nil {
+		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
+	}
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(*errno)&unix.SECCOMP_RET_DATA}
+}
+
+// compileVerdict takes either one plain rule, or rules that each allow the
+// call on one condition.
+func compileVerdict(rules []specs.LinuxSyscall, refuse bpf.RetConstant) (program, error) {
+	if len(rules) == 1 && len(rules[0].Args) == 0 {
+		switch rules[0].Action {
+		case specs.ActAllow:
+			return program{allow}, nil
+		case specs.ActErrno:
+			return program{returnErrno(rules[0].ErrnoRet)}, nil
+		}
+	}
+	var verdict program
+	// Conditions on single bits of an argument fold into one comparison:
+	// refused holds the value of each bit in mask that meets none of them.
+	var singleBits [6]struct{ mask, refused uint32 }
+	for _, rule := range rules {
+		if rule.Action != specs.ActAllow || len(rule.Args) != 1 || rule.Args[0].Index >= uint(len(singleBits)) {
+			return nil, unsupported("this Linux.Seccomp rule for " + rule.Names[0])
+		}
+		arg := rule.Args[0]
+		folded := &singleBits[arg.Index]
+		switch bit := uint32(arg.Value); {
+		case arg.Op == specs.OpEqualTo:
+			verdict = append(verdict, allowIfEqual(arg.Index, ^uint64(0), arg.Value)...)
+		case arg.Op != specs.OpMaskedEqual:
+			return nil, unsupported("the Linux.Seccomp operator " + string(arg.Op))
+		case bits.OnesCount64(arg.Value) == 1 && bit&^folded.mask != 0:
+			folded.mask |= bit
+			folded.refused |= ^uint32(arg.ValueTwo) & bit
+		default:
+			verdict = append(verdict, allowIfEqual(arg.Index, arg.Value, arg.ValueTwo&arg.Value)...)
+		}
+	}
+	for index, folded := range singleBits {
+		if folded.mask != 0 {
+			verdict = append(append(verdict, loadWord(argsOffset+8*uint32(index), folded.mask)...),
+				bpf.JumpIf{Cond: bpf.JumpEqual, Val: folded.refused, SkipTrue: 1}, allow)
+		}
+	}
+	return append(verdict, refuse), nil
+}
+
+// allowIfEqual allows the call if the argument's bits in mask equal value.
+func allowIfEqual(index uint, mask, value uint64) program {
+	test := program{allow}
+	for half := range uint32(2) {
+		if wordMask := uint32(mask >> (32 * half)); wordMask != 0 {
+			test = slices.Concat(loadWord(argsOffset+8*uint32(index)+4*half, wordMask),
+				program{bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(value >> (32 * half)), SkipFalse: uint8(len(test))}}, test)
+		}
+	}
+	return test
+}
+
+func loadWord(offset, mask uint32) program {
+	load := program{bpf.LoadAbsolute{Off: offset, Size: 4}}
+	if mask == ^uint32(0) {
+		return load
+	}
+	return append(load, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: mask})
+}

@@ -1,0 +1,163 @@
+package native
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+)
+
+// keeperPatience is how long a keeper may take over anything before it counts as lost.
+const keeperPatience = 30 * time.Second
+
+// A space is the engine's end of one keeper.
+type space struct {
+	dir     string
+	cgroups *cgroupSet
+	keeper  *os.Process
+	gone    chan struct{} // closed when the keeper has exited
+
+	calling sync.Mutex // the keeper takes one request at a time
+	socket  *os.File
+
+	viewing sync.Mutex
+	views   map[string]string // by the host's folder
+}
+
+// A keeperError is a request that a sound keeper could not carry out.
+type keeperError struct {
+	message string
+	errno   syscall.Errno
+}
+
+func (e keeperError) Error() string { return e.message }
+func (e keeperError) Unwrap() error { return e.errno }
+
+// call returns the keeper's reply, and the descriptor that came with it or -1.
+func (s *space) call(request keeper.Request, fds ...int) (reply keeper.Reply, fd int, err error) {
+	s.calling.Lock()
+	defer s.calling.Unlock()
+	_ = s.socket.SetDeadline(time.Now().Add(keeperPatience)) // if it is closed, Send says so
+	if err = keeper.Send(s.socket, request, fds...); err == nil {
+		fd, err = keeper.Receive(s.socket, &reply)
+	}
+	if err != nil {
+		_ = s.keeper.Kill() // a late reply must not answer the next request
+		return reply, -1, fmt.Errorf("%w: their keeper does not answer: %w", engine.ErrLost, err)
+	}
+	if reply.Error != "" {
+		return reply, -1, keeperError{reply.Error, reply.Errno}
+	}
+	return reply, fd, nil
+}
+
+func (s *space) Load(_ context.Context, spec *specs.Spec) (engine.Template, error) {
+	blueprint, err := newBlueprint(spec)
+	if err != nil {
+		return nil, err
+	}
+	t := &template{space: s, limits: limits{memoryBytes: *spec.Linux.Resources.Memory.Limit, pids: *spec.Linux.Resources.Pids.Limit}}
+	s.cgroups.configure(blueprint, t.limits)
+
+	var zygoteSocket int
+	if t.socket, zygoteSocket, err = socketPair(); err != nil {
+		return nil, err
+	}
+	defer unix.Close(zygoteSocket)
+	reply, _, err := s.call(keeper.Request{Load: blueprint}, zygoteSocket)
+	if err != nil {
+		t.socket.Close()
+		if reply.Unfit {
+			err = explainRefusal(err, readKernelSetting)
+		}
+		return nil, err
+	}
+	t.jobAddress, t.steps = reply.JobAddress, reply.Steps
+	return t, nil
+}
+
+func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
+	s.viewing.Lock()
+	defer s.viewing.Unlock()
+	if merged, made := s.views[dir]; made {
+		return merged, nil
+	}
+	layer, lock, err := claimLayer(filepath.Join(s.dir, "views", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir)))))
+	if err != nil {
+		return "", fmt.Errorf("make room for changes to %q: %w", dir, err)
+	}
+	defer lock.Close()
+	overlay := keeper.Overlay{Lower: keeper.Path(dir), Upper: keeper.Path(layer + "/upper"), Work: keeper.Path(layer + "/work"), Merged: keeper.Path(layer + "/merged")}
+	if _, _, err := s.call(keeper.Request{Overlay: &overlay}); err != nil {
+		return "", fault.Unavailable.Errorf("cannot lend %q copy-on-write (%w): koloni's state must be on a local file system such as ext4, XFS or Btrfs; set KOLONI_HOME to a folder on one", dir, err)
+	}
+	s.views[dir] = string(overlay.Merged)
+	return s.views[dir], s.Keep(lock)
+}
+
+// claimLayer locks the first upper layer in dir that no other keeper has
+// mounted. Two overlays must not share one.
+func claimLayer(dir string) (layer string, lock *os.File, err error) {
+	for n := 0; ; n++ {
+		layer = filepath.Join(dir, strconv.Itoa(n))
+		for _, part := range []string{"upper", "work", "merged"} {
+			if err := os.MkdirAll(filepath.Join(layer, part), 0o700); err != nil {
+				return "", nil, err
+			}
+		}
+		if lock, err = os.Open(layer); err != nil {
+			return "", nil, err
+		}
+		if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			return layer, lock, nil
+		}
+		lock.Close()
+		if err != unix.EWOULDBLOCK { //nolint:errorlint // a bare errno
+			return "", nil, err
+		}
+	}
+}
+
+// Keep has the keeper hold a copy of file until it exits.
+func (s *space) Keep(file *os.File) error {
+	s.calling.Lock()
+	defer s.calling.Unlock()
+	return withFD(file, func(fd int) error { return keeper.Send(s.socket, keeper.Request{Keep: true}, fd) })
+}
+
+// Close has the keeper end every process, and waits for that.
+func (s *space) Close() error {
+	s.socket.Close()
+	select {
+	case <-s.gone:
+	case <-time.After(keeperPatience):
+		_ = s.keeper.Kill() // it may just have exited
+	}
+	s.cgroups.close()
+	return nil
+}
+
+// withFD calls use while file cannot be closed.
+func withFD(file *os.File, use func(fd int) error) error {
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var useErr error
+	if err := conn.Control(func(fd uintptr) { useErr = use(int(fd)) }); err != nil {
+		return err
+	}
+	return useErr
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Hostname is the name of every container.
+const Hostname = "koloni"
+
+// maxOpenFiles is ample for builds, yet quick for programs that close every
+// possible descriptor.
+const maxOpenFiles = 65536
+
+// A Sandbox is all that differs between koloni's containers.
+type Sandbox struct {
+	// Rootfs is a folder that becomes the read-only root.
+	Rootfs string
+	// Mounts are in the order of mounting.
+	Mounts      []specs.Mount
+	MemoryBytes int64
+	Pids        int64
+	Umask       uint32
+}
+
+// Spec returns the OCI spec of the sandbox. The command runs as the person,
+// with no privileges and no network beyond loopback.
+func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
+	uid, gid := uint32(os.Getuid()), uint32(os.Getgid())
+	var openFiles syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &openFiles); err != nil {
+		return nil, err
+	}
+	return oci.GenerateSpec(namespaces.WithNamespace(ctx, Hostname), nil, &containers.Container{},
+		oci.WithRootFSPath(s.Rootfs),
+		oci.WithRootFSReadonly(),
+		oci.WithHostname(Hostname),
+		oci.WithCgroup(""),
+		oci.WithLinuxNamespace(specs.LinuxNamespace{Type: specs.CgroupNamespace}),
+		oci.WithUserNamespace(
+			[]specs.LinuxIDMapping{{ContainerID: uid, HostID: uid, Size: 1}},
+			[]specs.LinuxIDMapping{{ContainerID: gid, HostID: gid, Size: 1}}),
+		withUser(specs.User{UID: uid, GID: gid, Umask: &s.Umask}),
+		oci.WithCapabilities(nil),
+		oci.WithNoNewPrivileges,
+		withSeccomp,
+		withSystemMounts(s.MemoryBytes),
+		oci.WithMounts(s.Mounts),
+		oci.WithMemoryLimit(uint64(s.MemoryBytes)),
+		oci.WithMemorySwap(s.MemoryBytes),
+		oci.WithPidsLimit(s.Pids),
+		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_NOFILE", Soft: min(openFiles.Max, maxOpenFiles), Hard: openFiles.Max}),
+		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_CORE"}),
+	)
+}
+
+func edit(change func(*specs.Spec)) oci.SpecOpts {
+	return func(_ context.Context, _ oci.Client, _ *containers.Container, spec *specs.Spec) error {
+		change(spec)
+		return nil
+	}
+}
+
+// withUser stands in for oci.WithUIDGID, which adds groups that an ordinary
+// user's namespace cannot set.
+func withUser(user specs.User) oci.SpecOpts {
+	return edit(func(spec *specs.Spec) { spec.Process.User = user })
+}
+
+// withSystemMounts replaces the usual set, which has /sys and a writable /dev and /run.
+func withSystemMounts(memoryBytes int64) oci.SpecOpts {
+	return edit(func(spec *specs.Spec) {
+		spec.Mounts = []specs.Mount{
+			{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "noexec", "nodev"}},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"ro", "nosuid", "noexec", "mode=755"}},
+			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "max=256"}},
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "nodev", "mode=1777", fmt.Sprintf("size=%d", memoryBytes)}},
+		}
+		spec.Linux.MaskedPaths = slices.DeleteFunc(spec.Linux.MaskedPaths, func(path string) bool { return strings.HasPrefix(path, "/sys/") })
+		// The host's kernel command line can carry a cloud machine's tokens.
+		spec.Linux.MaskedPaths = append(spec.Linux.MaskedPaths, "/proc/cmdline")
+	})
+}
