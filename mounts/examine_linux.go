@@ -80,19 +80,19 @@ func (s *scanner) describe(e *entry, in *folder, name string, match pathkind.Mat
 	if r.passage && e.IsLink() && r.kind == candidate {
 		r.kind = steering
 	}
-	raise := func(k kind, rule, origin string) bool {
+	byName := e.kind != candidate && !e.inherited
+	raise := func(k kind, rule, origin string) {
 		if k > e.kind || k == e.kind && k != candidate && e.inherited {
-			e.kind, e.rule, e.origin, e.derived, e.inherited = k, rule, origin, true, false
-			return true
+			e.kind, e.rule, e.origin, e.derived, e.inherited = k, rule, origin, !byName, false
 		}
-		return false
 	}
 	if writable || r.kind >= secret || r.gitConfig {
 		raise(r.kind, r.name, r.origin)
 	}
 	if first := s.inodes[e.ID.Inode]; first != nil && first.ID == e.ID && e.Links > 1 && first.path != e.path && first.kind > e.kind &&
 		(writable || first.kind == secret) {
-		e.alias = raise(first.kind, "another name of "+s.display(first.path), first.path)
+		e.alias = e.kind == candidate || e.inherited
+		raise(first.kind, "another name of "+s.display(first.path), first.path)
 	}
 	switch {
 	case e.kind == blocked:

@@ -43,14 +43,13 @@ type Guard struct {
 	timer      *time.Timer
 
 	// The index.
-	trees   map[treeKey]*tree
-	rules   ruleSet
-	inodes  map[uint64]*entry // protected files, by which their hard links are known
-	ignores *gitrepo.Ignores
-	serial  uint64
-	// ruleSerials spans the entries that the last change of rules brought in.
-	ruleSerials struct{ first, last uint64 }
-	version     uint64 // grows with each change to the index
+	trees      map[treeKey]*tree
+	rules      ruleSet
+	inodes     map[uint64]*entry // protected files, by which their hard links are known
+	ignores    *gitrepo.Ignores
+	serial     uint64
+	ruleChange ruleChange
+	version    uint64 // grows with each change to the index
 	// mountChanges counts the mounts and unmounts in trees, which a prepared
 	// container would not see.
 	mountChanges uint64
@@ -197,6 +196,7 @@ func (g *Guard) settle(final bool) (seen uint32) {
 	for range maxRounds {
 		version := g.version
 		seen |= g.applyEvents()
+		g.confirmRemounts()
 		g.reviewIgnores(final)
 		if len(g.watches) == 0 && g.crashed == nil {
 			for at := range g.modeChanged {

@@ -49,33 +49,31 @@ func (p *Plan) Hint(cwd string, outputTail []byte) string {
 
 // named returns the protection that line mentions in the most detail.
 func (p *Plan) named(cwd, line string, applies func(cover) bool) (best cover, found bool) {
-	longest := 0
+	top := 0
 	for _, c := range p.covers {
 		if c.view == writable || c.path == p.project && c.serial == 0 || !applies(c) {
 			continue
 		}
-		if length := p.mention(cwd, line, c.path, true); length > longest {
-			best, longest = c, length
+		if score := p.mention(cwd, line, c.path, true); score > top {
+			best, top = c, score
 		}
 	}
-	return best, longest > 0
+	return best, top > 0
 }
 
-// mention returns the length of the longest spelling of path in line, or 0.
+// mention scores how fully line spells path, or returns 0.
 func (p *Plan) mention(cwd, line, path string, orBelow bool) int {
 	name := filepath.Base(path)
 	if !strings.Contains(line, name) {
 		return 0
 	}
 	fromCwd, _ := filepath.Rel(cwd, path)
-	for _, spelling := range []string{path, fromCwd, "./" + fromCwd, relativeTo(p.project, path)} {
+	// The last two are for a command that has changed its folder.
+	spellings := []string{path, fromCwd, "./" + fromCwd, relativeTo(p.project, path), name}
+	for i, spelling := range spellings {
 		if containsPath(line, spelling, orBelow) {
-			return len(spelling) + 1
+			return len(spellings)*(len(spelling)+1) - i
 		}
-	}
-	// The command may have changed its folder.
-	if containsPath(line, name, orBelow) {
-		return 1
 	}
 	return 0
 }
@@ -122,10 +120,10 @@ func (p *Plan) explain(c cover) string {
 
 func (p *Plan) explainPin(cwd, line string) string {
 	var pin string
-	longest := 0
+	top := 0
 	for _, dir := range slices.Sorted(maps.Keys(p.pins)) {
-		if length := p.mention(cwd, line, dir, false); length > longest {
-			pin, longest = dir, length
+		if score := p.mention(cwd, line, dir, false); score > top {
+			pin, top = dir, score
 		}
 	}
 	for _, c := range p.covers {

@@ -41,8 +41,7 @@ func (g *Guard) hold(e *entry) error {
 	if err != nil && !nofollow.Gone(err) {
 		return err
 	}
-	// What was held must not count as a path that the commands found in place.
-	finding{folder: e.folder()}.walk(func(*folder) {}, func(below *entry) { below.condemned = below.condemned || below.unjudged && path == e.path })
+	// What comes next at this path is new, and no part of a save.
 	delete(g.departed, e.path)
 	g.rescan(e.tree, e.path)
 	if err == nil {
@@ -116,7 +115,9 @@ func (g *Guard) moveToStore(e *entry, path, reason string) (wire.HeldFile, error
 	if e.IsDir() {
 		reach = e.path
 	}
-	err = g.newScanner(e.tree).withAccess(reach, func() error {
+	s := g.newScanner(e.tree)
+	s.pry(reach)
+	err = s.withAccess(reach, func() error {
 		parent, err := nofollow.Folder(filepath.Dir(path))
 		if err != nil {
 			return err

@@ -71,7 +71,16 @@ type standing struct {
 func (e *entry) isProtected() bool { return e.kind != candidate && !e.commandMade }
 
 // isHidden is false for a link, which is only kept in place while its target is hidden.
-func (e *entry) isHidden() bool { return e.kind >= secret && !e.IsLink() }
+func (e *entry) isHidden() bool { return e.kind >= secret && !e.IsLink() || e.isChannel() }
+
+// isChannel goes by the file's type, since a read-only mount does not shut a
+// socket or a pipe, whatever its name.
+func (e *entry) isChannel() bool { return e.Type() == unix.S_IFSOCK || e.Type() == unix.S_IFIFO }
+
+// countsWriters is true of a file for which a save would need IN_MODIFY.
+func (e *entry) countsWriters() bool {
+	return e.isProtected() && !e.inherited && e.IsRegular() && e.tree.role >= gitRole
+}
 
 // A role says what a tree is mounted for.
 type role uint8
@@ -263,8 +272,7 @@ func (g *Guard) admit(e, previous *entry, moved bool) {
 			if e.unjudged || e.condemned {
 				g.pending = append(g.pending, e)
 			}
-			if previous.repository != e.repository || previous.gitConfig != e.gitConfig || previous.Links != e.Links && e.IsRegular() ||
-				e.gitConfig || e.kind == control && previous.Changed != e.Changed {
+			if e.gitConfig || e.kind == control || previous.repository != e.repository || previous.rule != e.rule || previous.Links != e.Links && e.IsRegular() {
 				g.noteChange(e)
 			}
 			return
@@ -287,7 +295,7 @@ func (g *Guard) admit(e, previous *entry, moved bool) {
 func (g *Guard) noteChange(e *entry) {
 	g.version++
 	// Files come and go in .git all the time, and most imply nothing.
-	if !e.inherited || e.Type() == unix.S_IFLNK || e.kind != steering || e.Links > 1 && e.IsRegular() {
+	if !e.inherited || e.IsLink() || e.repository || e.kind != steering || e.Links > 1 && e.IsRegular() {
 		g.rulesStale = true
 	}
 }

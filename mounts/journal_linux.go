@@ -184,11 +184,11 @@ func (g *Guard) writeJournal() error {
 	return nil
 }
 
-// updateJournal can fail without harm: with an older journal, a crash only
-// gets more files held.
+// updateJournal can fail without harm: an older journal or mark only gets more
+// files held.
 func (g *Guard) updateJournal() {
 	if g.mark != nil {
-		_ = g.writeJournal()
+		_ = errors.Join(g.writeJournal(), g.markIdle())
 	}
 }
 
@@ -205,10 +205,7 @@ func (g *Guard) markRunning() error {
 // markIdle leaves the mark set while something is still to be held, so that
 // the next Open tries again.
 func (g *Guard) markIdle() error {
-	if g.mark == nil || g.failure != nil || len(g.watches) > 0 {
-		return nil
-	}
-	if err := g.mark.set(false); err != nil {
+	if err := g.mark.set(len(g.watches) > 0 || g.failure != nil && g.mark.running); err != nil {
 		return stateError(g.state.dir, err)
 	}
 	return nil

@@ -18,13 +18,18 @@ import (
 // A departure is a path that left the index while commands ran.
 type departure struct {
 	since uint64
-	at    time.Time
+	at    time.Time // zero unless it was protected
 }
 
 func (g *Guard) noteDeparture(e *entry) {
-	if len(g.watches) > 0 && !e.inherited && !e.condemned && !e.kind.isChannel() {
-		g.departed[e.path] = departure{e.since, time.Now()}
+	if len(g.watches) == 0 || e.inherited || e.condemned || e.unjudged || e.kind.isChannel() {
+		return
 	}
+	left := departure{since: e.since}
+	if e.isProtected() {
+		left.at = time.Now()
+	}
+	g.departed[e.path] = left
 }
 
 // judge decides, for each path that has appeared, whether it is the person's
@@ -96,7 +101,7 @@ func (g *Guard) decide(e *entry, ofHost func() func(string, uint64) bool) {
 	case e.kind == socket:
 		e.commandMade = e.commandMade || len(suspects) > 0 && !ofHost()(e.path, e.ID.Inode)
 	case e.kind == pipe:
-		e.commandMade = g.state.isCommandPipe(e.ID) || (len(suspects) > 0 || g.crashed.lacks(e)) && g.state.rememberPipe(e.ID)
+		e.commandMade = g.state.isCommandPipe(e.ID) || len(suspects) > 0 && g.state.rememberPipe(e.ID)
 	case e.kind == unlistable:
 		if len(suspects) > 0 && (e.IsMine() || !errors.Is(e.cause, unix.EACCES)) {
 			for _, w := range suspects {
@@ -107,10 +112,9 @@ func (g *Guard) decide(e *entry, ofHost func() func(string, uint64) bool) {
 		}
 	case e.installed, e.kind == secret && (g.newSettings || isEditorLeftover(e)):
 	case e.kind == blocked && (g.newSettings || slices.Contains(g.mountTable.kernelPoints, e.path)):
-	case e.derived && g.predatesRule(e):
 	case g.crashed.lacks(e):
 		e.condemned = true
-	case len(suspects) == 0:
+	case len(suspects) == 0, e.derived && g.predatesRule(e):
 	case e.kind == secret && e.byContent && !slices.ContainsFunc(suspects, func(w *Watch) bool { return e.since >= w.firstSerial }):
 		// It is the project's own file, with new content.
 	case g.isSave(e, suspects):
@@ -138,5 +142,7 @@ func (g *Guard) suspects(e *entry) []*Watch {
 
 // predatesRule is true of a path that was there before something came to lead to it.
 func (g *Guard) predatesRule(e *entry) bool {
-	return g.ruleSerials.first <= e.serial && e.serial <= g.ruleSerials.last
+	change := g.ruleChange
+	before, _ := change.before.at(filepath.Dir(e.path), filepath.Base(e.path))
+	return change.firstSerial <= e.serial && e.serial <= change.lastSerial && before.kind < e.kind && (!before.passage || !e.IsLink())
 }

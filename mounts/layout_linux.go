@@ -1,7 +1,6 @@
 package mounts
 
 import (
-	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -78,7 +77,7 @@ func (s *scope) rootOf(path string) (root, bool) {
 
 // opens reports whether the command may write e, and whether it may read it.
 func (s *scope) opens(e *entry) (write, read bool) {
-	if e.kind > secret || e.kind == control && isDotGit(e) {
+	if e.kind > secret || e.isChannel() || e.kind == control && isDotGit(e) {
 		return false, false
 	}
 	if s.ajar[e.path] && e.IsDir() {
@@ -111,16 +110,17 @@ func (g *Guard) findAjar(s *scope) {
 	s.ajar = map[string]bool{}
 	for _, grant := range s.grants {
 		r, ok := s.rootOf(grant.path)
-		if !ok || grant.outside {
+		if !ok || grant.outside || grant.missing && !grant.write {
 			continue
 		}
 		t := g.trees[r.treeKey]
+		mountable := !grant.missing
 		for dir := filepath.Dir(grant.path); len(dir) >= len(t.root); dir = filepath.Dir(dir) {
 			e := t.entries[dir]
-			inHidden := e != nil && e.kind == secret && !grant.missing
-			if inHidden || grant.missing && grant.write && g.isProtectedPath(t, dir) {
+			if e != nil && e.kind == secret || !mountable && g.isProtectedPath(t, dir) {
 				s.ajar[dir] = true
 			}
+			mountable = mountable || e != nil
 		}
 	}
 }
@@ -185,7 +185,7 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 
 // singlesOut is false of an entry that simply shares its folder's view.
 func (s *scope) singlesOut(e *entry) bool {
-	return !e.inherited || e.gitConfig || s.ajar[filepath.Dir(e.path)] ||
+	return !e.inherited || e.gitConfig || s.ajar[e.path] || s.ajar[filepath.Dir(e.path)] ||
 		slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.path == e.path })
 }
 
@@ -205,7 +205,6 @@ func (g *Guard) coverFor(s *scope, e *entry) (cover, error) {
 	case e.gitConfig && !slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.path == e.path }):
 		if c.source, err = g.cleanedCopy(e); c.source != "" {
 			c.view = cleaned
-			c.rule = cmp.Or(c.rule, "git's config")
 		}
 	}
 	return c, err

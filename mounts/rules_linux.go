@@ -31,6 +31,12 @@ type (
 	folderRules map[string]rule
 )
 
+// A ruleChange spans the entries that the last updateRules brought in.
+type ruleChange struct {
+	before                  ruleSet
+	firstSerial, lastSerial uint64
+}
+
 func (rs ruleSet) at(dir, name string) (rule, bool) { return rs[pathkind.Fold(dir)].at(name) }
 
 func (rs folderRules) at(name string) (rule, bool) {
@@ -89,8 +95,8 @@ func (g *Guard) updateRules() {
 
 	old := g.rules
 	g.rules = rules
-	g.ruleSerials.first = g.serial + 1
-	defer func() { g.ruleSerials.last = g.serial }()
+	g.ruleChange = ruleChange{before: old, firstSerial: g.serial + 1}
+	defer func() { g.ruleChange.lastSerial = g.serial }()
 	for _, pair := range [][2]ruleSet{{rules, old}, {old, rules}} {
 		for dir, inFolder := range pair[0] {
 			for name, r := range inFolder {
@@ -148,7 +154,7 @@ func (g *Guard) placeRules() ruleSet {
 
 func (g *Guard) addLinkRules(rules ruleSet, link *entry) {
 	if link.derived && !link.inherited {
-		return // it lies on another link's route, which covers all of it
+		return // it lies on another route, which covers all of its own
 	}
 	route := nofollow.Trace(link.path)
 	// A link back up to an enclosing folder adds nothing to what its own folder
@@ -161,12 +167,19 @@ func (g *Guard) addLinkRules(rules ruleSet, link *entry) {
 
 // addRoute protects where a route leads, and each step, as far as those are indexed.
 func (g *Guard) addRoute(rules ruleSet, route nofollow.Route, r rule) {
-	for _, t := range g.trees {
-		for _, step := range route.Steps {
+	for _, step := range route.Steps {
+		for _, t := range g.trees {
 			if t.role >= gitRole && step != t.root && step != r.origin && pathkind.Within(step, t.root) {
 				rules.add(rule{path: step, name: "the way to " + r.name, origin: r.origin, passage: true})
+				// A link is judged before anything is protected on its word.
+				if before, _ := g.rules.at(filepath.Dir(step), filepath.Base(step)); !before.passage && slices.Contains(route.Links, step) {
+					g.rulesStale = true
+					return
+				}
 			}
 		}
+	}
+	for _, t := range g.trees {
 		if r.path = route.Target; !pathkind.Within(r.path, t.root) {
 			continue
 		}
@@ -205,7 +218,11 @@ func (g *Guard) addGitRules(rules ruleSet, entries []*entry) {
 		}
 		config := repo.Config(home)
 		for _, hooks := range slices.Concat(config.HooksPaths, user.HooksPaths) {
-			protect(nofollow.From(repo.Worktree, hooks), rule{kind: control, name: "git's core.hooksPath"})
+			route, r := nofollow.Trace(nofollow.From(repo.Worktree, hooks)), rule{kind: steering, name: "git's core.hooksPath"}
+			if pathkind.Within(route.Target, nofollow.Trace(repo.CommonDir).Target) {
+				r.kind = control // so that opening .git does not open it
+			}
+			g.addRoute(rules, route, r)
 		}
 		for _, include := range slices.Concat(config.Includes, user.Includes) {
 			protect(include, rule{kind: control, name: "a file that git's config includes", gitConfig: true})

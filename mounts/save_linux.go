@@ -25,15 +25,14 @@ const (
 // point. But the path has no mount for a moment, so a save counts what happens
 // there until the mount is back.
 type save struct {
-	lastEvent time.Time
-	arrivals  int
-	created   bool // the file arrived empty, so one writer is to be expected
-	writers   int
-	modified  bool
+	arrivals int
+	created  bool // the file arrived empty, so one writer is to be expected
+	writers  int
+	modified bool
 
-	location  // set once the new file has been taken for the person's
-	adoptedAt time.Time
-	quiet     bool // nobody had it open for writing after the remount
+	tree      *tree
+	adoptedAt time.Time // when the new file was taken for the person's
+	quiet     bool      // nobody had it open for writing after the remount
 }
 
 // noteWrite counts an event on a name, if that is protected from a running command.
@@ -42,15 +41,17 @@ func (g *Guard) noteWrite(in *folder, name string, mask uint32) {
 		return
 	}
 	path := in.child(name)
+	if !g.isMountPoint(in.tree, path) {
+		return
+	}
 	s := g.saves[path]
 	if s == nil {
-		if mask&unix.IN_ATTRIB != 0 || !g.isMountPoint(path) {
+		if mask&unix.IN_ATTRIB != 0 {
 			return
 		}
-		s = &save{}
+		s = &save{tree: in.tree}
 		g.saves[path] = s
 	}
-	s.lastEvent = time.Now()
 	switch {
 	case mask&arrivalEvents != 0:
 		s.arrivals++
@@ -63,9 +64,9 @@ func (g *Guard) noteWrite(in *folder, name string, mask uint32) {
 	}
 }
 
-func (g *Guard) isMountPoint(path string) bool {
+func (g *Guard) isMountPoint(t *tree, path string) bool {
 	for w := range g.watches {
-		if w.mounted[path].view != writable {
+		if w.mounted[path].view != writable && w.plan.decides(t, path) {
 			return true
 		}
 	}
@@ -79,7 +80,7 @@ func (g *Guard) isSave(e *entry, suspects []*Watch) bool {
 		return false
 	}
 	if s := g.saves[e.path]; s != nil {
-		s.location, s.adoptedAt, s.quiet = location{e.tree, e.path}, time.Now(), false
+		s.tree, s.adoptedAt, s.quiet = e.tree, time.Now(), false
 		return true
 	}
 	// No events tell who wrote it. That matters less for a secret, which runs nothing.
@@ -96,14 +97,11 @@ func (g *Guard) isSave(e *entry, suspects []*Watch) bool {
 // may have had a hand in. It reports whether events must be read once more.
 func (g *Guard) reviewSaves() (again bool) {
 	for path, s := range g.saves {
-		if s.tree == nil {
-			if g.departed[path].at.IsZero() || s.arrivals > 0 || time.Since(s.lastEvent) > saveWindow {
-				delete(g.saves, path)
-			}
+		e := s.tree.entries[path]
+		if e == nil && time.Since(g.departed[path].at) <= saveWindow {
 			continue
 		}
-		e := s.tree.entries[path]
-		if e == nil || !e.isProtected() {
+		if e == nil || !e.isProtected() || s.adoptedAt.IsZero() {
 			delete(g.saves, path)
 			continue
 		}
@@ -116,7 +114,7 @@ func (g *Guard) reviewSaves() (again bool) {
 			sign = "it had a second writer"
 		case links > 1:
 			sign = "it has another hard link"
-		case hasWriter && (time.Since(s.adoptedAt) > writerPatience || g.isAnyEnding()):
+		case hasWriter && (time.Since(s.adoptedAt) > writerPatience || g.isLastEnding()):
 			sign = "it is still open for writing"
 		case hasWriter:
 			continue
@@ -148,8 +146,8 @@ func inspect(e *entry) (links uint32, hasWriter bool) {
 	return info.Links, nofollow.HasWriter(file)
 }
 
-// isAnyEnding reports whether a verdict is due now, because the last command is over.
-func (g *Guard) isAnyEnding() bool {
+// isLastEnding reports whether a verdict is due now, because the last command is over.
+func (g *Guard) isLastEnding() bool {
 	for w := range g.watches {
 		if w.ending && len(g.watches) == 1 {
 			return true

@@ -48,7 +48,7 @@ func (s *scanner) scanRoot() finding {
 	if t.root == s.project {
 		top.scope = s.matcher.Top()
 	}
-	info, err := nofollow.Stat(t.root)
+	info, _ := nofollow.Stat(t.root) // listing it fails in the same way
 	if info.ID != t.id {
 		t.id = info.ID
 		s.version++
@@ -59,7 +59,7 @@ func (s *scanner) scanRoot() finding {
 		found.entry = &entry{tree: t, path: t.root, Info: info, kind: steering, rule: r.name, derived: true}
 	}
 	found = s.list(found)
-	t.polled = s.unwatched.Load() || nofollow.Gone(err) || t.role != lentRole && changesUnseen(t.root)
+	t.polled = s.unwatched.Load() || found.folder == nil || t.role != lentRole && changesUnseen(t.root)
 	return found
 }
 
@@ -78,6 +78,12 @@ func (s *scanner) scanName(in *folder, name string) finding {
 	found := s.examine(in, s.rules[pathkind.Fold(in.path)], name, info.ID.Inode, info.Type(), func() (nofollow.Info, error) { return info, nil })
 	if found.folder != nil {
 		found = s.list(found)
+	}
+	if found.entry != nil && found.entry.countsWriters() {
+		if fd, err := nofollow.Folder(in.path); err == nil {
+			s.watch(fd, unix.IN_MODIFY)
+			unix.Close(fd)
+		}
 	}
 	s.tree.polled = s.tree.polled || s.unwatched.Load()
 	return found
@@ -178,7 +184,7 @@ func (s *scanner) listOne(f *folder) (below []finding, err error) {
 		}
 	}
 	for _, e := range f.entries {
-		if e.isProtected() && !e.inherited && e.IsRegular() && s.tree.role >= gitRole {
+		if e.countsWriters() {
 			s.watch(fd, unix.IN_MODIFY)
 			break
 		}
@@ -221,10 +227,12 @@ func (s *scanner) unlistable(path string, named *entry, cause error) *entry {
 	if nofollow.Gone(err) {
 		return nil
 	}
-	if named != nil && (named.kind >= secret || !named.inherited && s.mayPry(path)) {
+	if named != nil && named.kind >= secret {
 		return named
 	}
-	info.Mode |= unix.S_IFDIR
+	if err != nil {
+		info.Mode = unix.S_IFDIR
+	}
 	return &entry{tree: s.tree, path: path, Info: info, kind: unlistable, rule: "a folder that cannot be listed", cause: cause}
 }
 

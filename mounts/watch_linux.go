@@ -35,6 +35,7 @@ type Watch struct {
 	stopped      bool
 	ending       bool
 	unexamined   []location
+	unconfirmed  []cover
 	failedMounts int
 }
 
@@ -214,20 +215,41 @@ func (w *Watch) remount() error {
 		w.mounted, w.guarded, w.remounted = maps.Clone(w.mounted), maps.Clone(w.guarded), true
 	}
 	for _, c := range missing {
-		if w.mounted[c.path] = c; c.view != writable {
-			w.guarded[c.id] = c.view
+		w.mounted[c.path] = c
+	}
+	w.unconfirmed, w.failedMounts = append(w.unconfirmed, missing...), 0
+	return nil
+}
+
+// confirmRemounts trusts a remount once the events up to it have been read. Until
+// then the command may have swapped the file, and left the mount on a decoy.
+func (g *Guard) confirmRemounts() {
+	for w := range g.watches {
+		for _, c := range w.unconfirmed {
+			if e := w.entryAt(c.path); e != nil && e.serial == c.serial && !e.tree.polled && !g.eventsLost {
+				w.guarded[c.id] = c.view
+			}
+		}
+		w.unconfirmed = nil
+	}
+}
+
+func (w *Watch) entryAt(path string) *entry {
+	for _, r := range w.plan.roots {
+		if e := w.guard.trees[r.treeKey].entries[path]; e != nil && w.plan.decides(e.tree, path) {
+			return e
 		}
 	}
 	return nil
 }
 
-// retryOrFail lets a failed mount pass once if its file has since gone, as an
-// editor's temporary files do.
+// retryOrFail lets a failed mount be tried again if its file has since gone, as
+// an editor's temporary files do.
 func (w *Watch) retryOrFail(missing []cover, cause error) error {
 	g := w.guard
 	if slices.ContainsFunc(missing, func(c cover) bool {
-		_, err := nofollow.Stat(c.path)
-		return nofollow.Gone(err)
+		info, err := nofollow.Stat(c.path)
+		return nofollow.Gone(err) || err == nil && info.ID != c.id
 	}) && !errors.Is(cause, errors.ErrUnsupported) && w.failedMounts < maxRounds {
 		w.failedMounts++
 		g.version++
@@ -248,15 +270,11 @@ func (w *Watch) lacks(c cover, earlier []cover) bool {
 	if c.isDir && (c.view == writable && w.mounted[c.path].id == c.id || c.view != writable && w.guarded[c.id] == c.view) {
 		return false // the mount has followed the folder
 	}
-	for _, r := range w.plan.roots {
-		if e := w.guard.trees[r.treeKey].entries[c.path]; e != nil && w.plan.decides(e.tree, e.path) {
-			// An installed package's file is left alone, since hiding it would need
-			// pins, and one about to be held needs hiding only if it is a secret.
-			isWaiting := e.condemned && (e.kind != secret || e.IsDir())
-			return !isWaiting && (!e.installed || e.since < w.firstSerial) && w.viewAround(e.tree, e.path) != hidden
-		}
-	}
-	return false
+	e := w.entryAt(c.path)
+	// One about to be held needs hiding only if it is a secret. A package's file
+	// that was just installed is left alone, since hiding it would need pins.
+	isWaiting := e.unjudged && (e.kind != secret || e.IsDir())
+	return !isWaiting && (!e.installed || e.since < w.firstSerial) && w.viewAround(e.tree, e.path) != hidden
 }
 
 func isBelow(path, dir string) bool {

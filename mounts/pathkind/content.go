@@ -3,6 +3,7 @@ package pathkind
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -49,12 +50,7 @@ func holdsToken(content []byte) bool {
 }
 
 func containsAny(s string, parts ...string) bool {
-	for _, part := range parts {
-		if strings.Contains(s, part) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
 }
 
 // holdsPrivateKey says no only for what it knows to be public, since a raw key
@@ -103,10 +99,8 @@ func runsCode(content []byte) bool {
 }
 
 func isShim(line string) bool {
-	for _, shim := range pthShims {
-		if line == shim {
-			return true
-		}
+	if slices.Contains(pthShims, line) {
+		return true
 	}
 	module, _, _ := strings.Cut(strings.TrimPrefix(line, "import "), ";")
 	notInName := func(r rune) bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -36,7 +37,7 @@ func (ig *Ignores) Folder(dir string) bool {
 	}
 	repo, rel := ig.repo(top), dir[len(top)+1:]
 	names := strings.Split(rel, "/")
-	patterns := append([]gitignore.Pattern(nil), repo.patterns...)
+	patterns := slices.Clone(repo.patterns)
 	for depth := range names {
 		patterns = appendPatterns(patterns, filepath.Join(top, filepath.Join(names[:depth]...), ".gitignore"), names[:depth])
 		if gitignore.NewMatcher(patterns).Match(names[:depth+1], true) {
@@ -60,7 +61,7 @@ func (ig *Ignores) repo(top string) *repoIgnores {
 	defer ig.mu.Unlock()
 	if ig.repos[top] == nil {
 		repo := At(top)
-		excludes := append(UserConfig(ig.Home).ExcludesFiles, repo.Config(ig.Home).ExcludesFiles...)
+		excludes := slices.Concat(UserConfig(ig.Home).ExcludesFiles, repo.Config(ig.Home).ExcludesFiles)
 		patterns := appendPatterns(nil, nofollow.From(top, excludes[len(excludes)-1]), nil)
 		patterns = appendPatterns(patterns, repo.CommonDir+"/info/exclude", nil)
 		if ig.repos == nil {
