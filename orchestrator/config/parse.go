@@ -99,7 +99,7 @@ func unknownKey(setters map[string]setter, prefix, name string, isTable bool) er
 func nearest(name string, choices []string) string {
 	name = strings.ToLower(name)
 	distance := func(choice string) int {
-		if strings.Contains(name, choice) || strings.HasPrefix(choice, name) {
+		if strings.HasPrefix(name, choice) || strings.HasPrefix(choice, name) {
 			return 0
 		}
 		return levenshtein.ComputeDistance(name, choice)

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -38,16 +37,16 @@ func (s *Source) Current() (*Settings, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	var content []byte
-	info, err := os.Stat(s.file)
-	if err == nil {
-		if unchanged(s.settled, info) {
-			return s.settings, nil
-		}
-		content, err = readLimited(s.file)
+	info, err := s.stat()
+	if err == nil && unchanged(s.settled, info) {
+		return s.settings, nil
 	}
 	s.settled = nil
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	var content []byte
+	if info != nil {
+		content, err = readLimited(s.file)
+	}
+	if err != nil {
 		return nil, fault.Invalid.Errorf("cannot read the settings in %s: %w; mend the file, or remove it to use the defaults", s.file, err)
 	}
 	if s.settings == nil || !bytes.Equal(content, s.content) {
@@ -63,13 +62,28 @@ func (s *Source) Current() (*Settings, error) {
 	return s.settings, nil
 }
 
+// stat returns nil for a file that is not there. A link to nowhere is an
+// error, since the defaults would silently drop the person's protections.
+func (s *Source) stat() (fs.FileInfo, error) {
+	info, err := os.Lstat(s.file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err == nil && info.Mode().Type() == fs.ModeSymlink {
+		info, err = os.Stat(s.file)
+	}
+	if err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	return info, err
+}
+
 func unchanged(before, now fs.FileInfo) bool {
-	return before != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
+	return before != nil && now != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
 }
 
 func readLimited(path string) ([]byte, error) {
-	// O_NONBLOCK keeps a named pipe from hanging every command.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
