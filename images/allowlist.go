@@ -65,7 +65,7 @@ func carriesSecret(value string) bool {
 		return true
 	}
 	for word := range strings.FieldsSeq(value) {
-		if end := strings.LastIndexByte(word, '='); end > 0 && looksSecret(word[:end]) {
+		if end := strings.LastIndexByte(word, '='); end > 0 && word[0] != '/' && looksSecret(word[:end]) {
 			return true
 		}
 	}

@@ -27,7 +27,7 @@ type CacheDir struct {
 }
 
 // FindCache finds the host's cache for go, npm, pip or cargo, as that tool
-// would with these variables.
+// would with these variables. Call Prepare before lending it.
 func FindCache(name string, env []string, home string) (Cache, error) {
 	var cache Cache
 	var fill string

@@ -74,9 +74,10 @@ func expandHome(path, home string) string {
 func (v *view) baseEnv(env environment, person account) []string {
 	inside := environment{}
 	for name, value := range env {
+		program, _, hasArguments := strings.Cut(value, " ")
 		switch {
 		case name == "PATH":
-		case !filepath.IsAbs(value) || strings.Contains(value, " -"): // no path, or a program and its flags
+		case !filepath.IsAbs(value), hasArguments && v.searchablePath(program) != "":
 			inside[name] = value
 		default:
 			translate := v.readablePath

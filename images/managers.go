@@ -12,9 +12,8 @@ type manager struct {
 	always bool
 
 	// These are patterns beneath the root.
-	parts    []string // what is shown; the whole root if empty
-	private  []string // what is covered within that
-	installs string   // prefixes, each with its own settings files
+	parts   []string // what is shown; the whole root if empty
+	private []string // what is covered within that
 
 	// beside lists further paths that it reads.
 	beside []string
@@ -24,15 +23,15 @@ type manager struct {
 }
 
 var managers = []manager{
-	{variable: "PYENV_ROOT", places: []string{"~/.pyenv"}, always: true, private: []string{".git"}, installs: "versions/*"},
+	{variable: "PYENV_ROOT", places: []string{"~/.pyenv"}, always: true, private: []string{".git", "versions/*/pip.conf"}},
 	{variable: "UV_PYTHON_INSTALL_DIR", places: []string{"$DATA/uv/python"}, always: true},
 	{variable: "UV_TOOL_DIR", places: []string{"$DATA/uv/tools"}},
 	{variable: "PIPX_HOME", places: []string{"$DATA/pipx", "~/.local/pipx"}, parts: []string{"venvs", "shared"}, private: []string{"venvs/*/pipx_metadata.json"}},
 
-	{variable: "NVM_DIR", places: []string{"~/.nvm", "~/.config/nvm"}, parts: []string{"versions"}, installs: "versions/*/*"},
-	{variable: "FNM_DIR", places: []string{"$DATA/fnm", "~/.fnm"}, parts: []string{"fnm", "node-versions"}, installs: "node-versions/*/installation"},
-	{variable: "VOLTA_HOME", places: []string{"~/.volta"}, parts: []string{"bin", "tools", "layout.*"}, installs: "tools/image/node/*"},
-	{variable: "NODENV_ROOT", places: []string{"~/.nodenv"}, private: []string{".git", "vars"}, installs: "versions/*"},
+	{variable: "NVM_DIR", places: []string{"~/.nvm", "~/.config/nvm"}, parts: []string{"versions"}, private: []string{"versions/*/*/etc/npmrc"}},
+	{variable: "FNM_DIR", places: []string{"$DATA/fnm", "~/.fnm"}, parts: []string{"fnm", "node-versions"}, private: []string{"node-versions/*/installation/etc/npmrc"}},
+	{variable: "VOLTA_HOME", places: []string{"~/.volta"}, parts: []string{"bin", "tools", "layout.*"}, private: []string{"tools/image/node/*/etc/npmrc"}},
+	{variable: "NODENV_ROOT", places: []string{"~/.nodenv"}, private: []string{".git", "vars", "versions/*/etc/npmrc"}},
 	{variable: "BUN_INSTALL", places: []string{"~/.bun"}, parts: []string{"bin", "install/global/node_modules"}},
 	{variable: "DENO_INSTALL", places: []string{"~/.deno"}, parts: []string{"bin"}},
 
@@ -42,15 +41,18 @@ var managers = []manager{
 
 	{places: []string{"~/sdk"}, always: true, parts: []string{"go1*"}},
 	{variable: "GOENV_ROOT", places: []string{"~/.goenv"}, private: []string{".git"}},
-	{variable: "RBENV_ROOT", places: []string{"~/.rbenv"}, private: []string{".git", "vars"}, installs: "versions/*"},
-	{variable: "SDKMAN_DIR", places: []string{"~/.sdkman"}, parts: []string{"candidates"}, installs: "candidates/maven/*"},
+	{variable: "RBENV_ROOT", places: []string{"~/.rbenv"}, private: []string{".git", "vars", "versions/*/etc/gemrc"}},
+	{variable: "SDKMAN_DIR", places: []string{"~/.sdkman"}, parts: []string{"candidates"}, private: []string{"candidates/maven/*/conf/settings.xml"}},
 
-	{variable: "ASDF_DATA_DIR", places: []string{"~/.asdf"}, always: true, private: []string{".git", "downloads"}, installs: "installs/*/*", beside: []string{"~/.tool-versions"}},
-	{variable: "MISE_DATA_DIR", places: []string{"$DATA/mise"}, always: true, parts: []string{"installs", "shims", "plugins"}, installs: "installs/*/*"},
+	{variable: "ASDF_DATA_DIR", places: []string{"~/.asdf"}, always: true, private: append([]string{".git", "downloads"}, installsSettings...), beside: []string{"~/.tool-versions"}},
+	{variable: "MISE_DATA_DIR", places: []string{"$DATA/mise"}, always: true, parts: []string{"installs", "shims", "plugins"}, private: installsSettings},
 
 	{variable: "HOMEBREW_PREFIX", places: []string{"/home/linuxbrew/.linuxbrew", "~/.linuxbrew"}, private: []string{"var"}},
 	{places: []string{"/nix/store", "/gnu/store"}, public: true},
 }
+
+// installsSettings are the prefixSettings of what asdf and mise install.
+var installsSettings = []string{"installs/node*/*/etc/npmrc", "installs/python/*/pip.conf", "installs/ruby/*/etc/gemrc", "installs/maven/*/conf/settings.xml"}
 
 // toolchainMarks are files that only the root of a whole toolchain has: Go, a
 // JDK, Node, Rust, Maven, conda, and a Python virtual environment.

@@ -1,21 +1,21 @@
 package images
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // A resolver follows the host's links, but none that an agent may have made.
 // It remembers what it has seen, so it serves for one moment only.
 type resolver struct {
 	home, project string
-	kinds         map[string]fs.FileMode
+	kinds         map[string]uint32 // S_IFMT bits
 }
 
 const (
-	missing  = fs.ModeIrregular
+	missing  = 0
 	maxLinks = 40
 )
 
@@ -55,7 +55,7 @@ func (r *resolver) resolve(path string) resolution {
 		switch next := filepath.Join(dir, name); r.kind(next) {
 		case missing:
 			return resolution{}
-		case fs.ModeSymlink:
+		case syscall.S_IFLNK:
 			target, err := os.Readlink(next)
 			if err != nil || len(links) == maxLinks {
 				return resolution{}
@@ -92,12 +92,13 @@ func (r *resolver) repositoryOf(dir string) string {
 }
 
 // kind does not follow a link at the end of path.
-func (r *resolver) kind(path string) fs.FileMode {
+func (r *resolver) kind(path string) uint32 {
 	kind, known := r.kinds[path]
 	if !known {
-		kind = missing
-		if info, err := os.Lstat(path); err == nil {
-			kind = info.Mode().Type()
+		// Most paths are missing, and os.Lstat would allocate twice for each.
+		var stat syscall.Stat_t
+		if syscall.Lstat(path, &stat) == nil {
+			kind = uint32(stat.Mode) & syscall.S_IFMT //nolint:unconvert // it is narrower on macOS
 		}
 		r.kinds[path] = kind
 	}
@@ -105,8 +106,8 @@ func (r *resolver) kind(path string) fs.FileMode {
 }
 
 func (r *resolver) exists(path string) bool { return r.kind(path) != missing }
-func (r *resolver) isDir(path string) bool  { return r.kind(path) == fs.ModeDir }
-func (r *resolver) isFile(path string) bool { return r.kind(path).IsRegular() }
+func (r *resolver) isDir(path string) bool  { return r.kind(path) == syscall.S_IFDIR }
+func (r *resolver) isFile(path string) bool { return r.kind(path) == syscall.S_IFREG }
 
 // within reports whether the clean path is dir or lies beneath it.
 func within(path, dir string) bool {

@@ -67,7 +67,7 @@ func (r rootfs) digest(public []string) string {
 		}
 	}
 	for _, path := range public {
-		if info, err := os.Lstat(filepath.Join(r.hostEtc, path)); err == nil {
+		if info, err := os.Lstat(r.hostEtc + "/" + path); err == nil {
 			fmt.Fprintf(hash, "%s\x00%d %d %d\x00", path, info.Mode(), info.Size(), info.ModTime().UnixNano())
 		}
 	}

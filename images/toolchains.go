@@ -13,8 +13,9 @@ const maxLinksFollowed = 256
 // A toolFinder decides what must be shown for the programs on PATH to work.
 type toolFinder struct {
 	*view
-	env   environment
-	roots []*managerRoot
+	env     environment
+	roots   []*managerRoot
+	guarded map[string]bool
 }
 
 // A managerRoot is a manager that this machine has.
@@ -25,7 +26,7 @@ type managerRoot struct {
 }
 
 func (v *view) showToolchains(env environment) {
-	f := toolFinder{view: v, env: env}
+	f := toolFinder{view: v, env: env, guarded: map[string]bool{}}
 	f.findManagers()
 	for _, variable := range []string{"GOROOT", "JAVA_HOME"} {
 		if root := f.resolve(env[variable]); root.onHost() {
@@ -91,11 +92,6 @@ func (f *toolFinder) showManager(root *managerRoot) {
 		f.show(f.expand(path), 0)
 	}
 	f.hideParts(root.path, root.private)
-	if root.installs != "" {
-		for _, prefix := range glob(root.path, root.installs) {
-			f.hideParts(prefix, prefixSettings)
-		}
-	}
 }
 
 func (f *toolFinder) showParts(root string, patterns ...string) {
@@ -179,9 +175,10 @@ func (f *toolFinder) showLinkedTools(dir string) {
 
 // guardPrefix keeps the credentials of an install prefix out of sight.
 func (f *toolFinder) guardPrefix(prefix string) {
-	if !f.visible(prefix) {
+	if f.guarded[prefix] || !f.visible(prefix) {
 		return
 	}
+	f.guarded[prefix] = true
 	f.hideParts(prefix, prefixSettings)
 	if f.isDir(prefix + "/etc") {
 		f.search(prefix+"/etc", 2)

@@ -1,7 +1,6 @@
 package images
 
 import (
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -22,7 +21,7 @@ type view struct {
 
 func newView(options HostOptions) *view {
 	v := &view{
-		resolver:  resolver{home: filepath.Clean(options.Home), project: filepath.Clean(options.Project), kinds: map[string]fs.FileMode{}},
+		resolver:  resolver{home: filepath.Clean(options.Home), project: filepath.Clean(options.Project), kinds: make(map[string]uint32, 200)},
 		cacheDir:  filepath.Clean(options.CacheDir),
 		blocked:   options.Blocked,
 		shown:     map[string]bool{},
