@@ -31,6 +31,14 @@ const (
 	ExitNotFound = 127
 )
 
+// The limits that can strike a command.
+const (
+	LimitTime   = "time"
+	LimitMemory = "memory"
+	LimitPids   = "pids"
+	LimitDisk   = "disk"
+)
+
 // Command is one program run, and what came of it.
 type Command struct {
 	ID          string        `json:"id"`

@@ -113,8 +113,8 @@ type Limit string
 
 // The limits that an engine enforces.
 const (
-	LimitMemory Limit = "memory"
-	LimitPids   Limit = "pids"
+	LimitMemory Limit = wire.LimitMemory
+	LimitPids   Limit = wire.LimitPids
 )
 
 // Exit is how a Process ended.

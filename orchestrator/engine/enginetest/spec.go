@@ -56,8 +56,8 @@ var specTests = map[string]func(*Fixture){
 // prints the topmost at each path, with the options that guard it, and passes
 // over single devices, which runtimes supply in different ways.
 const describeView = `
-id -u; id -g; uname -n; umask; pwd; ulimit -Sn; ulimit -Hn; ulimit -Hc
-cat /proc/self/uid_map /proc/self/gid_map
+uname -n; umask; pwd; ulimit -Sn; ulimit -Hn; ulimit -Hc
+read -r inside outside count </proc/self/uid_map; echo "$((inside == UID)) $outside $count"
 grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status
 ls /proc/$$/fd; ls / /dev /dev/pts /dev/shm
 stat -Lc '%n %F %t:%T %a' /dev/{null,zero,full,random,urandom,tty,ptmx,shm}
@@ -86,11 +86,11 @@ func compareWithRunc(f *Fixture) {
 
 	spec := f.Spec()
 	spec.Process.Args, spec.Process.Env, spec.Process.Cwd = shell(describeView).Args, environment, Work
+	// runc sets up as its namespace's root, so there the caller has to be that.
+	spec.Process.User.UID, spec.Process.User.GID = 0, 0
+	spec.Linux.UIDMappings[0].ContainerID, spec.Linux.GIDMappings[0].ContainerID = 0, 0
 	if os.Getuid() != 0 {
-		// Without root, runc may have no cgroups, and can set up only as its namespace's root.
-		spec.Linux.Resources = nil
-		spec.Process.User.UID, spec.Process.User.GID = 0, 0
-		spec.Linux.UIDMappings[0].ContainerID, spec.Linux.GIDMappings[0].ContainerID = 0, 0
+		spec.Linux.Resources = nil // it may make no cgroups
 	}
 	bundle := f.folder()
 	config, err := json.Marshal(spec)

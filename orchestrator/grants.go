@@ -1,0 +1,97 @@
+package orchestrator
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/shell"
+)
+
+// The bounds of what can be granted. Below the least, not even a shell starts.
+const (
+	leastMemoryBytes = 4 << 20
+	leastPids        = 2
+	mostPids         = 4 << 20
+	mostPaths        = 1000
+	longestTime      = 365 * 24 * time.Hour
+)
+
+const hostImage = "host"
+
+func checkRuntime(engine, image string) error {
+	if engine != "" && engine != native.Name {
+		return fault.Invalid.Errorf("this version has no engine %.100q, only %s; leave the engine out", engine, native.Name)
+	}
+	if image != "" && image != hostImage {
+		return fault.Invalid.Errorf("this version has no image %.100q, only %s, which is this machine's own programs; leave the image out", image, hostImage)
+	}
+	return nil
+}
+
+func checkGrants(g wire.Grants) error {
+	for name, value := range g.Env {
+		if !shell.ValidName(name) || strings.ContainsRune(value, 0) {
+			return fault.Invalid.Errorf("cannot set the variable %.100q: a name has only letters, digits and _, and a value has no NUL", name)
+		}
+	}
+	paths := slices.Concat(g.Read, g.Write)
+	switch {
+	case len(paths) > mostPaths:
+		return fault.TooLarge.Errorf("%d paths are granted, and the limit is %d; grant a folder above them", len(paths), mostPaths)
+	case slices.ContainsFunc(paths, func(path string) bool { return path == "" || strings.ContainsRune(path, 0) }):
+		return fault.Invalid.Errorf("a path to read or write is empty or has a NUL; name a file or folder")
+	case g.MemoryBytes != 0 && g.MemoryBytes < leastMemoryBytes:
+		return fault.Invalid.Errorf("no program can run in %d bytes of memory; give at least 4m, as in 512m", g.MemoryBytes)
+	case g.Pids != 0 && (g.Pids < leastPids || g.Pids > mostPids):
+		return fault.Invalid.Errorf("the limit on processes must be from %d to %d, and counts koloni's own one; %d is not", leastPids, mostPids, g.Pids)
+	case g.TimeoutS < 0 || g.TimeoutS > longestTime.Seconds():
+		return fault.Invalid.Errorf("a time limit must be above zero and at most a year; %g seconds is not", g.TimeoutS)
+	}
+	return nil
+}
+
+// combine adds a narrower scope's grants to a wider one's.
+func combine(wide, narrow wire.Grants) wire.Grants {
+	env := map[string]string{}
+	maps.Copy(env, wide.Env)
+	maps.Copy(env, narrow.Env)
+	return wire.Grants{
+		Env: env, Read: slices.Concat(wide.Read, narrow.Read), Write: slices.Concat(wide.Write, narrow.Write), Cache: slices.Concat(wide.Cache, narrow.Cache),
+		TimeoutS: cmp.Or(narrow.TimeoutS, wide.TimeoutS), MemoryBytes: cmp.Or(narrow.MemoryBytes, wide.MemoryBytes), Pids: cmp.Or(narrow.Pids, wide.Pids),
+	}
+}
+
+// givesAccess reports whether g has more than limits.
+func givesAccess(g wire.Grants) bool { return len(g.Env)+len(g.Read)+len(g.Write)+len(g.Cache) > 0 }
+
+func wantsOf(g wire.Grants, hostEnv []string, umask uint32) sandbox.Wants {
+	return sandbox.Wants{HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
+}
+
+// addNamed sets the variables that the settings name, from this process's own.
+func addNamed(variables shell.Variables, named []string) {
+	for _, entry := range named {
+		name, value, has := strings.Cut(entry, "=")
+		if !has {
+			value, has = os.LookupEnv(name)
+		}
+		if has {
+			variables[name] = value
+		}
+	}
+}
+
+func seconds(s float64) time.Duration {
+	if s <= 0 {
+		return 0
+	}
+	return max(1, time.Duration(s*float64(time.Second)))
+}

@@ -1,0 +1,145 @@
+// Package orchestrator keeps workspaces and turns, and takes every command,
+// from whichever front, through the same steps: validate, run in a new
+// container, check the project, record.
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/config"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native"
+	"github.com/koloni-dev/koloni/orchestrator/events"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/store"
+)
+
+// poolSize is how many containers a controller keeps ready for each workspace at work.
+const poolSize = 3
+
+// Options say how an Orchestrator will be used.
+type Options struct {
+	Dirs config.Dirs
+	// Serve is for a controller, which lives long enough to gain by preparing
+	// containers ahead, and has readers for its events.
+	Serve bool
+}
+
+// An Orchestrator is safe for concurrent use.
+type Orchestrator struct {
+	dirs   config.Dirs
+	engine engine.Engine
+	host   *sandbox.Host
+	events *events.Log // nil unless serving
+
+	// record opens the record on first use.
+	record func() (*store.Store, error)
+	opened *store.Store
+
+	life *lifetime
+
+	mu         sync.Mutex
+	workspaces map[string]*workspace // those used since the start
+	turns      map[string]*turn      // the live ones, by id
+	tokens     map[tokenHash]*turn
+	running    map[string]*command
+}
+
+// New returns an Orchestrator. Unless it is to serve, it has not yet touched anything.
+func New(options Options) (*Orchestrator, error) {
+	o := &Orchestrator{
+		dirs: options.Dirs, engine: native.New(), life: newLifetime(nil),
+		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, tokens: map[tokenHash]*turn{}, running: map[string]*command{},
+	}
+	o.record = sync.OnceValues(o.openRecord)
+	if !options.Serve {
+		o.host = sandbox.NewHost(o.dirs, o.engine, 0)
+		return o, nil
+	}
+	o.host, o.events = sandbox.NewHost(o.dirs, o.engine, poolSize), events.NewLog()
+	if _, err := o.host.Rules(); err != nil {
+		return nil, err
+	}
+	if _, err := o.record(); err != nil {
+		return nil, err
+	}
+	o.engine.Sweep()
+	return o, nil
+}
+
+func (o *Orchestrator) openRecord() (*store.Store, error) {
+	record, err := store.Open(o.dirs.State)
+	if err != nil {
+		return nil, err
+	}
+	// On a full disk this fails, and is made up for at the next start.
+	_ = record.Recover()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.opened = record
+	return record, nil
+}
+
+// Close stops every command and ends every turn.
+func (o *Orchestrator) Close() error {
+	o.life.end(&sandbox.Stop{Reason: "koloni was shut down"})
+	o.mu.Lock()
+	workspaces, record := slices.Collect(maps.Values(o.workspaces)), o.opened
+	o.mu.Unlock()
+	o.host.Close()
+	for _, w := range workspaces {
+		w.sandbox.Close()
+	}
+	if record == nil {
+		return nil
+	}
+	return record.Close()
+}
+
+// Events yields what happens after the event afterID, or after this call if
+// that is 0. An agent gets its own workspace's events, until its turn ends.
+func (o *Orchestrator) Events(ctx context.Context, caller Caller, afterID int64) iter.Seq[[]wire.Event] {
+	ended := o.life.over
+	if caller.turn != nil {
+		ended = caller.turn.life.over
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	follow := o.events.Follow(ctx, afterID, func(e wire.Event) bool { return caller.sees(e.Workspace) })
+	return func(yield func([]wire.Event) bool) {
+		defer cancel()
+		defer context.AfterFunc(ended, cancel)()
+		follow(yield)
+	}
+}
+
+// Activity lists the workspaces with a live turn or a running command, and those commands.
+func (o *Orchestrator) Activity() (workspaces []wire.Workspace, commands []wire.Command) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	busy := map[string]bool{}
+	for _, id := range slices.Sorted(maps.Keys(o.running)) {
+		summary := o.running[id].summary()
+		commands, busy[summary.Workspace] = append(commands, summary), true
+	}
+	for _, id := range slices.Sorted(maps.Keys(o.workspaces)) {
+		if w := o.workspaces[id]; busy[id] || w.turn != nil {
+			workspaces = append(workspaces, w.describe())
+		}
+	}
+	return workspaces, commands
+}
+
+// notFound gives the same answer for what is not there and what the caller may not see.
+func notFound(kind, id string, cause error) error {
+	if cause != nil && !errors.Is(cause, fault.NotFound) {
+		return cause
+	}
+	return fault.NotFound.Errorf("there is no %s %.100q; use the id from the reply that made it", kind, id)
+}

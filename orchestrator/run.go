@@ -1,0 +1,157 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/output"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/shell"
+)
+
+// Streams join the person's command to its caller. They behave as those of an engine.Process.
+type Streams struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	OnStdinTaken   func()
+	OnSuspend      func()
+	// OnNotice gets what the person should hear before the command ends.
+	OnNotice func(string)
+}
+
+// A Run is the person's own command.
+type Run struct {
+	process *sandbox.Process // nil if it never started
+	done    chan struct{}
+	result  wire.RunResult
+}
+
+// Run starts the person's command, as a turn of its own in the project's
+// personal workspace. Ending ctx stops it. Its output is not recorded.
+func (o *Orchestrator) Run(ctx context.Context, request wire.NewRun, streams Streams) (*Run, error) {
+	if len(request.Args) == 0 {
+		return nil, fault.Invalid.Errorf("there is no program to run; name one")
+	}
+	_, project, err := o.checkProject(request.Project)
+	if err = cmp.Or(err, checkRuntime(request.Engine, request.Image), checkGrants(request.Grants)); err != nil {
+		return nil, err
+	}
+	w, err := o.personalWorkspace(project)
+	if err != nil {
+		return nil, err
+	}
+	t := &turn{workspace: w, grants: request.Grants, wants: wantsOf(request.Grants, images.FilterEnv(request.HostEnv), request.Umask&0o777)}
+	if err := o.beginTurn(t, "", longestTime); err != nil {
+		return nil, err
+	}
+	c, err := o.startRun(ctx, t, request, streams)
+	if err != nil {
+		t.life.end(&sandbox.Stop{Reason: "it could not start"})
+		return nil, err
+	}
+	run := &Run{process: c.process, done: make(chan struct{})}
+	go func() {
+		defer close(run.done)
+		outcome, err := c.await(ctx)
+		run.result = wire.RunResult{Command: o.finish(c, outcome, err), StdinRead: outcome.StdinRead}
+		if *run.result.Command.ExitCode == outcome.Code {
+			run.result.Signal = int(outcome.Signal)
+		}
+		t.life.end(&sandbox.Stop{Reason: "its command ended"})
+	}()
+	return run, nil
+}
+
+func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRun, streams Streams) (*command, error) {
+	// With no controller, all three of these start from nothing, so they go side by side.
+	recorded := make(chan error, 1)
+	t.workspace.sandbox.Open(ctx)
+	go func() { recorded <- o.recordTurn(t, "") }()
+	view, err := o.currentView(t)
+	// A record that cannot be written must not stop the person from freeing disk space; finish tells of it.
+	defer func() { <-recorded }()
+	if err != nil {
+		return nil, err
+	}
+
+	args := make([]string, len(request.Args))
+	for i, arg := range request.Args {
+		args[i] = string(arg)
+	}
+	c := &command{
+		turn: t, view: view, program: args[0], timeout: seconds(request.TimeoutS),
+		stdout: output.NewBuffer(0, explainedBytes), stderr: output.NewBuffer(0, explainedBytes),
+		info: wire.Command{Command: shellLine(args), Cwd: cmp.Or(string(request.Cwd), t.workspace.stored.Project)},
+	}
+	variables := shell.Variables{}
+	variables.Add(view.Env)
+	maps.Copy(variables, request.Env)
+	variables["PWD"] = c.info.Cwd
+	process := engine.Process{
+		Args: args, Env: variables.List(), Cwd: c.info.Cwd, Terminal: request.Terminal,
+		Stdin: streams.Stdin, Stdout: alsoTo(c.stdout, streams.Stdout), OnStdinTaken: streams.OnStdinTaken, OnSuspend: streams.OnSuspend,
+	}
+	if !request.MergeOutput {
+		process.Stderr = alsoTo(c.stderr, streams.Stderr)
+	}
+	var onHeld func(wire.HeldFile)
+	if streams.OnNotice != nil {
+		onHeld = func(file wire.HeldFile) {
+			streams.OnNotice("moved " + strconv.Quote(file.Path) + " out of the project: " + file.Reason)
+		}
+	}
+	return c, o.start(c, t.life, func(bool) engine.Process { return process }, onHeld)
+}
+
+func alsoTo(kept *output.Buffer, caller io.Writer) io.Writer {
+	if caller == nil {
+		return kept
+	}
+	return io.MultiWriter(kept, caller)
+}
+
+// shellLine spells args as a shell would need them.
+func shellLine(args []string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_"
+	words := make([]string, len(args))
+	for i, arg := range args {
+		if words[i] = arg; arg == "" || strings.Trim(arg, plain) != "" {
+			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+var errNotRunning = errors.New("the command is not running")
+
+// Signal passes a signal to the program.
+func (r *Run) Signal(sig syscall.Signal) error {
+	if r.process == nil {
+		return errNotRunning
+	}
+	return r.process.Signal(sig)
+}
+
+// Resize changes the size of the program's terminal.
+func (r *Run) Resize(rows, cols uint16) error {
+	if r.process == nil {
+		return errNotRunning
+	}
+	return r.process.Resize(rows, cols)
+}
+
+// Wait returns once the command and its turn have ended. What went wrong is in the result.
+func (r *Run) Wait() (wire.RunResult, error) {
+	<-r.done
+	return r.result, nil
+}

@@ -1,0 +1,200 @@
+// Package sandbox starts a workspace's commands in containers. It joins the
+// image, the project's guard and an engine, and makes sure that no container
+// runs with an outdated view of what must be hidden.
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+	"github.com/koloni-dev/koloni/orchestrator/config"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// guardIdleTime is how long a project's index is kept with nobody at work in it.
+const guardIdleTime = time.Hour
+
+// A Host is what all workspaces of one koloni process share.
+type Host struct {
+	dirs     config.Dirs
+	engine   engine.Engine
+	source   *config.Source
+	poolSize int
+
+	mu      sync.Mutex
+	current *Rules
+	guards  map[string]*sharedGuard // by project
+}
+
+// Rules are the settings at one time, and what follows from them.
+type Rules struct {
+	*config.Settings
+	Matcher *pathkind.Matcher
+	Home    string
+}
+
+// NewHost keeps poolSize containers ready for each workspace at work.
+func NewHost(dirs config.Dirs, e engine.Engine, poolSize int) *Host {
+	return &Host{dirs: dirs, engine: e, source: config.NewSource(dirs), poolSize: poolSize, guards: map[string]*sharedGuard{}}
+}
+
+// Rules returns the same pointer until the settings change.
+func (h *Host) Rules() (*Rules, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	settings, err := h.source.Current()
+	if err != nil {
+		return nil, err
+	}
+	if h.current != nil && h.current.Settings == settings {
+		return h.current, nil
+	}
+	home, err := findHome()
+	if err != nil {
+		return nil, err
+	}
+	binary, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	matcher, err := pathkind.New(pathkind.Rules{
+		Home: home, Own: append(h.dirs.All(), binary),
+		Blocked: settings.Paths.Blocked, Secret: settings.Paths.Secret, Exempt: settings.Paths.Exempt,
+	})
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%s: %w", h.dirs.File(), err)
+	}
+	h.current = &Rules{settings, matcher, home}
+	return h.current, nil
+}
+
+// findHome allows a home that does not exist, as a service's account has.
+func findHome() (string, error) {
+	home := filepath.Clean(os.Getenv("HOME"))
+	resolved, _ := filepath.EvalSymlinks(home)
+	if home = cmp.Or(resolved, home); !filepath.IsAbs(home) || home == "/" {
+		return "", fault.Invalid.Errorf("HOME is %q, and commands need a home folder below /: set HOME to yours", os.Getenv("HOME"))
+	}
+	return home, nil
+}
+
+// A sharedGuard is one project's guard, for all its workspaces.
+type sharedGuard struct {
+	project string
+	users   int // under the Host's lock, as is idle
+	idle    *time.Timer
+
+	mu      sync.Mutex
+	guard   *mounts.Guard
+	matcher *pathkind.Matcher
+}
+
+func (h *Host) acquireGuard(project string) *sharedGuard {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	g := h.guards[project]
+	if g == nil {
+		g = &sharedGuard{project: project}
+		h.guards[project] = g
+	}
+	g.users++
+	return g
+}
+
+func (h *Host) releaseGuard(g *sharedGuard) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if g.users--; g.users > 0 {
+		return
+	}
+	if g.idle != nil {
+		g.idle.Stop()
+	}
+	g.idle = time.AfterFunc(guardIdleTime, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if g.users == 0 && h.guards[g.project] == g {
+			delete(h.guards, g.project)
+			go g.close()
+		}
+	})
+}
+
+// open returns the guard under the present settings. The first call walks the project.
+func (g *sharedGuard) open(h *Host) (*mounts.Guard, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	h.mu.Lock()
+	matcher := h.current.Matcher
+	h.mu.Unlock()
+	if g.matcher == matcher {
+		return g.guard, nil
+	}
+	// New settings may block the project itself.
+	_, err := mounts.CheckProject(matcher, g.project)
+	switch {
+	case err != nil:
+	case g.guard == nil:
+		g.guard, err = mounts.Open(mounts.Options{Project: g.project, StateDir: h.dirs.Project(g.project), Matcher: matcher})
+	default:
+		err = g.guard.SetMatcher(matcher)
+	}
+	if err != nil {
+		return nil, err
+	}
+	g.matcher = matcher
+	return g.guard, nil
+}
+
+func (g *sharedGuard) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.guard != nil {
+		g.guard.Close()
+	}
+}
+
+// withGuard calls use with the project's guard.
+func (h *Host) withGuard(project string, use func(*mounts.Guard) error) error {
+	shared := h.acquireGuard(project)
+	defer h.releaseGuard(shared)
+	guard, err := shared.open(h)
+	if err != nil {
+		return err
+	}
+	return use(guard)
+}
+
+// CheckWants returns the error that a command in project would meet for wanting this.
+func (h *Host) CheckWants(rules *Rules, project string, wants Wants) error {
+	view, err := h.View(rules, project, wants)
+	if err != nil {
+		return err
+	}
+	return h.withGuard(project, func(guard *mounts.Guard) error {
+		_, err := guard.Plan(view.access)
+		return err
+	})
+}
+
+// Recover holds the steering files that a crash left in project. Opening its guard does that.
+func (h *Host) Recover(project string) error {
+	return h.withGuard(project, func(*mounts.Guard) error { return nil })
+}
+
+// Close stops guarding every project. End the commands first.
+func (h *Host) Close() {
+	h.mu.Lock()
+	guards := h.guards
+	h.guards = map[string]*sharedGuard{}
+	h.mu.Unlock()
+	for _, g := range guards {
+		g.close()
+	}
+}

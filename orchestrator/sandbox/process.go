@@ -1,0 +1,195 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+	"syscall"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// maxAttempts bounds the tries at a container while the project keeps changing.
+const maxAttempts = 20
+
+// A Stop says why koloni ended a command.
+type Stop struct {
+	Reason string
+	// Limit is set if one was the cause.
+	Limit string
+}
+
+func (s *Stop) Error() string { return s.Reason }
+
+// A Process is one command in its container.
+type Process struct {
+	workspace *Workspace
+	container engine.Container
+	pool      *pool
+	guard     *mounts.Guard
+	watch     *mounts.Watch
+	ownHome   string
+	disks     *diskWatch
+	unretain  func()
+	unlisten  func() bool
+
+	mu      sync.Mutex
+	stopped *Stop
+}
+
+// An Outcome is how a Process ended.
+type Outcome struct {
+	engine.Exit
+	// Stopped is set if koloni ended it.
+	Stopped *Stop
+	Held    []wire.HeldFile
+}
+
+// Start runs a program in a new container, and kills it when ctx ends.
+// describe gives the program once it is known whether the container opens
+// protected paths; it may be called more than once.
+func (w *Workspace) Start(ctx context.Context, view *View, describe func(opensProtected bool) engine.Process, onHeld func(wire.HeldFile)) (*Process, error) {
+	unretain := w.Retain()
+	var err error
+	for range maxAttempts {
+		var p *Process
+		if p, err = w.prepare(ctx, view); err != nil {
+			break
+		}
+		if err = p.start(ctx, view, describe(p.pool.plan.OpensProtected), onHeld); err == nil {
+			p.unretain = unretain
+			return p, nil
+		}
+		p.release()
+		if isLost(err) {
+			w.forget(p.pool.space)
+		} else if !errors.Is(err, mounts.ErrStale) {
+			break
+		}
+	}
+	unretain()
+	if errors.Is(err, mounts.ErrStale) {
+		err = fault.Busy.Errorf("%w, %d times over; stop whatever keeps changing them, then try again", err, maxAttempts)
+	}
+	return nil, err
+}
+
+func isLost(err error) bool { return errors.Is(err, engine.ErrLost) }
+
+// prepare returns a Process with a container that has not started.
+func (w *Workspace) prepare(ctx context.Context, view *View) (*Process, error) {
+	var failedPlan *mounts.Plan
+	for attempt := 1; ; attempt++ {
+		guard, plan, err := w.plan(view)
+		if err != nil {
+			return nil, err
+		}
+		p := &Process{workspace: w, guard: guard}
+		// What earlier commands left in the home, such as git settings, must not steer this one.
+		if plan.OpensProtected {
+			if p.ownHome, err = w.newHome(); err != nil {
+				return nil, err
+			}
+		}
+		if p.container, p.pool, err = w.take(ctx, view, plan, p.ownHome); err == nil {
+			return p, nil
+		}
+		p.release()
+		// A path may have changed between the plan and its mount.
+		passing := isLost(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EINVAL)
+		if !passing || plan == failedPlan || attempt == maxAttempts {
+			return nil, err
+		}
+		failedPlan = plan
+	}
+}
+
+func (p *Process) start(ctx context.Context, view *View, program engine.Process, onHeld func(wire.HeldFile)) (err error) {
+	if p.watch, err = p.guard.Begin(p.pool.plan, guarded{p}, onHeld); err != nil {
+		return err
+	}
+	p.disks = watchDisks(append([]string{p.workspace.project, p.workspace.dir}, view.access.Write...), view.Rules.Limits.DiskReserveBytes, p.stop)
+	if err = context.Cause(ctx); err == nil {
+		err = p.container.Start(program)
+	}
+	if err != nil {
+		p.disks.end()
+		_, _ = p.watch.End() // nothing ran, and err is the one to tell
+		return err
+	}
+	p.unlisten = context.AfterFunc(ctx, func() { p.stop(StopOf(ctx)) })
+	return nil
+}
+
+// StopOf returns the Stop that ended ctx.
+func StopOf(ctx context.Context) *Stop {
+	if stop, ok := errors.AsType[*Stop](context.Cause(ctx)); ok {
+		return stop
+	}
+	return &Stop{Reason: "its caller went away"}
+}
+
+// guarded is a Process as the project's guard sees it.
+type guarded struct{ p *Process }
+
+func (g guarded) Mount(more []specs.Mount) error { return g.p.container.Mount(more) }
+func (g guarded) Stop(reason string)             { g.p.stop(&Stop{Reason: reason}) }
+
+func (p *Process) stop(why *Stop) {
+	p.mu.Lock()
+	if p.stopped == nil {
+		p.stopped = why
+	}
+	p.mu.Unlock()
+	p.container.Kill()
+}
+
+// Signal passes a signal to the program.
+func (p *Process) Signal(sig syscall.Signal) error { return p.container.Signal(sig) }
+
+// Resize changes the size of the program's terminal.
+func (p *Process) Resize(rows, cols uint16) error { return p.container.Resize(rows, cols) }
+
+// Hint explains a failure whose output names a protected path, or returns "".
+func (p *Process) Hint(cwd string, outputTail []byte) string {
+	return p.pool.plan.Hint(cwd, outputTail)
+}
+
+// Wait returns once no process is left and the project has been checked. It
+// must be called once. The Outcome is of use even with an error.
+func (p *Process) Wait() (Outcome, error) {
+	exit, waitErr := p.container.Wait()
+	p.unlisten()
+	diskStop := p.disks.end()
+	held, guardErr := p.watch.End()
+	p.release()
+	p.unretain()
+
+	outcome := Outcome{Exit: exit, Held: held}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	// A stop that came after the program's own end changed nothing.
+	case p.stopped != nil && exit.Signal == syscall.SIGKILL:
+		outcome.Stopped = p.stopped
+	case exit.Code != 0:
+		outcome.Stopped = diskStop
+	}
+	return outcome, errors.Join(waitErr, guardErr)
+}
+
+func (p *Process) release() {
+	if p.container != nil {
+		p.container.Close()
+		p.pool.Fill()
+	}
+	if p.ownHome != "" {
+		_ = removeTree(p.ownHome) // what stays goes with the workspace
+	}
+}

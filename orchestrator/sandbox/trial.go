@@ -1,0 +1,59 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// A Trial holds what went wrong, if anything, with each thing that was tried.
+type Trial struct{ Container, CopyOnWrite error }
+
+// Try runs a command in an empty project of its own, and leaves nothing behind.
+func (h *Host) Try(ctx context.Context, rules *Rules, wants Wants) (trial Trial) {
+	project, err := os.MkdirTemp("", "koloni-doctor-")
+	if err == nil {
+		defer os.Remove(project)
+		project, err = filepath.EvalSymlinks(project)
+	}
+	if err != nil {
+		return Trial{Container: fmt.Errorf("make a folder to try: %w", err)}
+	}
+	apart := NewHost(h.dirs, h.engine, 0)
+	apart.current = rules
+	w := apart.Workspace(project, filepath.Join(h.dirs.Project(project), "workspace"))
+	defer func() {
+		apart.Close()
+		w.Close()
+		_ = removeTree(h.dirs.Project(project)) // it holds nothing of value
+	}()
+	if trial.Container = w.tryShell(ctx, rules, wants); trial.Container == nil {
+		_, trial.CopyOnWrite = w.space.CopyOnWrite(ctx, project)
+	}
+	return trial
+}
+
+func (w *Workspace) tryShell(ctx context.Context, rules *Rules, wants Wants) error {
+	view, err := w.host.View(rules, w.project, wants)
+	if err != nil {
+		return err
+	}
+	if view.Shell == "" {
+		return errors.New("this machine has no bash, which agents' commands need\nInstall bash.")
+	}
+	process, err := w.Start(ctx, view, func(bool) engine.Process {
+		return engine.Process{Args: []string{view.Shell, "-c", "true"}, Env: view.Env, Cwd: w.project}
+	}, nil)
+	if err != nil {
+		return err
+	}
+	outcome, err := process.Wait()
+	if err == nil && outcome.Code != 0 {
+		return fmt.Errorf("%s -c true ended with status %d", view.Shell, outcome.Code)
+	}
+	return err
+}

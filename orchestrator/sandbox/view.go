@@ -1,0 +1,96 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
+)
+
+// Wants is what one turn asks of its containers, beyond the settings.
+type Wants struct {
+	// HostEnv is the caller's environment, after images.FilterEnv.
+	HostEnv []string
+	// Read and Write are absolute, or relative to the project.
+	Read, Write, Cache []string
+	// A limit of 0 is the one in the settings.
+	MemoryBytes, Pids int64
+	Umask             uint32
+}
+
+// A View is Wants and the settings, worked out against the machine as it is
+// now. Containers made for equal Views are alike.
+type View struct {
+	Rules *Rules
+	// Env is the environment that the image and the caches call for.
+	Env []string
+	// Shell is bash's path inside, or "" if there is none.
+	Shell             string
+	MemoryBytes, Pids int64
+
+	image  *images.Image
+	caches []images.CacheDir
+	access mounts.Access
+	umask  uint32
+	key    string
+}
+
+// View works out what containers for project will hold.
+func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
+	blocked := func(path string) bool {
+		_, blocked := rules.Matcher.Blocked(path)
+		return blocked
+	}
+	image, err := images.Host(images.HostOptions{Env: wants.HostEnv, Home: rules.Home, Project: project, CacheDir: h.dirs.Cache, Blocked: blocked})
+	if err != nil {
+		return nil, err
+	}
+	v := &View{
+		Rules: rules, Env: slices.Clone(image.Env), Shell: image.Shell, image: image, umask: wants.Umask,
+		MemoryBytes: cmp.Or(wants.MemoryBytes, rules.Limits.MemoryBytes, machineMemory()/2),
+		Pids:        cmp.Or(wants.Pids, rules.Limits.Pids),
+		access:      mounts.Access{Read: absolute(project, rules.Read, wants.Read), Write: absolute(project, rules.Write, wants.Write)},
+	}
+	for _, lent := range image.Lent {
+		v.access.Lent = append(v.access.Lent, mounts.Lent(lent))
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules.Cache, wants.Cache)))) {
+		cache, err := images.FindCache(name, wants.HostEnv, rules.Home)
+		if err != nil {
+			return nil, err
+		}
+		for _, dir := range cache.Dirs {
+			if blocked(dir.Source) || len(rules.Matcher.BlockedBelow(dir.Source)) > 0 {
+				return nil, fault.Refused.Errorf("the %s cache %q cannot be lent, because it lies in a blocked place or holds one; give the cache a folder of its own", name, dir.Source)
+			}
+		}
+		if cache, err = cache.Prepare(h.dirs.Cache); err != nil {
+			return nil, err
+		}
+		v.caches, v.Env = append(v.caches, cache.Dirs...), append(v.Env, cache.Env...)
+	}
+	v.key = fmt.Sprintf("%q %#v %q %#v %d %d %d", image.Rootfs, image.Mounts, v.caches, v.access, v.MemoryBytes, v.Pids, v.umask)
+	return v, nil
+}
+
+func absolute(project string, lists ...[]string) []string {
+	paths := slices.Concat(lists...)
+	for i, path := range paths {
+		if !filepath.IsAbs(path) {
+			paths[i] = filepath.Join(project, path)
+		}
+	}
+	return paths
+}
+
+func machineMemory() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // fails only on a bad address
+	return int64(info.Totalram) * int64(info.Unit)
+}

@@ -1,0 +1,228 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+const (
+	// spaceIdleTime is how long a workspace keeps its containers ready after its last turn or command.
+	spaceIdleTime = 5 * time.Minute
+	// maxPools is how many different Views a workspace keeps containers ready for.
+	maxPools = 3
+)
+
+// A Workspace runs commands in one project, with one home, /tmp and loopback.
+// It takes resources only while it is in use, and is safe for concurrent use.
+type Workspace struct {
+	host    *Host
+	project string
+	dir     string
+
+	mu    sync.Mutex
+	users int
+	idle  *time.Timer
+	guard *sharedGuard
+	space engine.Space
+	pools []*pool // the most recently used last
+}
+
+// A pool holds containers for one View, as the project stood at one Plan.
+type pool struct {
+	*engine.Pool
+	key   string
+	plan  *mounts.Plan
+	space engine.Space
+}
+
+// Workspace returns the workspace that keeps its own files in dir.
+func (h *Host) Workspace(project, dir string) *Workspace {
+	return &Workspace{host: h, project: project, dir: dir}
+}
+
+// Retain keeps the workspace ready until release is called.
+func (w *Workspace) Retain() (release func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.users++
+	return sync.OnceFunc(func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.users--; w.users > 0 {
+			return
+		}
+		if w.idle == nil {
+			w.idle = time.AfterFunc(spaceIdleTime, w.restIfIdle)
+		}
+		w.idle.Reset(spaceIdleTime)
+	})
+}
+
+func (w *Workspace) restIfIdle() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.users == 0 {
+		w.rest()
+	}
+}
+
+// Close frees what the workspace holds. End its commands first.
+func (w *Workspace) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.rest()
+}
+
+// Remove closes the workspace, and deletes its home and other files.
+func (w *Workspace) Remove() error {
+	w.Close()
+	return removeTree(w.dir)
+}
+
+func (w *Workspace) rest() {
+	w.closeSpace()
+	if w.guard != nil {
+		w.host.releaseGuard(w.guard)
+		w.guard = nil
+	}
+}
+
+func (w *Workspace) closeSpace() {
+	for _, p := range w.pools {
+		p.Close()
+	}
+	if w.space != nil {
+		w.space.Close()
+	}
+	w.pools, w.space = nil, nil
+}
+
+// forget drops a Space that has died, so that the next command gets a new one.
+func (w *Workspace) forget(lost engine.Space) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.space == lost {
+		w.closeSpace()
+	}
+}
+
+// Open starts the engine's side of the workspace, which then comes up while the
+// caller does other work. If that fails, Start tries again and says why.
+func (w *Workspace) Open(ctx context.Context) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = w.openSpace(ctx)
+}
+
+func (w *Workspace) openSpace(ctx context.Context) (err error) {
+	if w.space == nil {
+		w.space, err = w.host.engine.Open(ctx, filepath.Join(w.dir, "engine"))
+	}
+	return err
+}
+
+// plan returns the mounts that the project needs at this moment.
+func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
+	w.mu.Lock()
+	if w.guard == nil {
+		w.guard = w.host.acquireGuard(w.project)
+	}
+	shared := w.guard
+	w.mu.Unlock()
+	guard, err := shared.open(w.host)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := guard.Plan(view.access)
+	return guard, plan, err
+}
+
+// take returns a container for view and plan, and the pool that it came from.
+// With a home of its own, the container comes from a pool that is closed.
+func (w *Workspace) take(ctx context.Context, view *View, plan *mounts.Plan, ownHome string) (engine.Container, *pool, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.openSpace(ctx); err != nil {
+		return nil, nil, err
+	}
+	var p *pool
+	var err error
+	if ownHome == "" {
+		p, err = w.poolFor(ctx, view, plan)
+	} else if p, err = w.newPool(ctx, view, plan, ownHome); err == nil {
+		defer p.Close()
+	}
+	var container engine.Container
+	if err == nil {
+		container, err = p.Take(ctx)
+	}
+	if isLost(err) {
+		w.closeSpace()
+	}
+	return container, p, err
+}
+
+func (w *Workspace) poolFor(ctx context.Context, view *View, plan *mounts.Plan) (*pool, error) {
+	var p *pool
+	if i := slices.IndexFunc(w.pools, func(p *pool) bool { return p.key == view.key }); i >= 0 {
+		if p = w.pools[i]; p.plan != plan {
+			p.Close()
+			p = nil
+		}
+		w.pools = slices.Delete(w.pools, i, i+1)
+	}
+	if p == nil {
+		var err error
+		if p, err = w.newPool(ctx, view, plan, filepath.Join(w.dir, "home")); err != nil {
+			return nil, err
+		}
+	}
+	if w.pools = append(w.pools, p); len(w.pools) > maxPools {
+		w.pools[0].Close()
+		w.pools = slices.Delete(w.pools, 0, 1)
+	}
+	return p, nil
+}
+
+func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, home string) (*pool, error) {
+	all, err := w.layOut(ctx, view, plan, home)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := engine.Sandbox{Rootfs: view.image.Rootfs, Mounts: all, MemoryBytes: view.MemoryBytes, Pids: view.Pids, Umask: view.umask}.Spec(ctx)
+	if err != nil {
+		return nil, err
+	}
+	template, err := w.space.Load(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return &pool{engine.NewPool(template, w.host.poolSize), view.key, plan, w.space}, nil
+}
+
+// Warm does all the waiting that the first command with this View would
+// otherwise do, and returns the error that it would meet.
+func (w *Workspace) Warm(ctx context.Context, view *View) error {
+	defer w.Retain()()
+	p, err := w.prepare(ctx, view)
+	if err == nil {
+		p.release()
+	}
+	return err
+}
+
+// newHome makes a home for one command alone.
+func (w *Workspace) newHome() (string, error) {
+	if err := os.MkdirAll(w.dir, 0o700); err != nil {
+		return "", fmt.Errorf("make the workspace's folder: %w", err)
+	}
+	return os.MkdirTemp(w.dir, "home-")
+}

@@ -1,0 +1,152 @@
+// Package shell makes separate runs of bash feel like one session: the working
+// folder and the exported variables pass from each line to the next.
+package shell
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// maxStringBytes is the kernel's limit on one argument or variable, less its NUL.
+const maxStringBytes = 128<<10 - 1
+
+// maxCarriedBytes keeps the variables, with the longest line, within what exec takes.
+const maxCarriedBytes = 512 << 10
+
+// wrapper runs the line that its arguments spell, then reports the folder and
+// variables. The trap covers "exit", and the last call a line that sets its own
+// trap. It is one line, so that bash's messages give the right line numbers.
+const wrapper = `__koloni_save() { local s=$?; __koloni_save() { return; }; ` +
+	`{ builtin printf '%s\0' "${PWD-}"; builtin export -p; } >|` + engine.ReportPath + `; return $s; }; ` +
+	`trap '{ __koloni_save || :; } 2>/dev/null' EXIT; ` +
+	`printf -v __koloni_line %s "$@"; set --; eval -- "$__koloni_line"; ` +
+	`{ __koloni_save && :; } 2>/dev/null`
+
+// notCarried are variables that bash sets for itself, or that would change how
+// the next bash starts and could keep it from ever reporting again.
+var notCarried = []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_ENV", "BASH_XTRACEFD"}
+
+// Args returns the arguments with which the bash at path runs line.
+func Args(path, line string) []string {
+	args := []string{path, "-c", wrapper, "bash"}
+	for ; len(line) > maxStringBytes; line = line[maxStringBytes:] {
+		args = append(args, line[:maxStringBytes])
+	}
+	return append(args, line)
+}
+
+// Variables is an environment.
+type Variables map[string]string
+
+// Add sets the variables in a list of NAME=VALUE.
+func (v Variables) Add(list []string) {
+	for _, variable := range list {
+		name, value, _ := strings.Cut(variable, "=")
+		v[name] = value
+	}
+}
+
+// List returns the variables as NAME=VALUE, sorted.
+func (v Variables) List() []string {
+	list := make([]string, 0, len(v))
+	for name, value := range v {
+		list = append(list, name+"="+value)
+	}
+	slices.Sort(list)
+	return list
+}
+
+// A Session holds what lines have changed. Its zero value is a new session,
+// and it is safe for concurrent use. It is never written to disk, since a line
+// can export a secret.
+type Session struct {
+	mu      sync.Mutex
+	cwd     string
+	changed map[string]*string // nil for one that was unset
+}
+
+// Cwd returns the folder that the last line ended in, or "".
+func (s *Session) Cwd() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cwd
+}
+
+// Leave forgets cwd, if that is still the session's folder.
+func (s *Session) Leave(cwd string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cwd == cwd {
+		s.cwd = ""
+	}
+}
+
+// Apply makes the session's changes to variables.
+func (s *Session) Apply(variables Variables) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, value := range s.changed {
+		if value == nil {
+			delete(variables, name)
+		} else {
+			variables[name] = *value
+		}
+	}
+}
+
+// Update takes in the report of a line that started in cwd with the variables
+// given. Only what that line changed is kept, so that lines which run at the
+// same time do not undo each other. It returns the variables too large to keep.
+func (s *Session) Update(cwd string, given Variables, report []byte) (dropped []string) {
+	endCwd, exports, _ := strings.Cut(string(report), "\x00")
+	ended, whole := parseExports(exports)
+	if !whole {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if endCwd != cwd && filepath.IsAbs(endCwd) && len(endCwd) < 4096 {
+		s.cwd = strings.Clone(endCwd)
+	}
+	if s.changed == nil {
+		s.changed = map[string]*string{}
+	}
+	for name := range given {
+		if _, kept := ended[name]; !kept && !slices.Contains(notCarried, name) {
+			s.changed[name] = nil
+		}
+	}
+	maps.DeleteFunc(ended, func(name, value string) bool {
+		before, had := given[name]
+		return had && before == value || slices.Contains(notCarried, name)
+	})
+	room := maxCarriedBytes
+	for name, value := range s.changed {
+		if _, replaced := ended[name]; !replaced {
+			room -= cost(name, value)
+		}
+	}
+	for name, value := range ended {
+		if size := cost(name, &value); size <= min(room, maxStringBytes) {
+			s.changed[strings.Clone(name)], room = new(strings.Clone(value)), room-size
+		} else {
+			delete(s.changed, name)
+			dropped = append(dropped, name)
+		}
+	}
+	slices.Sort(dropped)
+	return dropped
+}
+
+// cost is what a variable takes of the kernel's room, with its pointer.
+func cost(name string, value *string) int {
+	if value == nil {
+		return len(name) + 10
+	}
+	return len(name) + len(*value) + 10
+}

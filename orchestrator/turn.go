@@ -1,0 +1,172 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+)
+
+// agentUmask is fixed, so that what agents make does not depend on how the controller was started.
+const agentUmask = 0o022
+
+// A turn is a live one.
+type turn struct {
+	info      wire.Turn
+	workspace *workspace
+	life      *lifetime
+	// grants include the workspace's.
+	grants wire.Grants
+	// hasOwnAccess is true if some of them end with the turn.
+	hasOwnAccess bool
+	wants        sandbox.Wants
+
+	viewing sync.Mutex
+	view    *sandbox.View
+}
+
+func agentWants(g wire.Grants) sandbox.Wants {
+	return wantsOf(g, images.FilterEnv(os.Environ()), agentUmask)
+}
+
+// currentView is worked out once, and again whenever the settings change.
+func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
+	rules, err := o.host.Rules()
+	if err != nil {
+		return nil, err
+	}
+	t.viewing.Lock()
+	defer t.viewing.Unlock()
+	if t.view == nil || t.view.Rules != rules {
+		t.view, err = o.host.View(rules, t.workspace.stored.Project, t.wants)
+	}
+	return t.view, err
+}
+
+// StartTurn starts an agent's turn. It returns once a container has been made,
+// so that no command waits for that, or is first to learn that it cannot be.
+func (o *Orchestrator) StartTurn(ctx context.Context, workspaceID string, request wire.NewTurn) (wire.Turn, error) {
+	w, err := o.findWorkspace(workspaceID)
+	if err = cmp.Or(err, checkGrants(request.Grants)); err != nil {
+		return wire.Turn{}, err
+	}
+	if w.stored.Personal {
+		return wire.Turn{}, fault.Refused.Errorf("the workspace %s belongs to koloni run, and no agent shares it; make another for the agent", workspaceID)
+	}
+	t := &turn{workspace: w, grants: combine(w.stored.Grants, request.Grants), hasOwnAccess: givesAccess(request.Grants)}
+	t.info.Unattended, t.wants = request.Unattended, agentWants(t.grants)
+	for _, name := range w.stored.EnvNames {
+		if _, known := t.grants.Env[name]; !known {
+			return wire.Turn{}, fault.Conflict.Errorf("the workspace was given the variable %s before a restart, and koloni stores no values; give it again in the turn's env", name)
+		}
+	}
+	view, err := o.currentView(t)
+	if err != nil {
+		return wire.Turn{}, err
+	}
+	token := newToken()
+	if err := o.beginTurn(t, token, cmp.Or(seconds(request.DeadlineS), view.Rules.Limits.Turn)); err != nil {
+		return wire.Turn{}, err
+	}
+	if err := cmp.Or(w.sandbox.Warm(ctx, view), o.recordTurn(t, token), ctx.Err()); err != nil {
+		t.life.end(&sandbox.Stop{Reason: "it could not start"})
+		return wire.Turn{}, err
+	}
+	started := t.info
+	started.Token = token
+	return started, nil
+}
+
+// beginTurn makes t live. The person's own turns have no token.
+func (o *Orchestrator) beginTurn(t *turn, token string, length time.Duration) error {
+	w, hash := t.workspace, sha256.Sum256([]byte(token))
+	release := w.sandbox.Retain()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if token != "" && w.turn != nil {
+		release()
+		return fault.Conflict.Errorf("the workspace already has the live turn %s; end that first with DELETE /v1/turns/%[1]s", w.turn.info.ID)
+	}
+	var stop *sandbox.Stop
+	if t.life, stop = w.life.begin(); stop != nil {
+		release()
+		return fault.Conflict.Errorf("no turn can start, because %w", stop)
+	}
+	now := time.Now().UTC()
+	t.info.ID, t.info.Workspace, t.info.StartedAt, t.info.Deadline = newID("turn"), w.stored.ID, now, now.Add(length)
+	o.turns[t.info.ID] = t
+	if token != "" {
+		o.tokens[hash], w.turn = t, t
+	}
+	o.events.Publish(wire.Event{Type: wire.EventTurnStarted, Workspace: w.stored.ID, Turn: t.info.ID})
+
+	deadline := time.AfterFunc(length, func() { t.life.cancel(&sandbox.Stop{Reason: "its turn reached its deadline", Limit: wire.LimitTime}) })
+	t.life.endWithParent(func(why *sandbox.Stop) {
+		deadline.Stop()
+		if record, err := o.record(); err == nil {
+			_ = record.EndTurn(t.info.ID, time.Now().UTC()) // failing that, the next start ends it
+		}
+		release()
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.turns, t.info.ID)
+		if token != "" {
+			delete(o.tokens, hash)
+			w.turn = nil
+		}
+		o.events.Publish(wire.Event{Type: wire.EventTurnEnded, Workspace: w.stored.ID, Turn: t.info.ID, Text: why.Reason})
+	})
+	return nil
+}
+
+func (o *Orchestrator) recordTurn(t *turn, token string) error {
+	record, err := o.record()
+	if err != nil {
+		return err
+	}
+	if token == "" {
+		if err := record.SaveWorkspace(t.workspace.stored); err != nil {
+			return err
+		}
+		return record.StartTurn(t.info, nil)
+	}
+	hash := sha256.Sum256([]byte(token))
+	return record.StartTurn(t.info, hash[:])
+}
+
+// EndTurn returns once the turn's commands have been stopped. It does not mind
+// a turn that has ended already.
+func (o *Orchestrator) EndTurn(caller Caller, id string) (wire.Turn, error) {
+	if !caller.person && (id == "" || caller.Turn() != id) {
+		return wire.Turn{}, notFound("turn", id, nil)
+	}
+	o.mu.Lock()
+	t := o.turns[id]
+	o.mu.Unlock()
+	if t != nil {
+		t.life.end(&sandbox.Stop{Reason: "its turn ended"})
+	}
+	record, err := o.record()
+	if err != nil {
+		return wire.Turn{}, err
+	}
+	ended, err := record.Turn(id)
+	if err != nil {
+		return wire.Turn{}, notFound("turn", id, err)
+	}
+	if ended.EndedAt.IsZero() && t == nil {
+		return wire.Turn{}, elsewhere("turn", id)
+	}
+	return ended, nil
+}
+
+func elsewhere(kind, id string) error {
+	return fault.Conflict.Errorf("the %s %s belongs to a koloni run that started without this controller; stop it where it was started", kind, id)
+}

@@ -1,0 +1,139 @@
+package orchestrator
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/docker/go-units"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+)
+
+// explainedBytes is how much of each stream's end is searched for the cause of a failure.
+const explainedBytes = 8 << 10
+
+// judge fills in how the command ended, and all that its caller should know of why.
+func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure error) {
+	code, stop := outcome.Code, outcome.Stopped
+	result.Status, result.ExitCode, result.Limit = wire.StatusDone, &code, string(outcome.Limit)
+	if early, ok := errors.AsType[*sandbox.Stop](failure); ok {
+		code, stop, failure = 128+int(syscall.SIGKILL), early, nil
+	}
+	var notes []string
+	if outcome.Limit != "" {
+		notes = append(notes, c.explainLimit(outcome.Limit))
+	}
+	switch start, notStarted := errors.AsType[*engine.StartError](failure); {
+	case notStarted:
+		var note string
+		code, note = c.explainStart(start)
+		notes = append(notes, note)
+	case failure != nil:
+		if code = wire.ExitFailed; errors.Is(failure, fault.Refused) {
+			code, result.Status = wire.ExitRefused, wire.StatusRefused
+		}
+		notes = append(notes, failure.Error())
+	case stop != nil:
+		note := "the command was stopped, because " + stop.Reason
+		if stop.Limit == wire.LimitTime {
+			code, result.Status = wire.ExitTimedOut, wire.StatusTimedOut
+			note += "; if it needs longer, raise " + c.knob("--timeout", "timeout_s")
+		}
+		if stop.Limit != "" {
+			result.Limit = stop.Limit
+		}
+		notes = append(notes, note)
+	case code != 0 && outcome.Signal == 0:
+		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
+		notes = append(notes, c.process.Hint(result.Cwd, tail), c.explainOutput(code, tail))
+	}
+	for _, file := range outcome.Held {
+		result.Held = append(result.Held, file.Path)
+	}
+	result.Reason = withoutKeys(joinNotes(slices.Concat(notes, []string{explainHeld(result.Held)}, c.notes)...))
+}
+
+func joinNotes(notes ...string) string {
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")
+}
+
+// knob names a control as the command's caller knows it.
+func (c *command) knob(flag, field string) string {
+	if c.turn.workspace.stored.Personal {
+		return flag
+	}
+	return field
+}
+
+func (c *command) explainLimit(limit engine.Limit) string {
+	if limit == engine.LimitMemory {
+		return fmt.Sprintf("the command reached its memory limit of %s, and a process was killed; %s or the setting limits.memory raises it",
+			units.BytesSize(float64(c.view.MemoryBytes)), c.knob("--memory", "the workspace's memory_bytes"))
+	}
+	return fmt.Sprintf("the command reached its limit of %d processes and threads (pids); %s or the setting limits.pids raises it",
+		c.view.Pids, c.knob("--pids", "the workspace's pids"))
+}
+
+func (c *command) explainStart(failure *engine.StartError) (code int, note string) {
+	switch {
+	case failure.InCwd:
+		return wire.ExitFailed, fmt.Sprintf("the command was not run, because it cannot start in %.300q: %v", c.info.Cwd, failure)
+	case failure.Errno == syscall.ENOENT && strings.Contains(c.program, "/"):
+		return wire.ExitNotFound, fmt.Sprintf("the program %.300q, or the interpreter that it names, is not in the container; check the path, or show one outside the project with --read", c.program)
+	case failure.Errno == syscall.ENOENT:
+		return wire.ExitNotFound, c.explainMissing(c.program)
+	case failure.Errno == syscall.EACCES:
+		return wire.ExitRefused, fmt.Sprintf("cannot run %.300q: %v; if it is a script, make it executable with chmod +x", c.program, failure)
+	}
+	return wire.ExitRefused, fmt.Sprintf("cannot run %.300q: %v", c.program, failure)
+}
+
+func (c *command) explainMissing(program string) string {
+	return fmt.Sprintf("the program %.100q was not found. Containers have this machine's programs: install it there, and put its folder on the PATH of %s",
+		program, c.knob("your shell", "koloni up"))
+}
+
+// offlineSigns are what common tools print when there is no network.
+var offlineSigns = []string{
+	"Could not resolve", "Temporary failure in name resolution", "Temporary failure resolving", "EAI_AGAIN",
+	"etwork is unreachable", "ENETUNREACH", "127.0.0.1:53", "UnknownHostException",
+}
+
+// explainOutput recognises failures that come from being in a container.
+func (c *command) explainOutput(code int, tail []byte) string {
+	if code == wire.ExitNotFound {
+		// As bash and dash put it.
+		for _, sign := range []string{": command not found", ": not found"} {
+			if at := bytes.LastIndex(tail, []byte(sign)); at > 0 {
+				return c.explainMissing(string(tail[bytes.LastIndexAny(tail[:at], " \n")+1 : at]))
+			}
+		}
+	}
+	if slices.ContainsFunc(offlineSigns, func(sign string) bool { return bytes.Contains(tail, []byte(sign)) }) {
+		return "the network is off in koloni's containers. For packages, download them on the host, and lend its cache with " + c.knob("--cache go|npm|pip|cargo", "the workspace's cache")
+	}
+	return ""
+}
+
+func explainHeld(paths []string) string {
+	if len(paths) == 0 {
+		return ""
+	}
+	const mostNamed = 5
+	var names []string
+	for _, path := range paths[:min(len(paths), mostNamed)] {
+		names = append(names, strconv.Quote(path))
+	}
+	if len(paths) > mostNamed {
+		names = append(names, fmt.Sprintf("%d more", len(paths)-mostNamed))
+	}
+	return "held for the person's yes, outside the project: " + strings.Join(names, ", ") + ". See `koloni held`; `koloni held accept PATH` puts one back"
+}
