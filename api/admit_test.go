@@ -1,0 +1,137 @@
+package api
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+// routes returns a request line for each route.
+func (f *fixture) routes() (lines []string) {
+	for _, r := range f.server.router.Routes() {
+		lines = append(lines, r.Method+" "+strings.ReplaceAll(r.Path, ":id", "x"))
+	}
+	return lines
+}
+
+func TestEveryRequestNeedsAKey(t *testing.T) {
+	f := newFixture(t)
+	ended, agent := f.newTurn()
+	_, err := agent.EndTurn(t.Context(), ended.ID)
+	must(t, err)
+	for _, line := range append(f.routes(), "GET /", "GET /nowhere", "PUT /v1/status", "OPTIONS /v1/commands") {
+		for _, token := range []string{"", "made-up", f.key[:len(f.key)-1], f.key + "x", ended.Token} {
+			a := f.send(token, line, "")
+			wantProblem(t, line, a, http.StatusUnauthorized, "")
+			if a.header.Get("WWW-Authenticate") != "Bearer" {
+				t.Errorf("%s: no challenge", line)
+			}
+		}
+	}
+	wantProblem(t, "another scheme", f.send("", "GET /v1/status", "", "Authorization: Basic "+f.key), http.StatusUnauthorized, "Bearer")
+}
+
+func TestAnAgentHasOnlyItsOwnRoutes(t *testing.T) {
+	f := newFixture(t, func(s *server) {
+		s.router.GET("/v1/added-without-thought", func(c echo.Context) error { return c.NoContent(http.StatusOK) })
+	})
+	turn, _ := f.newTurn()
+	open := []string{
+		"GET /v1/workspaces/x", "DELETE /v1/turns/x", "GET /v1/events", "GET /v1/openapi.json",
+		"POST /v1/commands", "GET /v1/commands", "GET /v1/commands/x", "DELETE /v1/commands/x",
+	}
+	for _, line := range f.routes() {
+		if !slices.Contains(open, line) {
+			wantProblem(t, line, f.send(turn.Token, line, ""), http.StatusForbidden, "needs the page key")
+		} else if a := f.send(turn.Token, line+"?stop=here", ""); a.status == http.StatusForbidden {
+			t.Errorf("%s is closed to agents: %s", line, a.body)
+		}
+	}
+	wantProblem(t, "no route", f.send(turn.Token, "GET /v1/nowhere", ""), http.StatusNotFound, "openapi.json")
+	wantProblem(t, "no method", f.send(turn.Token, "PUT /v1/commands", ""), http.StatusMethodNotAllowed, "POST")
+}
+
+func TestAnAgentCannotReachAnotherWorkspace(t *testing.T) {
+	f := newFixture(t)
+	mine, _ := f.newTurn()
+	theirs, other := f.newTurn()
+	command, err := other.Execute(t.Context(), wire.NewCommand{Command: "sleep 100", Background: true})
+	must(t, err)
+	for _, line := range []string{
+		"GET /v1/workspaces/" + theirs.Workspace, "DELETE /v1/turns/" + theirs.ID,
+		"GET /v1/commands/" + command.ID, "DELETE /v1/commands/" + command.ID,
+	} {
+		wantProblem(t, line, f.send(mine.Token, line, ""), http.StatusNotFound, "")
+	}
+	if a := f.send(mine.Token, "GET /v1/commands?workspace="+theirs.Workspace, ""); strings.Contains(a.body, command.ID) {
+		t.Errorf("the record showed %s", a.body)
+	}
+}
+
+func TestOtherSitesAreRefused(t *testing.T) {
+	f := newFixture(t)
+	port := f.server.url[strings.LastIndex(f.server.url, ":"):]
+	for header, allowed := range map[string]bool{
+		"Host: localhost" + port:                       true,
+		"Host: LOCALHOST" + port:                       true,
+		"Host: localhost":                              false,
+		"Host: 127.0.0.1:1":                            false,
+		"Host: rebound.example" + port:                 false,
+		"Host: localhost.example" + port:               false,
+		"Origin: " + f.server.url:                      true,
+		"Origin: http://localhost" + port:              true,
+		"Origin: http://localhost:1":                   false,
+		"Origin: https://localhost" + port:             false,
+		"Origin: http://localhost" + port + ".example": false,
+		"Origin: null":                                 false,
+		"Origin: ":                                     false,
+	} {
+		if a := f.send(f.key, "GET /v1/status", "", header); !allowed {
+			wantProblem(t, header, a, http.StatusForbidden, "controller")
+		} else if a.status != http.StatusOK {
+			t.Errorf("%s: %s", header, a.body)
+		}
+	}
+}
+
+func TestARefusalDoesNotWaitForTheBody(t *testing.T) {
+	f := newFixture(t)
+	turn, _ := f.newTurn()
+	host := f.server.hosts[0]
+	for _, c := range []struct {
+		line, token    string
+		length, status int
+	}{
+		{"POST /v1/workspaces", "made-up", 100, http.StatusUnauthorized},
+		{"OPTIONS *", "made-up", 100, http.StatusUnauthorized},
+		{"POST /v1/workspaces", turn.Token, 100, http.StatusForbidden},
+		{"POST /v1/workspaces", f.key, wire.MaxRequestBytes + 1, http.StatusRequestEntityTooLarge},
+	} {
+		conn, err := net.Dial("tcp", host)
+		must(t, err)
+		must(t, conn.SetDeadline(time.Now().Add(bodyTimeout/2)))
+		fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nIdempotency-Key: k\r\nContent-Length: %d\r\n\r\n", c.line, host, c.token, c.length)
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		must(t, err)
+		wantProblem(t, c.line, f.read(response), c.status, "")
+		conn.Close()
+	}
+}
+
+func TestOnlyLoopbackIsListenedOn(t *testing.T) {
+	listener, err := listen(0)
+	must(t, err)
+	defer listener.Close()
+	if ip := listener.Addr().(*net.TCPAddr).IP; ip.String() != "127.0.0.1" {
+		t.Errorf("listening on %v", ip)
+	}
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/koloni-dev/koloni/internal/visible"
+)
+
+const prefix = "koloni: "
+
+// message returns text as lines for standard error.
+func message(text string) string {
+	return prefix + strings.ReplaceAll(visible.Text(strings.TrimRight(text, "\n")), "\n", "\n"+prefix) + "\n"
+}
+
+func say(format string, args ...any) {
+	fmt.Fprint(os.Stderr, message(fmt.Sprintf(format, args...)))
+}
+
+// messageWriter says each Write, for a log.Logger.
+type messageWriter struct{}
+
+func (messageWriter) Write(p []byte) (int, error) {
+	say("%s", p)
+	return len(p), nil
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+// printJSON prints v on one line.
+func printJSON(v any) error {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return err
+	}
+	_, err := io.WriteString(os.Stdout, visible.JSON(text.String()))
+	return err
+}
+
+// A table lines up cells, each of which may be an agent's text.
+type table struct{ *tabwriter.Writer }
+
+func newTable(headings ...string) table {
+	t := table{tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
+	t.row(headings...)
+	return t
+}
+
+func (t table) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = visible.Line(cell)
+	}
+	fmt.Fprintln(t, strings.Join(cells, "\t"))
+}
+
+// brief shortens a command line for a list at a terminal.
+func brief(command string) string {
+	const most = 100
+	if utf8.RuneCountInString(command) <= most || !term.IsTerminal(1) {
+		return command
+	}
+	return string([]rune(command)[:most]) + "…"
+}
+
+func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// span rounds a duration to what a reader cares about.
+func span(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond).String()
+	default:
+		return d.Round(time.Second).String()
+	}
+}

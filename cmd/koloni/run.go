@@ -1,0 +1,119 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/lending"
+	"github.com/koloni-dev/koloni/internal/stdio"
+	"github.com/koloni-dev/koloni/orchestrator/config"
+)
+
+func newRunCommand() *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] [--] PROGRAM [ARGS...]",
+		Short: "Run one command in a new container",
+		Long: `Run one command in a new container that holds the project and this machine's
+programs, with the network off. Secret files are hidden, and files that steer
+git, editors and agents are read-only.
+
+The exit status is the command's own, or 124 for a time-out, 125 when koloni
+failed, 126 when it refused, and 127 for a program that is not there.`,
+		Example: `  koloni run --cache go -- go test ./...
+  koloni run -- bash
+  koloni run -- sh -c 'make 2>&1 | tail'
+  koloni run --env CI=1 --timeout 5m --memory 2g -- npm test
+  koloni run --read ../fixtures --write .vscode -- ./generate.sh`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseLaterFlags(cmd); err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				return usageError(cmd, "run needs a program, as in: koloni run -- make test")
+			}
+			return run(flags, args)
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}
+
+// run returns only if koloni failed or refused.
+func run(flags runFlags, args []string) error {
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return err
+	}
+	settings, err := config.NewSource(dirs).Current()
+	if err != nil {
+		return err
+	}
+	command, err := describeRun(flags, args, settings)
+	if err != nil {
+		return err
+	}
+	lend, unanswered, err := offerCaches(command, dirs, settings)
+	if err != nil {
+		return err
+	}
+	command.Cache = append(command.Cache, lend...)
+
+	b, err := openBackend(dirs)
+	if err != nil {
+		return err
+	}
+	ending, err := stdio.Run(command, b.Start, message)
+	if err := errors.Join(err, b.Close()); err != nil {
+		return err
+	}
+	if ending.Command.Reason != "" {
+		say("%s", ending.Command.Reason)
+	}
+	// No cache mends a signal, or one of koloni's own statuses.
+	if programFailed := ending.Code != 0 && ending.Code < wire.ExitTimedOut; programFailed && len(unanswered) > 0 {
+		say("if this failed for want of packages, lend it yours with --cache %s", strings.Join(unanswered, ","))
+	}
+	ending.Exit()
+	return nil
+}
+
+// describeRun gathers what the command takes from its caller.
+func describeRun(flags runFlags, args []string, settings *config.Settings) (wire.NewRun, error) {
+	grants, err := flags.grants(settings.Env)
+	if err != nil {
+		return wire.NewRun{}, err
+	}
+	project, cwd, err := findProject(flags.project)
+	if err != nil {
+		return wire.NewRun{}, err
+	}
+	umask := syscall.Umask(0o077) // Setting it is the only way to read it.
+	syscall.Umask(umask)
+	command := wire.NewRun{
+		Project: project, Cwd: []byte(cwd), HostEnv: images.FilterEnv(os.Environ()), Umask: uint32(umask),
+		Engine: flags.engine, Image: flags.image, Grants: grants,
+	}
+	for _, arg := range args {
+		command.Args = append(command.Args, []byte(arg))
+	}
+	return command, nil
+}
+
+func offerCaches(command wire.NewRun, dirs config.Dirs, settings *config.Settings) (lend, unanswered []string, err error) {
+	offer := lending.Offer{
+		Project: command.Project, StateDir: dirs.Project(command.Project),
+		Lent: slices.Concat(command.Cache, settings.Cache),
+	}
+	if stdio.CanAsk() {
+		offer.Answers, offer.Questions = os.Stdin, os.Stderr
+	}
+	return offer.Decide()
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/config"
+)
+
+var cacheNames = []string{"go", "npm", "pip", "cargo"}
+
+// laterFlags are names that are kept for what this version does not have.
+var laterFlags = []struct{ name, short, meanwhile string }{
+	{"workspace", "w", "Leave it out, and the command works in the project itself"},
+	{"net", "", "The network is always off. Lend packages with --cache"},
+	{"send", "", "The network is always off"},
+	{"service", "", "The network is always off. Start the service inside"},
+	{"secret", "", "--env NAME passes a variable, but does not mask it"},
+	{"publish", "", "Reach the server from another command inside"},
+}
+
+const longestTimeout = 365 * 24 * time.Hour
+
+type runFlags struct {
+	project, engine, image  string
+	env, read, write, cache []string
+	timeout, memory, pids   string
+}
+
+func (f *runFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // What follows the program is the program's.
+	projectFlag(cmd, &f.project)
+	flags.StringArrayVar(&f.env, "env", nil, "pass your variable `NAME`, or set NAME=VALUE")
+	flags.StringArrayVar(&f.read, "read", nil, "show `PATH` read-only")
+	flags.StringArrayVar(&f.write, "write", nil, "open a protected or outside `PATH` for writing")
+	flags.StringSliceVar(&f.cache, "cache", nil, "lend your package cache `NAME`, copy-on-write: "+strings.Join(cacheNames, ", "))
+	flags.StringVar(&f.timeout, "timeout", "", "stop the command after `DURATION`, such as 30s")
+	flags.StringVar(&f.memory, "memory", "", "limit its memory to `SIZE`, such as 512m")
+	flags.StringVar(&f.pids, "pids", "", "limit it to `N` processes and threads")
+	flags.StringVar(&f.engine, "engine", "", "the container engine `NAME`: native")
+	flags.StringVar(&f.image, "image", "", "the image `REF`: host")
+	for _, later := range laterFlags {
+		flags.StringArrayP(later.name, later.short, nil, "")
+		flags.Lookup(later.name).Hidden = true
+	}
+
+	complete(cmd, "env", completeVariables)
+	complete(cmd, "cache", oneOf(cacheNames...))
+	complete(cmd, "timeout", oneOf("30s", "5m", "1h"))
+	complete(cmd, "memory", oneOf("512m", "2g", "8g"))
+	complete(cmd, "pids", oneOf("256", "1024"))
+	complete(cmd, "engine", oneOf("native"))
+	complete(cmd, "image", oneOf("host"))
+}
+
+func completeVariables(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func refuseLaterFlags(cmd *cobra.Command) error {
+	for _, later := range laterFlags {
+		if cmd.Flags().Changed(later.name) {
+			return fault.Unavailable.Errorf("--%s is not in this version. %s", later.name, later.meanwhile)
+		}
+	}
+	return nil
+}
+
+// grants reads the flags. The settings' variables are looked up here too,
+// because a controller cannot see the caller's environment.
+func (f *runFlags) grants(settingsEnv []string) (grants wire.Grants, err error) {
+	if grants.Env, err = f.variables(settingsEnv); err != nil {
+		return grants, err
+	}
+	if grants.Read, err = absolutePaths("read", f.read); err != nil {
+		return grants, err
+	}
+	if grants.Write, err = absolutePaths("write", f.write); err != nil {
+		return grants, err
+	}
+	for _, name := range f.cache {
+		if !slices.Contains(cacheNames, name) {
+			return grants, fault.Invalid.Errorf("there is no --cache %q. Use one of: %s", name, strings.Join(cacheNames, ", "))
+		}
+	}
+	grants.Cache = f.cache
+	return grants, f.limits(&grants)
+}
+
+func (f *runFlags) variables(settingsEnv []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, name := range settingsEnv {
+		if value, set := os.LookupEnv(name); set {
+			env[name] = value
+		}
+	}
+	for _, variable := range f.env {
+		name, value, set := strings.Cut(variable, "=")
+		if name == "" {
+			return nil, fault.Invalid.Errorf("--env needs a name. Write --env NAME or --env NAME=VALUE")
+		}
+		if !set {
+			if value, set = os.LookupEnv(name); !set {
+				return nil, fault.Invalid.Errorf("--env %s: you have no such variable. Export it, or write --env %[1]s=VALUE", name)
+			}
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+func (f *runFlags) limits(grants *wire.Grants) (err error) {
+	if f.timeout != "" {
+		timeout, err := time.ParseDuration(f.timeout)
+		if err != nil || timeout <= 0 || timeout > longestTimeout {
+			return fault.Invalid.Errorf("--timeout %q is not a time above zero and within a year. Write it like 30s, 5m or 2h", f.timeout)
+		}
+		grants.TimeoutS = timeout.Seconds()
+	}
+	if f.memory != "" {
+		if grants.MemoryBytes, err = config.ParseBytes(f.memory); err != nil || grants.MemoryBytes <= 0 {
+			return fault.Invalid.Errorf("--memory %q is not a size above zero. Write it like 512m or 2g", f.memory)
+		}
+	}
+	if f.pids != "" {
+		if grants.Pids, err = strconv.ParseInt(f.pids, 10, 64); err != nil || grants.Pids <= 0 {
+			return fault.Invalid.Errorf("--pids %q is not a number above zero. Write it like 256", f.pids)
+		}
+	}
+	return nil
+}
+
+func absolutePaths(flag string, paths []string) (absolute []string, err error) {
+	for _, path := range paths {
+		// An unset shell variable must not open the current folder.
+		if path == "" {
+			return nil, fault.Invalid.Errorf("--%s was given an empty path. Name a file or a folder", flag)
+		}
+		if !filepath.IsAbs(path) {
+			cwd, err := syscall.Getwd() // From $PWD, ".." could lead elsewhere than it does for ls.
+			if err != nil {
+				return nil, fault.Invalid.Errorf("--%s %s: cannot find the current folder (%w). Give an absolute path", flag, path, err)
+			}
+			path = filepath.Join(cwd, path)
+		}
+		absolute = append(absolute, path)
+	}
+	return absolute, nil
+}
