@@ -13,9 +13,9 @@ import (
 
 // A project takes one watch for each folder, and editors take as many again.
 const (
-	enoughWatches   = 65536
-	advisedWatches  = 524288
-	advisedInstance = 1024
+	enoughWatches    = 65536
+	advisedWatches   = 524288
+	advisedInstances = 1024
 )
 
 // Check reports whether inotify can keep the index of a project current.
@@ -31,7 +31,7 @@ func Check() []wire.Check {
 	switch {
 	case err != nil:
 		check.Detail = fmt.Sprintf("no inotify instance is left (%v), %s", err, slower)
-		check.Cure = sysctlCure("max_user_instances", advisedInstance)
+		check.Cure = sysctlCure("max_user_instances", advisedInstances)
 	case unknown != nil:
 		check.Result, check.Detail = wire.CheckOK, "available"
 	case watches < enoughWatches:

@@ -44,6 +44,7 @@ type Guard struct {
 
 	// The index.
 	trees      map[treeKey]*tree
+	leads      []lead
 	rules      ruleSet
 	inodes     map[uint64]*entry // protected files, by which their hard links are known
 	ignores    *gitrepo.Ignores
@@ -242,7 +243,7 @@ func (g *Guard) followMounts() {
 		for _, t := range g.trees {
 			if pathkind.Within(path, t.root) {
 				// The rules come first, so that the walk stays out of a new /proc.
-				g.updateRules()
+				g.applyRules()
 				g.rescanEverywhere(path)
 				g.mountChanges++
 				g.version++
@@ -293,7 +294,7 @@ func (g *Guard) addTrees(keys ...treeKey) {
 	if len(added) == 0 {
 		return
 	}
-	g.updateRules()
+	g.applyRules()
 	for _, t := range added {
 		g.rescan(t, t.root)
 	}
@@ -305,7 +306,7 @@ func (g *Guard) projectKey() treeKey { return treeKey{root: g.project, role: wri
 // checkProject fails if commands must not run in the project as it is now.
 func (g *Guard) checkProject() error {
 	t := g.trees[g.projectKey()]
-	info, err := nofollow.Stat(g.project)
+	info, err := nofollow.StatAt(unix.AT_FDCWD, g.project)
 	if err == nil && info.ID != t.id && len(g.watches) == 0 {
 		g.rescanName(t, nil, "", true) // say, a new clone in the same place
 		g.settle(false)

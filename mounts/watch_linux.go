@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
@@ -92,7 +93,7 @@ func (w *Watch) end() ([]wire.HeldFile, chan struct{}, error) {
 	for _, at := range w.unexamined {
 		errs = append(errs, fmt.Errorf("%s could not be checked for new steering files, and is hidden from commands; look through it before you use it", g.display(at.path)))
 	}
-	if info, err := nofollow.Stat(g.project); err != nil || info.ID != w.plan.byPath[g.project].id {
+	if info, err := nofollow.StatAt(unix.AT_FDCWD, g.project); err != nil || info.ID != w.plan.byPath[g.project].id {
 		errs = append(errs, g.projectGone())
 	}
 	delete(g.watches, w)

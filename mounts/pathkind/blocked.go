@@ -98,12 +98,12 @@ func homeFolders(home string) []string {
 }
 
 func blockedPlaces(homes []string, rules Rules) []place {
-	var places []place
+	places := make([]place, 0, len(systemPlaces)+len(homes)*len(homePlaces)+len(rules.Own)+len(rules.Blocked))
 	add := func(path string) { places = append(places, place{path, Fold(path)}) }
 	links := linkCache{}
 	// A store that is a link, say into a dotfiles repository, is blocked at both ends.
 	addBothEnds := func(base, rel string) {
-		path := filepath.Join(base, rel)
+		path := join(base, rel)
 		add(path)
 		if target := links.resolve(base, rel); target != path {
 			add(target)
@@ -125,6 +125,9 @@ func blockedPlaces(homes []string, rules Rules) []place {
 	return places
 }
 
+// join is filepath.Join for paths that are clean already.
+func join(dir, rel string) string { return strings.TrimSuffix(dir, "/") + "/" + rel }
+
 // A linkCache resolves many paths with few system calls. It maps a path to
 // where it leads, or to "" if it does not exist.
 type linkCache map[string]string
@@ -134,7 +137,7 @@ type linkCache map[string]string
 func (c linkCache) resolve(base, rel string) string {
 	for rel != "" {
 		name, rest, _ := strings.Cut(rel, "/")
-		path := filepath.Join(base, name)
+		path := join(base, name)
 		target, seen := c[path]
 		if !seen {
 			if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSymlink != 0 {
@@ -146,7 +149,7 @@ func (c linkCache) resolve(base, rel string) string {
 		}
 		// A history that is linked to /dev/null must not name that as a store.
 		if target == "" || target == os.DevNull {
-			return filepath.Join(base, rel)
+			return join(base, rel)
 		}
 		base, rel = target, rest
 	}

@@ -158,7 +158,7 @@ func BenchmarkNew(b *testing.B) {
 
 func BenchmarkName(b *testing.B) {
 	var secret []string
-	for _, word := range strings.Fields("a b c d e") {
+	for word := range strings.FieldsSeq("a b c d e") {
 		secret = append(secret, "**/*.secret"+word, "*token"+word+"*", "config/**/prod"+word+".*")
 	}
 	m := matcher(b, Rules{Secret: secret})

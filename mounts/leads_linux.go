@@ -1,0 +1,104 @@
+package mounts
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/koloni-dev/koloni/mounts/internal/gitrepo"
+	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+)
+
+// A lead goes from something protected to a path that must be as well.
+type lead struct {
+	route nofollow.Route
+	rule  rule
+}
+
+// findLeads follows the protected links, and what repositories' own files name.
+func (g *Guard) findLeads() []lead {
+	var leads []lead
+	home := g.matcher.Home()
+	repos := map[gitrepo.Repo]bool{}
+	if top, ok := gitrepo.TopLevel(filepath.Dir(g.project), home); ok {
+		repos[gitrepo.At(top)] = true
+	}
+	for _, e := range g.influentialEntries() {
+		if l, ok := g.linkLead(e); ok {
+			leads = append(leads, l)
+		}
+		if isDotGit(e) {
+			repos[gitrepo.At(filepath.Dir(e.path))] = true
+		} else if e.repository {
+			repos[gitrepo.Bare(e.path)] = true
+		}
+	}
+	if len(repos) == 0 {
+		return leads
+	}
+	user := gitrepo.UserConfig(home)
+	byPlace := func(a, b gitrepo.Repo) int {
+		return cmp.Or(comparePaths(a.Worktree, b.Worktree), comparePaths(a.GitDir, b.GitDir))
+	}
+	for _, repo := range slices.SortedFunc(maps.Keys(repos), byPlace) {
+		leads = append(leads, g.gitLeads(repo, user)...)
+	}
+	return leads
+}
+
+// influentialEntries returns those that may give rise to rules, in a fixed order.
+func (g *Guard) influentialEntries() []*entry {
+	var entries []*entry
+	for _, t := range g.trees {
+		for _, e := range t.entries {
+			if e.isProtected() && !e.condemned && !e.unjudged && (e.IsLink() || e.repository || isDotGit(e)) {
+				entries = append(entries, e)
+			}
+		}
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return comparePaths(a.path, b.path) })
+	return entries
+}
+
+func isDotGit(e *entry) bool { return pathkind.Fold(filepath.Base(e.path)) == ".git" }
+
+func (g *Guard) linkLead(link *entry) (lead, bool) {
+	// One that lies on another route is covered by that.
+	if !link.IsLink() || link.kind > secret || link.derived && !link.inherited {
+		return lead{}, false
+	}
+	route := nofollow.Trace(link.path)
+	// A link back up to an enclosing folder adds nothing to what its own folder
+	// means, and a secret is never the whole project.
+	if pathkind.Within(link.path, route.Target) && (link.inherited || link.kind == secret) {
+		route.Target = ""
+	}
+	return lead{route, rule{
+		kind: link.kind, name: "the target of " + g.display(link.path), origin: link.path,
+		gitConfig: link.kind == control && isGitConfig(filepath.Base(link.path)),
+	}}, true
+}
+
+func (g *Guard) gitLeads(repo gitrepo.Repo, user gitrepo.Config) []lead {
+	var leads []lead
+	dotGit := repo.Worktree + "/.git"
+	for _, dir := range []string{repo.GitDir, repo.CommonDir} {
+		if dir != dotGit && dir != repo.Worktree {
+			leads = append(leads, lead{nofollow.Trace(dir), rule{kind: steering, name: "the git folder of " + g.display(repo.Worktree), origin: dotGit}})
+		}
+	}
+	config := repo.Config(g.matcher.Home())
+	for _, hooks := range slices.Concat(config.HooksPaths, user.HooksPaths) {
+		l := lead{nofollow.Trace(nofollow.From(repo.Worktree, hooks)), rule{kind: steering, name: "git's core.hooksPath"}}
+		if pathkind.Within(l.route.Target, nofollow.Trace(repo.CommonDir).Target) {
+			l.rule.kind = control // so that opening .git does not open it
+		}
+		leads = append(leads, l)
+	}
+	for _, include := range slices.Concat(config.Includes, user.Includes) {
+		leads = append(leads, lead{nofollow.Trace(include), rule{kind: control, name: "a file that git's config includes", gitConfig: true}})
+	}
+	return leads
+}
