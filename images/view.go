@@ -144,11 +144,7 @@ func (v *view) mounts(rootfs string) (mounts []specs.Mount) {
 		case v.isFile(path):
 			mounts = append(mounts, readOnlyBind(filepath.Join(rootfs, standInFor(path)), path))
 		default:
-			options := []string{"nosuid", "nodev", "noexec", "mode=755", "size=64k"}
-			// Mount points cannot be made in a read-only cover.
-			if !within(v.project, path) && !within(v.home, path) && !v.leadsToShown(path) {
-				options = append(options, "ro")
-			}
+			options := []string{"ro", "nosuid", "nodev", "noexec", "mode=755"}
 			mounts = append(mounts, specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: path, Options: options})
 		}
 	}
