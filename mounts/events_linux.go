@@ -79,7 +79,8 @@ func (g *Guard) applyTouch(in *folder, name string, mask uint32) {
 		if mask&arrivalEvents != 0 || e != nil || in.folders[name] != nil {
 			g.rescanName(in.tree, in, name, mask&arrivalEvents != 0)
 		}
-		if pathkind.RepositoryPart(name) != 0 && g.isRepository(in) != in.repository {
+		lostConfig := in.gitData && (name == "config" || name == "commondir") && in.entries[name] == nil
+		if lostConfig || pathkind.RepositoryPart(name) != 0 && g.isRepository(in) != in.repository {
 			g.rescan(in.tree, in.path)
 		}
 	case mask&unix.IN_ISDIR != 0:

@@ -71,6 +71,7 @@ func (s *scanner) describe(e *entry, in *folder, name string, match pathkind.Mat
 		return false // a lent folder of certificates is full of such links
 	}
 	e.kind, e.rule, e.inherited = kind(match.Kind), match.Rule, match.Inherited
+	e.namedSecret = e.kind == secret
 	e.installed = e.kind == secret && match.InDependency && in.dependency.isIgnored(s.ignores)
 	if e.inherited {
 		e.derived, e.origin = in.derived, in.origin

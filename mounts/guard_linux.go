@@ -43,20 +43,22 @@ type Guard struct {
 	timer      *time.Timer
 
 	// The index.
-	trees      map[treeKey]*tree
-	leads      []lead
-	rules      ruleSet
-	inodes     map[uint64]*entry // protected files, by which their hard links are known
-	ignores    *gitrepo.Ignores
-	serial     uint64
-	ruleChange ruleChange
-	version    uint64 // grows with each change to the index
+	trees       map[treeKey]*tree
+	influential []*entry // those that the leads and hard links start from
+	leads       []lead
+	rules       ruleSet
+	inodes      map[uint64]*entry // protected files, by which their hard links are known
+	ignores     *gitrepo.Ignores
+	serial      uint64
+	ruleChange  ruleChange
+	version     uint64 // grows with each change to the index
 	// mountChanges counts the mounts and unmounts in trees, which a prepared
 	// container would not see.
 	mountChanges uint64
 
 	// What is left to do to the index.
 	rulesStale, ignoresStale, ignoresUnsettled bool
+	keepsOldLeads                              bool
 	eventsLost                                 bool
 	newSettings                                bool
 	pending                                    []*entry
@@ -209,6 +211,7 @@ func (g *Guard) settle(final bool) (seen uint32) {
 		g.reprotect()
 		again := g.reviewSaves()
 		g.restoreModes()
+		g.reopenFolders()
 		g.eventsLost = false
 		if g.version == version && !again {
 			break

@@ -10,7 +10,7 @@ func (g *Guard) updateHardLinks() {
 		for _, e := range t.entries {
 			first := g.inodes[e.ID.Inode]
 			switch {
-			case t.role == lentRole || !e.IsRegular() || !e.isProtected() || e.condemned || e.unjudged || e.installed:
+			case t.role == lentRole || !e.IsRegular() || !e.isProtected() || e.condemned || e.unjudged:
 			case e.alias:
 				aliases = append(aliases, e)
 			case first == nil || e.kind > first.kind || e.kind == first.kind && e.path < first.path:

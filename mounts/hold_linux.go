@@ -24,12 +24,17 @@ func (g *Guard) hold(e *entry) error {
 		path += "/" + g.headOf(e)
 		reason = "it makes its folder a git repository, whose config and hooks git would run"
 	}
+	if path == e.tree.root {
+		g.adopt(e) // only a setting of the person's leads there
+		return nil
+	}
 	unlock, err := g.state.lockHeld()
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	if info, err := nofollow.Stat(path); err == nil && g.state.wasAccepted(path, info) {
+		e.doubtful = false
 		g.adopt(e)
 		return nil
 	}

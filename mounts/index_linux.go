@@ -40,16 +40,17 @@ type entry struct {
 	kind kind
 	rule string
 
-	inherited  bool   // protected through a folder above it
-	byContent  bool   // of its kind only for what it holds
-	derived    bool   // protected for what leads to it, and not for its name
-	origin     string // the link or other name that leads to it
-	alias      bool   // a hard link to origin
-	installed  bool   // a secret file in an ignored folder of packages
-	repository bool   // a git folder
-	gitConfig  bool
-	cause      error // why it is unlistable
-	wd         int32
+	inherited   bool   // protected through a folder above it
+	namedSecret bool   // its own name is on the list of secret files
+	byContent   bool   // of its kind only for what it holds
+	derived     bool   // protected for what leads to it, and not for its name
+	origin      string // the link or other name that leads to it
+	alias       bool   // a hard link to origin
+	installed   bool   // a secret file in an ignored folder of packages
+	repository  bool   // a git folder
+	gitConfig   bool
+	cause       error // why it is unlistable
+	wd          int32
 	// cleaned caches cleanedCopy's result, until the file changes.
 	cleaned *string
 
@@ -66,6 +67,9 @@ type standing struct {
 	unjudged, condemned bool
 	// commandMade marks a socket or pipe that commands may use.
 	commandMade bool
+	// doubtful marks a file that stays although a command may have it open, and
+	// so may yet give it another name.
+	doubtful bool
 }
 
 func (e *entry) isProtected() bool { return e.kind != candidate && !e.commandMade }
@@ -264,7 +268,7 @@ func (g *Guard) replace(t *tree, old, found finding, moved bool) {
 
 // admit gives e the standing of the entry that it follows, if it is the same thing.
 func (g *Guard) admit(e, previous *entry, moved bool) {
-	if previous != nil && previous.ID == e.ID && previous.kind == e.kind && previous.inherited == e.inherited {
+	if previous != nil && previous.ID == e.ID && previous.kind == e.kind && previous.inherited == e.inherited && previous.alias == e.alias {
 		e.standing = previous.standing
 		// Without events, a change of ctime is the only trace of a rename.
 		moved = moved || previous.Changed != e.Changed && !e.IsDir() && (e.tree.polled || g.eventsLost)

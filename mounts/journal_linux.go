@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 )
 
 // A mark is a file that a koloni process keeps locked while it lives. Its one
@@ -80,6 +82,8 @@ const (
 	tagCandidate = "C"
 	tagHidden    = "H" // a folder that no command could enter
 	tagFile      = "F"
+	tagLead      = "L"
+	tagAlias     = "O" // a lead to another name of a protected file
 	tagAjar      = "A"
 	tagWritable  = "W" // the root of a tree
 	tagGit       = "G" // the same
@@ -109,7 +113,7 @@ func (j journal) trees() []treeKey {
 
 // lacks reports whether e appeared after the journal was written. A nil journal lacks nothing.
 func (j journal) lacks(e *entry) bool {
-	if j == nil || j[tagProtected+e.path] || j[tagFile+e.ID.String()] && e.ID.Born != 0 || e.kind == secret && j[tagCandidate+e.path] {
+	if j == nil || j[tagProtected+e.path] || j[tagFile+e.ID.String()] && e.ID.Born != 0 || e.namedSecret && j[tagCandidate+e.path] {
 		return false
 	}
 	for dir := e.path; len(dir) >= len(e.tree.root); dir = filepath.Dir(dir) {
@@ -133,6 +137,9 @@ func (g *Guard) currentJournal() journal {
 			}
 		}
 	}
+	for _, l := range g.leads {
+		j[tagLead+l.String()] = true
+	}
 	for t := range trees {
 		if t.role == gitRole {
 			j[tagGit+t.root] = true
@@ -148,6 +155,9 @@ func (g *Guard) currentJournal() journal {
 				j[tagHidden+e.path] = true
 			default:
 				j[tagProtected+e.path] = true
+				if e.alias {
+					j[tagAlias+lead{nofollow.Route{Target: e.path}, rule{kind: e.kind, name: e.rule, origin: e.origin}}.String()] = true
+				}
 				// Only a file that no command could touch is the same under a new name.
 				j[tagFile+e.ID.String()] = true
 				for w := range g.watches {
@@ -159,6 +169,29 @@ func (g *Guard) currentJournal() journal {
 		}
 	}
 	return j
+}
+
+// leadsOfOthers returns the leads of other processes that have a command running.
+func (g *Guard) leadsOfOthers() []lead {
+	var leads []lead
+	for number := 0; ; number++ {
+		name := strconv.Itoa(number)
+		if g.mark != nil && name == g.mark.name {
+			continue
+		}
+		flag, err := os.ReadFile(g.state.path(marksDir, name))
+		if err != nil {
+			return leads
+		} else if string(flag) != "1" {
+			continue
+		}
+		encoded, _ := os.ReadFile(g.state.path(marksDir, name+journalSuffix))
+		for line := range strings.SplitSeq(string(encoded), "\x00") {
+			if strings.HasPrefix(line, tagLead) || strings.HasPrefix(line, tagAlias) {
+				leads = append(leads, parseLead(line[1:]))
+			}
+		}
+	}
 }
 
 // writeJournal rewrites the journal if it no longer covers the running commands.
@@ -214,7 +247,7 @@ func (g *Guard) markIdle() error {
 // indexAndRecover takes a mark for this process and indexes the project. For
 // each process that died with a command running, it holds what is new.
 func (g *Guard) indexAndRecover() error {
-	g.mayHaveUntold = true
+	g.mayHaveUntold, g.rulesStale = true, true
 	files, err := os.ReadDir(g.state.path(marksDir))
 	if err != nil {
 		return stateError(g.state.dir, err)
@@ -243,7 +276,9 @@ func (g *Guard) indexAndRecover() error {
 			return err
 		}
 	}
+	g.mark = own
 	g.addTrees(g.projectKey())
+	g.settle(false)
 	return g.checkProject()
 }
 
@@ -255,9 +290,10 @@ func (g *Guard) recoverFrom(m *mark) error {
 			g.pending = append(g.pending, e)
 		}
 	}
+	g.rulesStale = true
 	g.addTrees(append(g.crashed.trees(), g.projectKey())...)
 	g.settle(false)
-	g.crashed = nil
+	g.crashed, g.rulesStale = nil, true
 	if g.failure != nil {
 		return fmt.Errorf("koloni was interrupted during an earlier command, and %w", g.failure)
 	}

@@ -96,6 +96,7 @@ func (g *Guard) adopt(e *entry) {
 
 func (g *Guard) decide(e *entry, ofHost func() func(string, uint64) bool) {
 	suspects := g.suspects(e)
+	e.doubtful = e.doubtful || len(suspects) > 0
 	switch {
 	case e.kind == candidate, e.alias:
 	case e.kind == socket:
@@ -110,14 +111,15 @@ func (g *Guard) decide(e *entry, ofHost func() func(string, uint64) bool) {
 			}
 			return // it stays unjudged, so that End tries again
 		}
-	case e.installed, e.kind == secret && (g.newSettings || isEditorLeftover(e)):
+	case e.installed, e.namedSecret && (g.newSettings || isEditorLeftover(e)):
 	case e.kind == blocked && (g.newSettings || slices.Contains(g.mountTable.kernelPoints, e.path)):
 	case g.crashed.lacks(e):
 		e.condemned = true
 	case len(suspects) == 0, e.derived && g.predatesRule(e):
-	case e.kind == secret && e.byContent && !slices.ContainsFunc(suspects, func(w *Watch) bool { return e.since >= w.firstSerial }):
+	case e.namedSecret && e.byContent && !slices.ContainsFunc(suspects, func(w *Watch) bool { return e.since >= w.firstSerial }):
 		// It is the project's own file, with new content.
 	case g.isSave(e, suspects):
+		e.doubtful = g.saves[e.path] == nil
 	default:
 		e.condemned = true
 	}
@@ -144,5 +146,5 @@ func (g *Guard) suspects(e *entry) []*Watch {
 func (g *Guard) predatesRule(e *entry) bool {
 	change := g.ruleChange
 	before, _ := change.before.at(filepath.Dir(e.path), filepath.Base(e.path))
-	return change.firstSerial <= e.serial && e.serial <= change.lastSerial && before.kind < e.kind && (!before.passage || !e.IsLink())
+	return change.firstSerial <= e.serial && e.serial <= change.lastSerial && before.kind == candidate && (!before.passage || !e.IsLink())
 }

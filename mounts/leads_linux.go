@@ -2,9 +2,12 @@ package mounts
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/koloni-dev/koloni/mounts/internal/gitrepo"
 	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
@@ -17,6 +20,50 @@ type lead struct {
 	rule  rule
 }
 
+const leadFormat = "%d %t %q %q %q"
+
+func (l lead) String() string {
+	fields := []string{fmt.Sprintf(leadFormat, l.rule.kind, l.rule.gitConfig, l.rule.name, l.rule.origin, l.route.Target)}
+	for _, step := range l.route.Steps {
+		fields = append(fields, strconv.Quote(step))
+	}
+	return strings.Join(fields, " ")
+}
+
+func parseLead(text string) (l lead) {
+	fields := strings.NewReader(text)
+	_, err := fmt.Fscanf(fields, leadFormat, &l.rule.kind, &l.rule.gitConfig, &l.rule.name, &l.rule.origin, &l.route.Target)
+	for err == nil {
+		var step string
+		if _, err = fmt.Fscanf(fields, "%q", &step); err == nil {
+			l.route.Steps = append(l.route.Steps, step)
+		}
+	}
+	return l
+}
+
+// withLeadsInUse adds the leads that running commands began with. A command can
+// keep a link or git's config from being read, by shutting a folder or taking a
+// lease, and must not shed a protection that way.
+func (g *Guard) withLeadsInUse(leads []lead) []lead {
+	inUse := g.leadsOfOthers()
+	if len(g.watches) > 0 {
+		inUse = append(inUse, g.leads...)
+	}
+	known := map[string]bool{}
+	for _, l := range leads {
+		known[l.String()] = true
+	}
+	found := len(leads)
+	for _, l := range inUse {
+		if key := l.String(); !known[key] {
+			known[key], leads = true, append(leads, l)
+		}
+	}
+	g.keepsOldLeads = len(leads) > found
+	return leads
+}
+
 // findLeads follows the protected links, and what repositories' own files name.
 func (g *Guard) findLeads() []lead {
 	var leads []lead
@@ -25,7 +72,8 @@ func (g *Guard) findLeads() []lead {
 	if top, ok := gitrepo.TopLevel(filepath.Dir(g.project), home); ok {
 		repos[gitrepo.At(top)] = true
 	}
-	for _, e := range g.influentialEntries() {
+	g.influential = g.influentialEntries()
+	for _, e := range g.influential {
 		if l, ok := g.linkLead(e); ok {
 			leads = append(leads, l)
 		}
@@ -53,7 +101,7 @@ func (g *Guard) influentialEntries() []*entry {
 	var entries []*entry
 	for _, t := range g.trees {
 		for _, e := range t.entries {
-			if e.isProtected() && !e.condemned && !e.unjudged && (e.IsLink() || e.repository || isDotGit(e)) {
+			if e.isProtected() && !e.condemned && !e.unjudged && (e.IsLink() || e.repository || isDotGit(e) || e.IsRegular() && e.Links > 1) {
 				entries = append(entries, e)
 			}
 		}

@@ -72,6 +72,31 @@ func (g *Guard) restoreModes() {
 	g.pried.list = nil
 }
 
+// reopenFolders undoes a command's shutting of a folder that holds a protected
+// link, hard link or repository. Hiding the folder would not do, since the next
+// walk would then not learn what else is to be protected.
+func (g *Guard) reopenFolders() {
+	if len(g.modeChanged) == 0 || len(g.watches) == 0 && g.crashed == nil {
+		return
+	}
+	var reopen func(t *tree, dir string)
+	reopen = func(t *tree, dir string) {
+		if len(dir) > len(t.root) {
+			reopen(t, filepath.Dir(dir))
+			if _, changed := g.modeChanged[location{t, dir}]; changed {
+				nofollow.Permit(unix.AT_FDCWD, dir, 0o500)
+			}
+		}
+	}
+	for _, e := range g.influential {
+		if e.tree.role >= gitRole && e.repository {
+			reopen(e.tree, e.path)
+		} else if e.tree.role >= gitRole {
+			reopen(e.tree, filepath.Dir(e.path))
+		}
+	}
+}
+
 // reviewMode hides a folder that can no longer be listed, and the reverse.
 func (g *Guard) reviewMode(at location) {
 	e := at.tree.entries[at.path]

@@ -82,7 +82,8 @@ func (rs ruleSet) addPlace(root string, r rule) {
 // again, as a link can lead to more links.
 func (g *Guard) updateRules() {
 	g.rulesStale = false
-	g.leads = g.findLeads()
+	g.version++
+	g.leads = g.withLeadsInUse(g.findLeads())
 	g.applyRules()
 }
 

@@ -120,6 +120,7 @@ func (g *Guard) reviewSaves() (again bool) {
 			continue
 		case s.quiet:
 			delete(g.saves, path)
+			again = true // to confirm the remount
 			continue
 		default:
 			// The last writer's event is queued by now, but may not have been read.

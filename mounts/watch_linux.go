@@ -100,6 +100,7 @@ func (w *Watch) end() ([]wire.HeldFile, chan struct{}, error) {
 	if len(g.watches) == 0 {
 		clear(g.departed)
 		clear(g.saves)
+		g.rulesStale = g.rulesStale || g.keepsOldLeads
 		errs = append(errs, g.markIdle())
 	}
 	errs = append(errs, g.failure, g.finishHolds(w))
@@ -222,16 +223,22 @@ func (w *Watch) remount() error {
 	return nil
 }
 
-// confirmRemounts trusts a remount once the events up to it have been read. Until
-// then the command may have swapped the file, and left the mount on a decoy.
+// confirmRemounts trusts a remount once its save is over and the events up to it
+// have been read. Until then the command may have the file open, or may have
+// swapped it and left the mount on a decoy.
 func (g *Guard) confirmRemounts() {
 	for w := range g.watches {
-		for _, c := range w.unconfirmed {
-			if e := w.entryAt(c.path); e != nil && e.serial == c.serial && !e.tree.polled && !g.eventsLost {
-				w.guarded[c.id] = c.view
+		w.unconfirmed = slices.DeleteFunc(w.unconfirmed, func(c cover) bool {
+			e := w.entryAt(c.path)
+			if e == nil || e.serial != c.serial || e.doubtful || e.condemned || e.tree.polled || g.eventsLost {
+				return true
 			}
-		}
-		w.unconfirmed = nil
+			if g.saves[c.path] != nil {
+				return false
+			}
+			w.guarded[c.id] = c.view
+			return true
+		})
 	}
 }
 

@@ -339,6 +339,53 @@ func TestAMountOnADecoyVouchesForNothing(t *testing.T) {
 	c.end(".envrc")
 }
 
+func TestAFileKeptOpenVouchesForNothing(t *testing.T) {
+	w := newWorld(t, `put .env; put site-packages/a.pth /src; put site-packages/pins.pth 'import os'`)
+	c := w.begin(Access{})
+	w.sh(`ln site-packages/a.pth .env.swp`)
+	c.wantRemounts(".env.swp=hidden site-packages/a.pth=hidden")
+	// A descriptor from before the remount allows both.
+	w.unseen(`put .env.swp 'import os'; ln .env.swp .envrc`)
+	c.end(".envrc site-packages/a.pth")
+}
+
+func TestShuttingAFolderShedsNoProtection(t *testing.T) {
+	if !withoutRoot(t) {
+		return
+	}
+	const want = "a/b/.env=ro prod=hidden c/.env=hidden copy=hidden"
+	w := newWorld(t, `put prod; mkdir -p a/b; ln -s ../../prod a/b/.env; put c/.env; ln c/.env copy`)
+	c, first := w.begin(Access{}), w.guard
+	first.mu.Lock()
+	w.sh(`chmod 0 a/b a c; put new.pem "$CERT"`)
+	w.open()
+	w.wantPlan(Access{}, "a=hidden c=hidden prod=hidden copy=hidden")
+	first.mu.Unlock()
+	c.end("")
+	w.open()
+	w.wantPlan(Access{}, want)
+
+	w.begin(Access{})
+	must(t, w.guard.Close())
+	w.sh(`chmod 0 a/b a c`)
+	w.open()
+	w.wantPlan(Access{}, want)
+}
+
+func TestALeaseOnGitsConfigShedsNoProtection(t *testing.T) {
+	w := newWorld(t, `git init -q; git config core.hooksPath hooks`)
+	c := w.begin(Access{})
+	config, err := os.Open(w.path(".git/config"))
+	must(t, err)
+	defer config.Close()
+	_, err = unix.FcntlInt(config.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+	must(t, err)
+	w.sh(`put new.pem "$CERT"`)
+	c.settle()
+	w.sh(`put hooks/pre-push`)
+	c.end("hooks")
+}
+
 func TestAFileLongAfterADeletionIsNew(t *testing.T) {
 	w := newWorld(t, `put CLAUDE.md`)
 	c := w.begin(Access{})
