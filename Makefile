@@ -1,0 +1,30 @@
+GO ?= go
+PREFIX ?= $(HOME)/.local
+
+# Without cgo the binary is static, and starts a millisecond sooner.
+BUILD = CGO_ENABLED=0 $(GO) build -trimpath
+# The race detector needs a C compiler, which not every machine has.
+RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
+
+.PHONY: build install test lint bench clean
+
+build:
+	$(BUILD) -o bin/koloni ./cmd/koloni
+
+install: build
+	install -D bin/koloni $(PREFIX)/bin/koloni
+
+test:
+	$(GO) test $(RACE) -timeout 20m ./...
+
+lint:
+	$(GO) vet ./...
+	GOARCH=arm64 $(GO) vet ./orchestrator/engine/native/keeper
+	golangci-lint run
+
+bench: build
+	$(BUILD) -o bin/bench ./e2e/bench
+	bin/bench $(BENCHFLAGS)
+
+clean:
+	rm -rf bin

@@ -1,0 +1,69 @@
+// Command bench times a built koloni beside plain bubblewrap. The two take
+// turns, so that whatever else the machine does falls on both, and the results
+// are ratios. docs/speed.md describes the method.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"text/tabwriter"
+)
+
+// A row is one line of the table.
+type row struct {
+	name    string
+	target  string
+	measure func(*bench) (result string)
+}
+
+var rows = []row{
+	{"api: commands 50 ms apart", "at most 0.5 x", (*bench).pacedCommands},
+	{"rate: two at a time", "at least 2 x", (*bench).commandRate},
+	{"run: no controller", "at most 4 x", (*bench).runAlone},
+	{"run: through the controller", "", (*bench).runThroughController},
+	{"large: 280,000 files against none", "at most 1.2 x", (*bench).largeProject},
+	{"memory: idle, with its pool", "at most 60 MB", (*bench).idleMemory},
+}
+
+func main() {
+	log.SetFlags(0)
+	binary := flag.String("koloni", "bin/koloni", "the binary to time")
+	only := flag.String("only", "", "a regular expression for the rows to run")
+	samples := flag.Int("samples", 200, "commands timed for each median")
+	flag.Parse()
+	if _, err := exec.LookPath("bwrap"); err != nil {
+		log.Fatal("the benchmark needs bwrap: install bubblewrap")
+	}
+	b := &bench{binary: must(filepath.Abs(*binary)), samples: *samples}
+	b.root = must(filepath.EvalSymlinks(must(os.MkdirTemp("", "koloni-bench-"))))
+	defer os.RemoveAll(b.root)
+
+	fmt.Printf("%d cores, user %d\n", runtime.NumCPU(), os.Getuid())
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "what\ttarget\tmeasured")
+	for _, r := range rows {
+		if regexp.MustCompile(*only).MatchString(r.name) {
+			log.Print(r.name, " ...")
+			fmt.Fprintf(table, "%s\t%s\t%s\n", r.name, r.target, r.measure(b))
+		}
+	}
+	check(table.Flush())
+}
+
+// check panics, so that deferred calls stop the controller and clear up.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

@@ -1,0 +1,132 @@
+package shell
+
+import (
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/koloni-dev/koloni/internal/testenv"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// A terminal runs the test's own harmless lines in a real bash, one after another.
+type terminal struct {
+	*testing.T
+	Session
+	bash, dir string
+	base      []string
+	dropped   []string
+}
+
+func newTerminal(t *testing.T, base ...string) *terminal {
+	return &terminal{T: t, bash: testenv.Program(t, "bash", "bash"), dir: t.TempDir(), base: append(base, "PATH=/usr/bin:/bin")}
+}
+
+func (s *terminal) run(line string) (output string, code int) {
+	report := filepath.Join(s.TempDir(), "report")
+	args := Args(s.bash, line)
+	args[2] = strings.ReplaceAll(args[2], engine.ReportPath, report)
+	given := Variables{}
+	given.Add(s.base)
+	s.Apply(given)
+	cmd := exec.Command(args[0], args[1:]...)
+	if cmd.Dir, cmd.Env = s.Cwd(), given.List(); cmd.Dir == "" {
+		cmd.Dir = s.dir
+	}
+	printed, _ := cmd.CombinedOutput()
+	content, _ := os.ReadFile(report)
+	s.dropped = s.Update(cmd.Dir, given, content)
+	return string(printed), cmd.ProcessState.ExitCode()
+}
+
+func TestLinesBehaveAsUnderPlainBash(t *testing.T) {
+	s := newTerminal(t)
+	for _, line := range []string{
+		"echo $# $0", "exit 3", "false", "true\nno-such-program", "set -e; false; echo not reached", "set -e; false && true",
+		"trap 'echo bye $?' EXIT; (exit 4)", "trap 'echo error' ERR; false", "set -u; unset PWD; echo fine", "cat <<EOF\nno end",
+		"echo a \\", "# only a comment", "exec echo replaced", "kill -TERM $$", "set -C; exit 5", "printf() { :; }; export() { :; }; exit 6",
+		"echo " + strings.Repeat("é", 60_000) + " | wc -c",
+	} {
+		plain := exec.Command(s.bash, "-c", line, "bash")
+		plain.Env = s.base
+		want, _ := plain.CombinedOutput()
+		if got, code := s.run(line); got != string(want) || code != plain.ProcessState.ExitCode() {
+			t.Errorf("%.60q: got %q and %d, want %q and %d", line, got, code, want, plain.ProcessState.ExitCode())
+		}
+	}
+	if got, _ := s.run("wc -c <<<" + strings.Repeat("é", 400_000)); got != "800001\n" {
+		t.Errorf("a long line gave %q", got)
+	}
+	if got, _ := s.run("set -x; :"); strings.Contains(got, "koloni") {
+		t.Errorf("tracing shows the wrapper: %q", got)
+	}
+}
+
+func TestFolderAndVariablesCarryOver(t *testing.T) {
+	for _, ending := range []string{"", "exit 1", "set -e; false", "trap 'true' EXIT", "set -o posix", "export SHELLOPTS; set -u"} {
+		s := newTerminal(t, "GIVEN=1", "KEPT=1")
+		s.run("mkdir sub; cd sub; export NEW=1 EMPTY= NONE; declare -ax LIST=(a b); PLAIN=1; unset GIVEN; f() { :; }; export -f f\n" + ending)
+		if got, _ := s.run(`echo "${PWD##*/} $NEW ${EMPTY-unset} ${NONE-unset} ${PLAIN-unset} ${GIVEN-unset} $KEPT $SHLVL $(type -t f)"`); got != "sub 1  unset unset unset 1 1 \n" {
+			t.Errorf("after %q: got %q", ending, got)
+		}
+	}
+}
+
+func TestAnyValueSurvives(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{"a", " ", "\n", "\"", "'", "\\", "$", "`", "=", "é", "\u202e", "\x1b", "\x01", "\x7f", "\xff", "\t", "\r", "\a", "$(x)", "\"\ndeclare -x X=\"1"}
+	for _, locale := range []string{"LANG=C", "LANG=C.UTF-8"} {
+		for range 40 {
+			var value string
+			for range random.IntN(8) {
+				value += pieces[random.IntN(len(pieces))]
+			}
+			s := newTerminal(t, locale, "FROM="+value)
+			s.run(`export TO="$FROM"`)
+			if got := s.changed["TO"]; got == nil || *got != value || s.changed["FROM"] != nil || s.changed["X"] != nil {
+				t.Fatalf("%s: %q gave %v", locale, value, s.changed)
+			}
+		}
+	}
+}
+
+func TestAHugeVariableDoesNotBreakLaterLines(t *testing.T) {
+	s := newTerminal(t)
+	if s.run("printf -v HUGE %200000s; export HUGE SMALL=1"); !slices.Equal(s.dropped, []string{"HUGE"}) {
+		t.Errorf("dropped %q", s.dropped)
+	}
+	if got, _ := s.run("echo $SMALL ${HUGE-unset}"); got != "1 unset\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestLinesAtTheSameTimeKeepEachOthersChanges(t *testing.T) {
+	var s Session
+	given := Variables{"A": "0", "B": "0"}
+	s.Update("/p", given, []byte("/p/sub\x00declare -x A=\"1\"\ndeclare -x B=\"0\"\n"))
+	s.Update("/p", given, []byte("/p\x00declare -x A=\"0\"\ndeclare -x B=\"2\"\n"))
+	if s.Apply(given); s.Cwd() != "/p/sub" || given["A"] != "1" || given["B"] != "2" {
+		t.Errorf("got %q and %v", s.Cwd(), given)
+	}
+}
+
+func FuzzReport(f *testing.F) {
+	for _, seed := range []string{"", "/\x00declare -x A=\"", "/\x00declare -x A=$'\\000'\n", "/\x00declare -x =\"\\", "x\x00export A=\"1\"\nB"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, report []byte) {
+		var s Session
+		s.Update("/", Variables{}, report)
+		variables := Variables{}
+		s.Apply(variables)
+		for name, value := range variables {
+			if !ValidName(name) || strings.ContainsRune(value, 0) {
+				t.Errorf("%q=%q would break the next command", name, value)
+			}
+		}
+	})
+}
