@@ -17,6 +17,7 @@ import (
 
 // A departure is a path that left the index while commands ran.
 type departure struct {
+	id    nofollow.ID
 	since uint64
 	at    time.Time // zero unless it was protected
 }
@@ -25,7 +26,7 @@ func (g *Guard) noteDeparture(e *entry) {
 	if len(g.watches) == 0 || e.inherited || e.condemned || e.unjudged || e.kind.isChannel() {
 		return
 	}
-	left := departure{since: e.since}
+	left := departure{id: e.ID, since: e.since}
 	if e.isProtected() {
 		left.at = time.Now()
 	}

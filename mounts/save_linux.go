@@ -76,7 +76,7 @@ func (g *Guard) isMountPoint(t *tree, path string) bool {
 // isSave reports whether e has just replaced a file that each suspect had a mount on.
 func (g *Guard) isSave(e *entry, suspects []*Watch) bool {
 	left, ok := g.departed[e.path]
-	if !ok || time.Since(left.at) > saveWindow || slices.ContainsFunc(suspects, func(w *Watch) bool { return w.mounted[e.path].view == writable }) {
+	if !ok || left.id == e.ID || time.Since(left.at) > saveWindow || slices.ContainsFunc(suspects, func(w *Watch) bool { return w.mounted[e.path].view == writable }) {
 		return false
 	}
 	if s := g.saves[e.path]; s != nil {
@@ -84,7 +84,7 @@ func (g *Guard) isSave(e *entry, suspects []*Watch) bool {
 		return true
 	}
 	// No events tell who wrote it. That matters less for a secret, which runs nothing.
-	if e.kind == secret {
+	if e.namedSecret {
 		return true
 	}
 	for _, w := range suspects {
