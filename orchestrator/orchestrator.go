@@ -91,12 +91,13 @@ func (o *Orchestrator) openRecord() (*store.Store, error) {
 func (o *Orchestrator) Close() error {
 	o.life.end(&sandbox.Stop{Reason: "koloni was shut down"})
 	o.mu.Lock()
-	workspaces, record := slices.Collect(maps.Values(o.workspaces)), o.opened
-	o.mu.Unlock()
-	o.host.Close()
-	for _, w := range workspaces {
-		w.sandbox.Close()
+	var sandboxes []*sandbox.Workspace
+	for _, w := range o.workspaces {
+		sandboxes = append(sandboxes, w.sandbox)
 	}
+	record := o.opened
+	o.mu.Unlock()
+	o.host.Close(sandboxes...)
 	if record == nil {
 		return nil
 	}

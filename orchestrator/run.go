@@ -75,7 +75,7 @@ func (o *Orchestrator) Run(ctx context.Context, request wire.NewRun, streams Str
 func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRun, streams Streams) (*command, error) {
 	// With no controller, all three of these start from nothing, so they go side by side.
 	recorded := make(chan error, 1)
-	t.workspace.sandbox.Open(ctx)
+	t.workspace.sandbox.OpenEarly(ctx)
 	go func() { recorded <- o.recordTurn(t, "") }()
 	view, err := o.currentView(t)
 	// A record that cannot be written must not stop the person from freeing disk space; finish tells of it.

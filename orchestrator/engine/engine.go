@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -47,6 +48,13 @@ type Space interface {
 	// itself what is mounted, or mounted on.
 	Load(ctx context.Context, spec *specs.Spec) (Template, error)
 	Close() error
+}
+
+// An Outliver is a Space with a helper process that ends a moment after Close.
+// It can take over a file whose last close is slow, so that nobody waits for that.
+type Outliver interface {
+	// Keep holds a copy of file until the Space has ended.
+	Keep(file *os.File) error
 }
 
 // A Template makes containers from one spec.

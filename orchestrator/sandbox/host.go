@@ -121,7 +121,7 @@ func (h *Host) releaseGuard(g *sharedGuard) {
 		defer h.mu.Unlock()
 		if g.users == 0 && h.guards[g.project] == g {
 			delete(h.guards, g.project)
-			go g.close()
+			go g.close(nil)
 		}
 	})
 }
@@ -152,12 +152,21 @@ func (g *sharedGuard) open(h *Host) (*mounts.Guard, error) {
 	return g.guard, nil
 }
 
-func (g *sharedGuard) close() {
+// close leaves the slow part to outliver, if that is not nil. It takes the
+// kernel several milliseconds, longer than all the rest of a short command.
+func (g *sharedGuard) close(outliver engine.Outliver) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.guard != nil {
-		g.guard.Close()
+	if g.guard == nil {
+		return
 	}
+	if outliver != nil {
+		if watches := g.guard.Linger(); watches != nil {
+			_ = outliver.Keep(watches) // failing that, closing is only slow
+			watches.Close()
+		}
+	}
+	g.guard.Close()
 }
 
 // withGuard calls use with the project's guard.
@@ -188,13 +197,23 @@ func (h *Host) Recover(project string) error {
 	return h.withGuard(project, func(*mounts.Guard) error { return nil })
 }
 
-// Close stops guarding every project. End the commands first.
-func (h *Host) Close() {
+// Close rests the Host's workspaces, and stops guarding every project. Release
+// them first.
+func (h *Host) Close(workspaces ...*Workspace) {
+	var outliver engine.Outliver
+	for _, w := range workspaces {
+		defer w.Rest()
+		w.mu.Lock()
+		if space, can := w.space.(engine.Outliver); can {
+			outliver = space
+		}
+		w.mu.Unlock()
+	}
 	h.mu.Lock()
 	guards := h.guards
 	h.guards = map[string]*sharedGuard{}
 	h.mu.Unlock()
 	for _, g := range guards {
-		g.close()
+		g.close(outliver)
 	}
 }

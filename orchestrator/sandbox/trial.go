@@ -27,8 +27,7 @@ func (h *Host) Try(ctx context.Context, rules *Rules, wants Wants) (trial Trial)
 	apart.current = rules
 	w := apart.Workspace(project, filepath.Join(h.dirs.Project(project), "workspace"))
 	defer func() {
-		apart.Close()
-		w.Close()
+		apart.Close(w)
 		_ = removeTree(h.dirs.Project(project)) // it holds nothing of value
 	}()
 	if trial.Container = w.tryShell(ctx, rules, wants); trial.Container == nil {
@@ -43,7 +42,7 @@ func (w *Workspace) tryShell(ctx context.Context, rules *Rules, wants Wants) err
 		return err
 	}
 	if view.Shell == "" {
-		return errors.New("this machine has no bash, which agents' commands need\nInstall bash.")
+		return errors.New("this machine has no bash, which agents' commands need; install it")
 	}
 	process, err := w.Start(ctx, view, func(bool) engine.Process {
 		return engine.Process{Args: []string{view.Shell, "-c", "true"}, Env: view.Env, Cwd: w.project}

@@ -27,10 +27,13 @@ type Workspace struct {
 	project string
 	dir     string
 
-	mu    sync.Mutex
+	// Lock using before mu. Only mu is held while the engine works.
+	using sync.Mutex
 	users int
 	idle  *time.Timer
-	guard *sharedGuard
+	guard *sharedGuard // nil while the workspace rests
+
+	mu    sync.Mutex
 	space engine.Space
 	pools []*pool // the most recently used last
 }
@@ -50,49 +53,42 @@ func (h *Host) Workspace(project, dir string) *Workspace {
 
 // Retain keeps the workspace ready until release is called.
 func (w *Workspace) Retain() (release func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.users++
+	w.using.Lock()
+	defer w.using.Unlock()
+	if w.users++; w.guard == nil {
+		w.guard = w.host.acquireGuard(w.project)
+	}
 	return sync.OnceFunc(func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+		w.using.Lock()
+		defer w.using.Unlock()
 		if w.users--; w.users > 0 {
 			return
 		}
 		if w.idle == nil {
-			w.idle = time.AfterFunc(spaceIdleTime, w.restIfIdle)
+			w.idle = time.AfterFunc(spaceIdleTime, w.Rest)
 		}
 		w.idle.Reset(spaceIdleTime)
 	})
 }
 
-func (w *Workspace) restIfIdle() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.users == 0 {
-		w.rest()
+// Rest frees what the workspace holds, unless it is retained.
+func (w *Workspace) Rest() {
+	w.using.Lock()
+	defer w.using.Unlock()
+	if w.users > 0 || w.guard == nil {
+		return
 	}
-}
-
-// Close frees what the workspace holds. End its commands first.
-func (w *Workspace) Close() {
+	w.host.releaseGuard(w.guard)
+	w.guard = nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.rest()
-}
-
-// Remove closes the workspace, and deletes its home and other files.
-func (w *Workspace) Remove() error {
-	w.Close()
-	return removeTree(w.dir)
-}
-
-func (w *Workspace) rest() {
 	w.closeSpace()
-	if w.guard != nil {
-		w.host.releaseGuard(w.guard)
-		w.guard = nil
-	}
+}
+
+// Remove deletes the workspace's home and other files. Release it first.
+func (w *Workspace) Remove() error {
+	w.Rest()
+	return removeTree(w.dir)
 }
 
 func (w *Workspace) closeSpace() {
@@ -114,12 +110,14 @@ func (w *Workspace) forget(lost engine.Space) {
 	}
 }
 
-// Open starts the engine's side of the workspace, which then comes up while the
-// caller does other work. If that fails, Start tries again and says why.
-func (w *Workspace) Open(ctx context.Context) {
+// OpenEarly starts the engine's side of a retained workspace in the background.
+// If that fails, Start tries again and says why.
+func (w *Workspace) OpenEarly(ctx context.Context) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	_ = w.openSpace(ctx)
+	go func() {
+		defer w.mu.Unlock()
+		_ = w.openSpace(ctx)
+	}()
 }
 
 func (w *Workspace) openSpace(ctx context.Context) (err error) {
@@ -129,14 +127,11 @@ func (w *Workspace) openSpace(ctx context.Context) (err error) {
 	return err
 }
 
-// plan returns the mounts that the project needs at this moment.
+// plan returns the mounts that a retained workspace needs at this moment.
 func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
-	w.mu.Lock()
-	if w.guard == nil {
-		w.guard = w.host.acquireGuard(w.project)
-	}
+	w.using.Lock()
 	shared := w.guard
-	w.mu.Unlock()
+	w.using.Unlock()
 	guard, err := shared.open(w.host)
 	if err != nil {
 		return nil, nil, err

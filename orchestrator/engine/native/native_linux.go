@@ -41,7 +41,7 @@ func (e *Engine) Open(_ context.Context, dir string) (engine.Space, error) {
 	keeperSocket := os.NewFile(uintptr(theirs), "keeper")
 	defer keeperSocket.Close()
 
-	s := &space{dir: dir, socket: ours, cgroups: newCgroupSet(e.cgroups()), views: map[string]string{}, gone: make(chan struct{})}
+	s := &space{dir: dir, socket: ours, cgroups: newCgroupSet(e.cgroups()), views: map[string]string{}}
 	uid, gid := os.Getuid(), os.Getgid()
 	process := &exec.Cmd{
 		Path: "/proc/self/exe",
@@ -63,10 +63,7 @@ func (e *Engine) Open(_ context.Context, dir string) (engine.Space, error) {
 		return nil, explainRefusal(fmt.Errorf("make namespaces: %w", unwrapPath(err)), readKernelSetting)
 	}
 	s.keeper = process.Process
-	go func() {
-		_ = process.Wait() // its end shows as engine.ErrLost on the next request
-		close(s.gone)
-	}()
+	go process.Wait() //nolint:errcheck // its end shows as engine.ErrLost on the next request
 	return s, nil
 }
 

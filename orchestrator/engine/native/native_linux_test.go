@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -70,10 +71,10 @@ func TestKilledKeeperIsReportedAndClearedAway(t *testing.T) {
 	if err := s.keeper.Kill(); err != nil {
 		t.Fatal(err)
 	}
-	select {
-	case <-s.gone:
-	case <-time.After(10 * time.Second):
-		t.Fatal("the keeper is still there")
+	for deadline := time.Now().Add(30 * time.Second); s.keeper.Signal(syscall.Signal(0)) == nil; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the keeper is still there")
+		}
 	}
 	if err := container.Start(engine.Process{Args: []string{"true"}}); !errors.Is(err, engine.ErrLost) {
 		t.Errorf("a prepared container gave %v", err)

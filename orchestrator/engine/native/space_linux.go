@@ -3,7 +3,9 @@ package native
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -27,7 +29,6 @@ type space struct {
 	dir     string
 	cgroups *cgroupSet
 	keeper  *os.Process
-	gone    chan struct{} // closed when the keeper has exited
 
 	calling sync.Mutex // the keeper takes one request at a time
 	socket  *os.File
@@ -130,21 +131,26 @@ func claimLayer(dir string) (layer string, lock *os.File, err error) {
 	}
 }
 
-// Keep has the keeper hold a copy of file until it exits.
+// Keep implements engine.Outliver.
 func (s *space) Keep(file *os.File) error {
 	s.calling.Lock()
 	defer s.calling.Unlock()
 	return withFD(file, func(fd int) error { return keeper.Send(s.socket, keeper.Request{Keep: true}, fd) })
 }
 
-// Close has the keeper end every process, and waits for that.
+// Close has the keeper end every process, and waits until it has.
 func (s *space) Close() error {
-	s.socket.Close()
-	select {
-	case <-s.gone:
-	case <-time.After(keeperPatience):
-		_ = s.keeper.Kill() // it may just have exited
+	s.calling.Lock()
+	defer s.calling.Unlock()
+	err := withFD(s.socket, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) })
+	if err == nil {
+		_ = s.socket.SetDeadline(time.Now().Add(keeperPatience)) // it is open
+		_, err = s.socket.Read(make([]byte, 1))
 	}
+	if !errors.Is(err, io.EOF) {
+		_ = s.keeper.Kill() // it may have exited already
+	}
+	s.socket.Close()
 	s.cgroups.close()
 	return nil
 }

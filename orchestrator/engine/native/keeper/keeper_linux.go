@@ -20,8 +20,10 @@ const CgroupsVariable = "KOLONI_CGROUPS"
 
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == ProcessName && os.Getpid() == 1 {
-		serve(os.NewFile(SocketFD, "engine"))
+		socket := os.NewFile(SocketFD, "engine")
+		serve(socket)
 		clearAway(strings.Split(os.Getenv(CgroupsVariable), "\n"))
+		socket.Close() // the engine waits for this, and not for the slow part of exiting
 		unix.Exit(0)
 	}
 }
