@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
@@ -79,11 +79,12 @@ func (s *server) serveRun(ctx context.Context, w http.Hijacker, request *runRequ
 
 func (s *server) runFor(ctx context.Context, remote *remoteCaller, command wire.NewRun) (wire.RunResult, error) {
 	run, err := s.orchestrator.Run(ctx, command, remote.streams())
+	remote.run = run
+	close(remote.settled)
 	if err != nil {
 		return wire.RunResult{}, err
 	}
-	remote.run.Store(run)
-	remote.tell(frame.Started, nil)
+	remote.sayStarted()
 	return run.Wait()
 }
 
@@ -93,17 +94,31 @@ type remoteCaller struct {
 	stdinMode      string
 	stdin          *remoteInput
 	stdout, stderr remoteOutput
-	run            atomic.Pointer[orchestrator.Run] // nil until it has started
+	// sayStarted comes before any output, which may flow before Run returns.
+	// Behind output that nobody reads, the caller would never hear it.
+	sayStarted func()
+
+	settled chan struct{}     // closed once run is set
+	run     *orchestrator.Run // nil if it did not start
 }
 
 func newRemoteCaller(frames *frame.Conn, stdinMode string) *remoteCaller {
-	return &remoteCaller{
+	r := &remoteCaller{
 		frames:    frames,
 		stdinMode: stdinMode,
 		stdin:     newRemoteInput(frames, stdinMode == frame.StdinLazy),
-		stdout:    remoteOutput{frames: frames, kind: frame.Stdout},
-		stderr:    remoteOutput{frames: frames, kind: frame.Stderr},
+		settled:   make(chan struct{}),
 	}
+	r.sayStarted = sync.OnceFunc(func() { r.tell(frame.Started, nil) })
+	r.stdout = remoteOutput{frames: frames, kind: frame.Stdout, beforeWrite: r.sayStarted}
+	r.stderr = remoteOutput{frames: frames, kind: frame.Stderr, beforeWrite: r.sayStarted}
+	return r
+}
+
+// started waits to see whether the command starts.
+func (r *remoteCaller) started() bool {
+	<-r.settled
+	return r.run != nil
 }
 
 func (r *remoteCaller) streams() orchestrator.Streams {
@@ -136,7 +151,7 @@ func (r *remoteCaller) listen() {
 			return
 		}
 		// Signal and Resize fail for a program that has ended, as the result will say.
-		switch run := r.run.Load(); {
+		switch {
 		case f.Kind == frame.Stdin:
 			if !r.stdin.offer(f.Payload) {
 				return
@@ -147,10 +162,10 @@ func (r *remoteCaller) listen() {
 			r.stdout.closed.Store(true)
 		case f.Kind == frame.OutputClosed && f.Number() == uint32(frame.Stderr):
 			r.stderr.closed.Store(true)
-		case f.Kind == frame.Signal && run != nil:
-			_ = run.Signal(syscall.Signal(f.Number()))
-		case f.Kind == frame.Resize && run != nil:
-			_ = run.Resize(uint16(f.Number()>>16), uint16(f.Number()))
+		case f.Kind == frame.Signal && r.started():
+			_ = r.run.Signal(syscall.Signal(f.Number()))
+		case f.Kind == frame.Resize && r.started():
+			_ = r.run.Resize(uint16(f.Number()>>16), uint16(f.Number()))
 		default:
 			return
 		}

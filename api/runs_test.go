@@ -56,6 +56,16 @@ func TestASignalPassesBackedUpInput(t *testing.T) {
 	}
 }
 
+func TestStartedComesBeforeOutput(t *testing.T) {
+	var sent bytes.Buffer
+	frames := frame.NewConn(bufio.NewReader(&sent), &sent)
+	_, err := newRemoteCaller(frames, "").streams().Stdout.Write([]byte("early"))
+	must(t, err)
+	if first, err := frames.Receive(); err != nil || first.Kind != frame.Started {
+		t.Errorf("the first frame is %+v, %v", first, err)
+	}
+}
+
 func TestCancellingARunKillsIt(t *testing.T) {
 	f := newFixture(t)
 	ctx, cancel := context.WithCancel(t.Context())

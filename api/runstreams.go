@@ -10,15 +10,17 @@ import (
 
 // remoteOutput is one of the caller's output streams.
 type remoteOutput struct {
-	frames *frame.Conn
-	kind   frame.Kind
-	closed atomic.Bool
+	frames      *frame.Conn
+	kind        frame.Kind
+	beforeWrite func()
+	closed      atomic.Bool
 }
 
 func (o *remoteOutput) Write(p []byte) (int, error) {
 	if o.closed.Load() {
 		return 0, syscall.EPIPE
 	}
+	o.beforeWrite()
 	if err := o.frames.Send(o.kind, p); err != nil {
 		return 0, err
 	}

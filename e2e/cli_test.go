@@ -13,7 +13,7 @@ import (
 func TestRunPassesStreamsAndStatus(t *testing.T) {
 	bothWays(t, func(_ *testing.T, u *user) {
 		u.inside("echo out; echo err >&2; exit 3").exits(3).prints("out\n").says("err\n")
-		u.koloni("run", "printf", "[%s]", "--help", "", "a b", "\xff").ok().prints("[--help][][a b][\xff]").quiet()
+		u.koloni("run", "printf", "[%s]", "--help", "", "a b", "\xff").ok().quiet().prints("[--help][][a b][\xff]")
 		u.inside("kill -TERM $$").exits(128 + int(syscall.SIGTERM))
 		u.inside("kill -INT $$").exits(128 + int(syscall.SIGINT))
 		u.koloni("run", "no-such-program").exits(127).says("koloni: ", "no-such-program")
@@ -208,6 +208,7 @@ func TestBadUsageRunsNothing(t *testing.T) {
 	u.koloni("run").exits(125).says("needs a program")
 	u.koloni("stauts").exits(125).says("status")
 	u.koloni("make", "-j4").exits(125).says("koloni run -- make -j4")
+	u.koloni("ls").exits(125).says("koloni run -- ls")
 	u.koloni("status", "extra").exits(125).says("extra")
 	u.koloni("held", "accept").exits(125).says("path")
 	u.koloni("log", "-n", "0").exits(125).says("--limit")

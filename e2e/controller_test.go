@@ -68,6 +68,18 @@ func TestASuspendedCallerDoesNotKeepTheControllerUp(t *testing.T) {
 	u.koloni("down").ok()
 }
 
+func TestASuspendedControllerIsNotWaitedFor(t *testing.T) {
+	u := newUser(t)
+	c := u.up()
+	c.signal(syscall.SIGSTOP)
+	defer c.signal(syscall.SIGCONT)
+	eventually(t, "it is seen to be suspended", func() bool {
+		_, err := client.FindIn(filepath.Dir(c.keyFile))
+		return err != nil
+	})
+	u.inside("true").exits(125).says("suspended", "kill -CONT")
+}
+
 func TestASecondControllerIsRefused(t *testing.T) {
 	u := newUser(t)
 	c := u.up()

@@ -59,10 +59,9 @@ func (t *terminal) press(keys string) {
 	must(t.t, err)
 }
 
-// expect waits for each text in turn, and returns the screen up to the last.
-func (t *terminal) expect(texts ...string) string {
+// expect waits for each text in turn.
+func (t *terminal) expect(texts ...string) {
 	t.t.Helper()
-	from := t.seen
 	for _, text := range texts {
 		at := -1
 		if !within(patience, func() bool { at = strings.Index(t.screen.String()[t.seen:], text); return at >= 0 }) {
@@ -70,7 +69,6 @@ func (t *terminal) expect(texts ...string) string {
 		}
 		t.seen += at + len(text)
 	}
-	return t.screen.String()[from:t.seen]
 }
 
 func (t *terminal) modes() unix.Termios {

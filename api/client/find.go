@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/presence"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
@@ -34,6 +35,9 @@ func FindIn(state string) (*Client, error) {
 	found, err := presence.Find(state)
 	if err != nil {
 		return nil, err
+	}
+	if found.Suspended() {
+		return nil, fault.Unavailable.Errorf("the controller is suspended. Continue it with bg in its shell, or with: kill -CONT %d", found.PID)
 	}
 	key, err := os.ReadFile(presence.KeyFile(state))
 	if errors.Is(err, fs.ErrNotExist) {

@@ -19,7 +19,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
-// answerTimeout bounds the wait for a controller that is suspended or stuck.
+// answerTimeout bounds the wait for a controller that is stuck.
 const answerTimeout = 30 * time.Second
 
 func newUpCommand() *cobra.Command {

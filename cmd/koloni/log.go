@@ -39,11 +39,13 @@ output. Control and direction characters are shown as escapes.`,
 	for _, flag := range []string{"workspace", "turn", "limit", "cursor"} {
 		complete(cmd, flag, cobra.NoFileCompletions)
 	}
-	cmd.MarkFlagsMutuallyExclusive("all", "project")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 {
 			return showCommand(cmd.Context(), args[0], *asJSON)
+		}
+		if *all && query.Project != "" {
+			return usageError(cmd, "use --all or --project, not both")
 		}
 		if query.Limit < 1 || query.Limit > wire.MaxPageItems {
 			return usageError(cmd, "--limit must be from 1 to %d", wire.MaxPageItems)
@@ -102,14 +104,11 @@ func showCommand(ctx context.Context, id string, asJSON bool) error {
 	}
 	say("command: %s", visible.Line(c.Command))
 	say("in %s at %s: %s, %s", visible.Line(c.Cwd), clock(c.StartedAt), result(c), took(c))
-	for _, path := range c.Held {
-		say("held: %s", visible.Line(path))
-	}
 	if c.Reason != "" {
 		say("%s", c.Reason)
 	}
 	if c.Stdout+c.Stderr == "" && c.StdoutBytes+c.StderrBytes > 0 {
-		say("its output was not kept")
+		say("the output of koloni run is not kept")
 	}
 	_, err = fmt.Print(visible.Text(c.Stdout))
 	fmt.Fprint(os.Stderr, visible.Text(c.Stderr))

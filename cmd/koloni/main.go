@@ -66,7 +66,8 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+	// Any two letters are near "up", and what follows -- was meant as a program.
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 && len(args[0]) > 2 && root.ArgsLenAtDash() != 0 {
 		return usageError(root, "%q is not a command, but %s is", args[0], near[0])
 	}
 	return usageError(root, "%q is not a command. To run a program, use: koloni run -- %s", args[0], strings.Join(args, " "))

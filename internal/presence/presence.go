@@ -10,12 +10,14 @@
 package presence
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -36,6 +38,14 @@ type Announcement struct {
 	URL     string `json:"url"`
 	PID     int    `json:"pid"`
 	Started int64  `json:"started_unix_ns"`
+}
+
+// Suspended reports whether the controller's process is stopped, as by Ctrl-Z.
+// The kernel would still take requests for it, and nobody would answer.
+func (a Announcement) Suspended() bool {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(a.PID) + "/stat")
+	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+	return bytes.HasPrefix(afterName, []byte(" T"))
 }
 
 // KeyFile returns the path of the page key in the state folder.
