@@ -1,0 +1,172 @@
+package e2e
+
+// Each test here is a fault that users have reported in other agent sandboxes.
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
+)
+
+func TestNoPlaceholderFilesAppear(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.write(".env", marker)
+		f.write(".vscode/settings.json", "{}")
+		f.sh("echo .env > .gitignore && git add . && git commit -qm More").ok()
+		const status = "git status --porcelain --ignored"
+		clean := func() { f.sh(status).ok().prints("!! .env\n") }
+		f.during(pause+status, clean).ok().prints("!! .env\n")
+		f.run("git add .", "--write", ".git").ok().quiet()
+		_, owner := f.launch(pause, nil)
+		f.awaitPause()
+		f.crash(owner)
+		clean()
+		f.sh("git add . && ls -A").ok().prints(".env\n.git\n.gitignore\n.vscode\nREADME\npaused\n")
+	})
+}
+
+func TestGitWorksInALinkedWorktree(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.sh("git worktree add -q ../linked && echo " + marker + " > private && git remote add origin https://me:" + marker + "@git.invalid/repo").ok()
+		f.project = f.root + "/linked"
+		link := f.read(".git")
+		f.run("touch new; git status --porcelain && git log --format=%s").ok().prints("?? new\nStart\n")
+		f.run("cat ../project/private ../project/.git/config; echo 'gitdir: x' > .git; touch ../project/.git/hooks/pre-commit").fails().shows("git.invalid").lacks(marker)
+		f.sh("test ! -e ../project/.git/hooks/pre-commit && cat .git").prints(link)
+	})
+}
+
+func TestACompilerHasAHomeCacheThatLasts(t *testing.T) {
+	testenv.Program(t, "go", "golang")
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.write("go.mod", "module example.invalid/sum\n")
+		f.write("sum.go", sumSource)
+		f.write(f.home+"/.cache/go-build/README", "the host's")
+		before := f.fingerprint(". ~")
+		// With -v, go names the packages that it has to compile.
+		f.run("go build -v ./...").ok().says("example.invalid/sum")
+		f.run("go build -v ./...").ok().quiet()
+		f.requireUnchanged(". ~", before)
+	})
+}
+
+func TestDotEnvIsHiddenWithNoConfiguration(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.write(".env", marker)
+		f.write("sub/.env", marker)
+		for _, line := range []string{"cat .env sub/.env", "grep -r made-up .", `name=$(printf '\056%s' env); cat $name sub/$name`} {
+			f.sh(line).shows(marker)
+			f.run(line).fails().lacks(marker)
+		}
+	})
+}
+
+// The benchmark holds the speed of this case.
+func TestManyPatternsHoldInALargeTree(t *testing.T) {
+	u := newUser(t)
+	var patterns []string
+	for i := range 15 {
+		patterns = append(patterns, fmt.Sprintf(`"**/*.private%d"`, i))
+		u.write(fmt.Sprintf("tree/%d/%d/file.private%[1]d", i, i), marker)
+	}
+	u.sh("mkdir -p tree/{0..19}/{0..19} && touch tree/{0..19}/{0..19}/{0..9}").ok()
+	u.configure("[paths]\nsecret = [" + strings.Join(patterns, ", ") + "]\n")
+	a := u.up().newAgent()
+	a.run("true").ok()
+	u.write("tree/19/19/.env", marker)
+	u.write("tree/19/19/own", public)
+	a.run("grep -rsh . tree").prints(public + "\n")
+}
+
+const sumSource = "package sum\n\nfunc Sum(a, b int) int { return a + b }\n"
+
+func TestTheHostsToolchainNeedsNoConfiguration(t *testing.T) {
+	testenv.Program(t, "go", "golang")
+	t.Parallel() // It compiles much of the standard library.
+	u := newUser(t)
+	u.write("go.mod", "module example.invalid/sum\n")
+	u.write("sum.go", sumSource)
+	u.write("sum_test.go", "package sum\n\nimport \"testing\"\n\nfunc TestSum(t *testing.T) {\n\tif Sum(1, 2) != 3 {\n\t\tt.Fail()\n\t}\n}\n")
+	u.koloni("run", "--", "go", "test", "./...").ok().shows("ok  \texample.invalid/sum")
+}
+
+func TestAMissingProgramIsNamedWithHowToSupplyIt(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.run("no-such-compiler --version").exits(wire.ExitNotFound).says(`"no-such-compiler"`, "install", "PATH")
+	})
+}
+
+func TestDeniedNamespacesAreExplained(t *testing.T) {
+	newUser(t).requireCure("echo 0 > /proc/sys/user/max_user_namespaces", "user.max_user_namespaces", "sysctl")
+}
+
+func TestAppArmorsLimitIsExplained(t *testing.T) {
+	// The mount fakes the setting, and also makes the kernel refuse a new /proc.
+	newUser(t).requireCure("mount -t tmpfs fake /proc/sys/kernel; echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns",
+		"kernel.apparmor_restrict_unprivileged_userns", "apparmor_parser", "userns,")
+}
+
+func TestNoProcessOutlivesItsCommand(t *testing.T) {
+	background := func(u *user, line string) (*controller, *agent, wire.Command) {
+		c := u.up()
+		a := c.newAgent()
+		return c, a, a.execute(wire.NewCommand{Command: line, Background: true})
+	}
+	// Each starts a line, and returns what ends it.
+	for name, begin := range map[string]func(u *user, line string) (end func()){
+		"time-out": func(u *user, line string) func() {
+			p := u.start(u.command(binary, "run", "--timeout", "2s", "--", "bash", "-c", line))
+			return func() { p.wait().exits(wire.ExitTimedOut).says("--timeout") }
+		},
+		"stop": func(u *user, line string) func() {
+			_, a, command := background(u, line)
+			return func() {
+				_, err := a.StopCommand(u.t.Context(), command.ID)
+				must(u.t, err)
+			}
+		},
+		"dropped request": func(u *user, line string) func() {
+			a := u.up().newAgent()
+			ctx, cancel := context.WithCancel(u.t.Context())
+			go func() { _, _ = a.Execute(ctx, wire.NewCommand{Command: line}) }() // It fails, being cancelled.
+			return cancel
+		},
+		"killed controller": func(u *user, line string) func() {
+			c, _, _ := background(u, line)
+			return func() { c.signal(syscall.SIGKILL) }
+		},
+		"killed run": func(u *user, line string) func() {
+			p := u.start(u.command(binary, "run", "--", "bash", "-c", line))
+			return func() { p.signal(syscall.SIGKILL) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			detached, waiting := longSleep(), longSleep()
+			end := begin(newUser(t), "setsid "+detached+" & "+waiting)
+			eventually(t, "both processes run", func() bool { return processRuns(detached) && processRuns(waiting) })
+			end()
+			if !within(promptly, func() bool { return !processRuns(detached) && !processRuns(waiting) }) {
+				t.Errorf("a process is left after %v", promptly)
+			}
+		})
+	}
+}
+
+func TestABackgroundServerAnswersUntilItIsStopped(t *testing.T) {
+	u := newUser(t)
+	u.needPython()
+	c := u.up()
+	a := c.newAgent()
+	server, ask := a.serve()
+	a.run(ask).prints(served)
+	a = c.nextTurn(a)
+	a.run(ask).prints(served)
+	_, err := a.StopCommand(t.Context(), server.ID)
+	must(t, err)
+	a.run(ask).fails().says("refused")
+}

@@ -1,0 +1,103 @@
+package e2e
+
+// Promise 6: when no container can be had, nothing runs.
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
+)
+
+// promptly is how soon koloni has promised to refuse, or to clean up.
+const promptly = 5 * time.Second
+
+// requireCure checks that koloni works in a namespace of the test's until deny
+// has run there, and that it then runs nothing and names the cure.
+func (u *user) requireCure(deny string, cure ...string) {
+	u.t.Helper()
+	testenv.Program(u.t, "mount", "mount")
+	u.unshared("koloni run -- touch ran; rm ran").ok()
+	began := time.Now()
+	refusal := u.unshared(deny + "; koloni run -- touch ran").exits(wire.ExitFailed).says("nothing was run").says(cure...)
+	refusal.require(time.Since(began) < promptly, "an answer within %v", promptly)
+	refusal.require(!u.exists("ran"), "nothing to run")
+	u.unshared(deny + "; koloni doctor").exits(1).shows(cure...)
+}
+
+func TestAMissingKindOfNamespaceIsNamed(t *testing.T) {
+	for _, kind := range []string{"mnt", "pid", "net", "ipc", "uts", "cgroup"} {
+		t.Run(kind, func(t *testing.T) {
+			name := "max_" + kind + "_namespaces"
+			newUser(t).requireCure("echo 0 > /proc/sys/user/"+name, "user."+name, "sysctl")
+		})
+	}
+}
+
+func TestAMaskedProcIsExplained(t *testing.T) {
+	// Docker covers parts of /proc in this way, and the kernel then refuses a new one.
+	newUser(t).requireCure("mount --bind /dev/null /proc/version", "systempaths=unconfined")
+}
+
+func TestBrokenSettingsRunNothing(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.run("true").ok()
+		f.configure("[paths]\nsecrte = [\"*.token\"]\n")
+		if f.way == "agent" {
+			_, _ = f.agent.Execute(f.t.Context(), wire.NewCommand{Command: "touch ran"}) // An error or a failed command: either will do.
+		} else {
+			f.run("touch ran").exits(wire.ExitFailed).says("config.toml:2")
+		}
+		f.configure("")
+		f.run("test ! -e ran").ok()
+	})
+}
+
+func TestAKilledKeeperFailsOnlyItsCommandsInFlight(t *testing.T) {
+	c := newUser(t).up()
+	struck, spared := c.newAgent(), c.newAgent()
+	struck.run("echo home > ~/note; export NOTE=variable").ok()
+	doomed, lasting := longSleep(), longSleep()
+	inFlight := struck.execute(wire.NewCommand{Command: "echo once >> runs; " + doomed, Background: true})
+	spared.execute(wire.NewCommand{Command: lasting, Background: true})
+	eventually(t, "both commands run", func() bool { return processRuns(doomed) && processRuns(lasting) })
+
+	must(t, syscall.Kill(childAbove(t, c.cmd.Process.Pid, doomed), syscall.SIGKILL))
+	outcomeOf(t, struck.awaitEnd(inFlight)).fails()
+	eventually(t, "the command is gone", func() bool { return !processRuns(doomed) })
+	struck.run("cat runs ~/note; printenv NOTE").prints("once\nhome\nvariable\n")
+	if !processRuns(lasting) {
+		t.Error("the other workspace's command ended too")
+	}
+}
+
+// childAbove returns the child of parent from which the process with this command line descends.
+func childAbove(t *testing.T, parent int, line string) int {
+	t.Helper()
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range files {
+		if got, _ := os.ReadFile(file); string(got) != strings.ReplaceAll(line, " ", "\x00")+"\x00" {
+			continue
+		}
+		for pid := strings.Split(file, "/")[2]; pid != "0"; {
+			status, err := os.ReadFile("/proc/" + pid + "/status")
+			must(t, err)
+			_, rest, _ := strings.Cut(string(status), "\nPPid:")
+			above := strings.Fields(rest)[0]
+			if above == strconv.Itoa(parent) {
+				child, err := strconv.Atoi(pid)
+				must(t, err)
+				return child
+			}
+			pid = above
+		}
+	}
+	t.Fatalf("%q does not descend from process %d", line, parent)
+	return 0
+}
