@@ -58,7 +58,7 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	if err := o.start(l.command, within, l.describe, nil); err != nil {
 		return wire.Command{}, err
 	}
-	if waits := !request.Background && (request.Wait == nil || *request.Wait); waits || l.startErr != nil {
+	if waits := !request.Background && (request.Wait == nil || *request.Wait); waits || l.process == nil {
 		return o.finishLine(ctx, l), nil
 	}
 	started := l.snapshot()

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -73,13 +74,16 @@ func (o *Orchestrator) Run(ctx context.Context, request wire.NewRun, streams Str
 }
 
 func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRun, streams Streams) (*command, error) {
-	// With no controller, all three of these start from nothing, so they go side by side.
-	recorded := make(chan error, 1)
+	// With no controller, the engine, the record and the view all start from
+	// nothing, so they go side by side.
 	t.workspace.sandbox.OpenEarly(ctx)
-	go func() { recorded <- o.recordTurn(t, "") }()
+	var recording sync.WaitGroup
+	defer recording.Wait()
+	recording.Go(func() {
+		// A full disk must not stop the person from clearing it. finish tells of the failure.
+		_ = o.recordTurn(t, "")
+	})
 	view, err := o.currentView(t)
-	// A record that cannot be written must not stop the person from freeing disk space; finish tells of it.
-	defer func() { <-recorded }()
 	if err != nil {
 		return nil, err
 	}

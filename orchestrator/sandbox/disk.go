@@ -97,12 +97,9 @@ func (d *diskWatch) measure() (full *Stop, pause time.Duration) {
 	return nil, pause
 }
 
-// end returns the Stop that one more look would have brought.
-func (d *diskWatch) end() *Stop {
+func (d *diskWatch) end() {
 	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.timer.Stop()
 	d.timer = nil
-	d.mu.Unlock()
-	full, _ := d.measure()
-	return full
 }

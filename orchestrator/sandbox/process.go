@@ -166,7 +166,7 @@ func (p *Process) Hint(cwd string, outputTail []byte) string {
 func (p *Process) Wait() (Outcome, error) {
 	exit, waitErr := p.container.Wait()
 	p.unlisten()
-	diskStop := p.disks.end()
+	p.disks.end()
 	held, guardErr := p.watch.End()
 	p.release()
 	p.unretain()
@@ -179,7 +179,7 @@ func (p *Process) Wait() (Outcome, error) {
 	case p.stopped != nil && exit.Signal == syscall.SIGKILL:
 		outcome.Stopped = p.stopped
 	case exit.Code != 0:
-		outcome.Stopped = diskStop
+		outcome.Stopped, _ = p.disks.measure() // it may have filled a disk between two looks
 	}
 	return outcome, errors.Join(waitErr, guardErr)
 }

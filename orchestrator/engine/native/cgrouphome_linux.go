@@ -84,7 +84,7 @@ func (h *cgroupHome) sweep() {
 		for _, entry := range entries {
 			rest, ours := strings.CutPrefix(entry.Name(), cgroupPrefix)
 			maker, _, _ := strings.Cut(rest, "-")
-			if pid, err := strconv.Atoi(maker); ours && err == nil && unix.Kill(pid, 0) == unix.ESRCH { //nolint:errorlint // a bare errno
+			if pid, err := strconv.Atoi(maker); ours && err == nil && unix.Kill(pid, 0) == unix.ESRCH {
 				keeper.RemoveCgroups([]string{filepath.Join(dir, entry.Name())})
 			}
 		}

@@ -118,7 +118,7 @@ func (c *container) awaitEnd() (leftovers int64, err error) {
 			c.Kill()
 			initExited(c.init, -1)
 			c.exit.Code, c.exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
-			return 0, nil
+			return 0, nil //nolint:nilerr // that is how the command ended
 		}
 		switch status.Kind {
 		case keeper.Suspended:

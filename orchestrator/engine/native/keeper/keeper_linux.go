@@ -93,6 +93,7 @@ func setUp() error {
 		"/proc/sys/net/ipv4/ip_unprivileged_port_start": "0",
 		// When the machine runs out of memory, a command goes before the person's programs.
 		"/proc/self/oom_score_adj": "1000",
+		"/proc/self/comm":          ProcessName,
 	} {
 		if err := os.WriteFile(file, []byte(value), 0); err != nil {
 			return err

@@ -230,14 +230,14 @@ func enter(pidfd int, mounts []Mount) (root int, err error) {
 // mountOverlay mounts o in the keeper's own namespace, where later trees find it.
 func mountOverlay(o Overlay) error {
 	// The options cannot spell every path, but they can spell descriptors.
-	options := "userxattr"
+	options := []string{"userxattr"}
 	for key, dir := range map[string]Path{"lowerdir": o.Lower, "upperdir": o.Upper, "workdir": o.Work} {
 		fd, err := openPath(unix.AT_FDCWD, string(dir), 0)
 		if err != nil {
 			return fmt.Errorf("open %q: %w", dir, err)
 		}
 		defer unix.Close(fd)
-		options += fmt.Sprintf(",%s=/proc/self/fd/%d", key, fd)
+		options = append(options, fmt.Sprintf("%s=/proc/self/fd/%d", key, fd))
 	}
-	return unix.Mount("overlay", string(o.Merged), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)
+	return unix.Mount("overlay", string(o.Merged), "overlay", unix.MS_NOSUID|unix.MS_NODEV, strings.Join(options, ","))
 }
