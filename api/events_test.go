@@ -41,7 +41,11 @@ func TestEventsResumeAndStayInTheirWorkspace(t *testing.T) {
 	must(t, err)
 
 	seen := eventsUntil(t, events, wire.EventCommandEnded)
-	if len(seen) != 3 || seen[1].Text != "mine\n\ndata: x\r" {
+	var output strings.Builder
+	for _, event := range seen[1:] {
+		output.WriteString(event.Text)
+	}
+	if seen[0].Workspace != turn.Workspace || output.String() != "mine\n\ndata: x\r" {
 		t.Fatalf("the agent saw %+v", seen)
 	}
 	resumed, err := f.person.Events(ctx, seen[0].ID)
