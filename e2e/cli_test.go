@@ -310,3 +310,9 @@ func TestWithNoTerminalACacheIsOnlyHinted(t *testing.T) {
 	u.inside(lent, "--cache", "go").ok()
 	u.inside(lent).exits(1)
 }
+
+func TestVariablesThatAreNotUTF8ArriveUnchanged(t *testing.T) {
+	bothWays(t, func(_ *testing.T, u *user) {
+		u.inside(`printf %s "$LATIN"`, "--env", "LATIN=caf\xe9").ok().prints("caf\xe9")
+	})
+}

@@ -58,7 +58,7 @@ func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure e
 	for _, file := range outcome.Held {
 		result.Held = append(result.Held, file.Path)
 	}
-	result.Reason = withoutKeys(joinNotes(slices.Concat(notes, []string{explainHeld(result.Held)}, c.notes)...))
+	result.Reason = withoutKeys(joinNotes(slices.Concat(notes, []string{c.explainHeld(result.Held)}, c.notes)...))
 }
 
 func joinNotes(notes ...string) string {
@@ -123,9 +123,12 @@ func (c *command) explainOutput(code int, tail []byte) string {
 	return ""
 }
 
-func explainHeld(paths []string) string {
+func (c *command) explainHeld(paths []string) string {
 	if len(paths) == 0 {
 		return ""
+	}
+	if c.turn.workspace.stored.Personal { // each file was announced as it was held
+		return "`koloni held` lists what is held for your yes, and `koloni held accept PATH` puts it back"
 	}
 	const mostNamed = 5
 	var names []string
@@ -135,5 +138,5 @@ func explainHeld(paths []string) string {
 	if len(paths) > mostNamed {
 		names = append(names, fmt.Sprintf("%d more", len(paths)-mostNamed))
 	}
-	return "held for the person's yes, outside the project: " + strings.Join(names, ", ") + ". See `koloni held`; `koloni held accept PATH` puts one back"
+	return "moved out of the project and held for the person's yes: " + strings.Join(names, ", ") + ". Ask them to read it with `koloni held`, and to put it back with `koloni held accept PATH`"
 }

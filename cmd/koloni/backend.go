@@ -32,6 +32,10 @@ func openBackend(dirs config.Dirs) (backend, error) {
 	} else if !errors.Is(err, client.ErrNoController) {
 		return nil, err
 	}
+	return openLocal(dirs)
+}
+
+func openLocal(dirs config.Dirs) (backend, error) {
 	o, err := orchestrator.New(orchestrator.Options{Dirs: dirs})
 	return local{o}, err
 }

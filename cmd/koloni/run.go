@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -66,7 +68,11 @@ func run(flags runFlags, args []string) error {
 	}
 	command.Cache = append(command.Cache, lend...)
 
-	b, err := openBackend(dirs)
+	open := openBackend
+	if !survivesJSON(command) {
+		open = openLocal
+	}
+	b, err := open(dirs)
 	if err != nil {
 		return err
 	}
@@ -83,6 +89,12 @@ func run(flags runFlags, args []string) error {
 	}
 	ending.Exit()
 	return nil
+}
+
+// survivesJSON is false if a path or variable would reach a controller changed.
+func survivesJSON(command wire.NewRun) bool {
+	texts := slices.Concat([]string{command.Project}, command.HostEnv, command.Read, command.Write, slices.Collect(maps.Values(command.Env)))
+	return utf8.ValidString(strings.Join(texts, " "))
 }
 
 // describeRun gathers what the command takes from its caller.

@@ -54,12 +54,13 @@ var specTests = map[string]func(*Fixture){
 
 // describeView prints what a process can learn of its container. Of mounts it
 // prints the topmost at each path, with the options that guard it, and passes
-// over single devices, which runtimes supply in different ways.
+// over single devices, which runtimes supply in different ways, and /dev/core,
+// which runc adds beyond the spec.
 const describeView = `
 uname -n; umask; pwd; ulimit -Sn; ulimit -Hn; ulimit -Hc
 read -r inside outside count </proc/self/uid_map; echo "$((inside == UID)) $outside $count"
 grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status
-ls /proc/$$/fd; ls / /dev /dev/pts /dev/shm
+ls /proc/$$/fd; ls --ignore=core / /dev /dev/pts /dev/shm
 stat -Lc '%n %F %t:%T %a' /dev/{null,zero,full,random,urandom,tty,ptmx,shm}
 cut -d: -f1 /proc/net/dev
 declare -A mounts
