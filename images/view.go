@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/bind"
 )
 
 // A view collects the parts of the host that a container is shown.
@@ -140,19 +142,15 @@ func (v *view) mounts(rootfs string) (mounts []specs.Mount) {
 		switch {
 		case !v.needsMount(path):
 		case v.shown[path]:
-			mounts = append(mounts, readOnlyBind(path, path))
+			mounts = append(mounts, bind.ReadOnly(path, path))
 		case v.isFile(path):
-			mounts = append(mounts, readOnlyBind(filepath.Join(rootfs, standInFor(path)), path))
+			mounts = append(mounts, bind.ReadOnly(filepath.Join(rootfs, standInFor(path)), path))
 		default:
 			options := []string{"ro", "nosuid", "nodev", "noexec", "mode=755"}
 			mounts = append(mounts, specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: path, Options: options})
 		}
 	}
 	return mounts
-}
-
-func readOnlyBind(source, destination string) specs.Mount {
-	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: []string{"rbind", "ro", "nosuid", "nodev", "rprivate"}}
 }
 
 func (v *view) lent() (lent []Lent) {

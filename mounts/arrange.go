@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -33,7 +34,7 @@ func Arrange(all []specs.Mount, void string) []specs.Mount {
 			continue
 		}
 		for _, folder := range slices.Backward(slices.SortedFunc(maps.Keys(pins[i]), comparePaths)) {
-			arranged = append(arranged, hidingMount(void, folder))
+			arranged = append(arranged, bind.Cover(void, folder))
 		}
 		arranged = append(arranged, mount)
 	}
@@ -82,16 +83,4 @@ func comparePaths(a, b string) int {
 func isWritableBind(mount specs.Mount) bool {
 	isBind := mount.Type == "bind" || slices.Contains(mount.Options, "bind") || slices.Contains(mount.Options, "rbind")
 	return isBind && !slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rro")
-}
-
-func bindMount(source, destination string, options ...string) specs.Mount {
-	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: append(options, "nosuid", "nodev", "rprivate")}
-}
-
-func writableMount(path string) specs.Mount { return bindMount(path, path, "rbind", "rw") }
-
-func readOnlyMount(path string) specs.Mount { return bindMount(path, path, "rbind", "ro") }
-
-func hidingMount(source, path string) specs.Mount {
-	return bindMount(source, path, "bind", "ro", "noexec")
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/bind"
 )
 
 func TestArrange(t *testing.T) {
@@ -19,7 +21,7 @@ func TestArrange(t *testing.T) {
 		var in []specs.Mount
 		for word := range strings.FieldsSeq(c.in) {
 			kind, path, _ := strings.Cut(word, ":")
-			in = append(in, map[string]specs.Mount{"rw": writableMount(path), "ro": readOnlyMount(path), "tmp": {Type: "tmpfs", Destination: path}}[kind])
+			in = append(in, map[string]specs.Mount{"rw": bind.Writable(path, path), "ro": bind.ReadOnly(path, path), "tmp": {Type: "tmpfs", Destination: path}}[kind])
 		}
 		var got []string
 		for _, m := range Arrange(in, "/void") {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
@@ -37,11 +38,11 @@ type cover struct {
 func (c cover) mount() specs.Mount {
 	switch c.view {
 	case writable:
-		return writableMount(c.path)
+		return bind.Writable(c.path, c.path)
 	case readOnly:
-		return readOnlyMount(c.path)
+		return bind.ReadOnly(c.path, c.path)
 	}
-	return hidingMount(c.source, c.path)
+	return bind.Cover(c.source, c.path)
 }
 
 // A scope is what one command was given.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -26,14 +27,14 @@ func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, h
 			return nil, fmt.Errorf("make the workspace's folders: %w", err)
 		}
 	}
-	own := []specs.Mount{writable(tmp, "/tmp"), writable(home, view.Rules.Home)}
+	own := []specs.Mount{bind.Writable(tmp, "/tmp"), bind.Writable(home, view.Rules.Home)}
 	var caches []specs.Mount
 	for _, cache := range view.caches {
 		source, err := w.space.CopyOnWrite(ctx, cache.Source)
 		if err != nil {
 			return nil, err
 		}
-		caches = append(caches, writable(source, cache.Destination))
+		caches = append(caches, bind.Writable(source, cache.Destination))
 		for _, name := range cache.Hide {
 			if info, err := os.Lstat(filepath.Join(cache.Source, name)); err == nil {
 				caches = append(caches, blank(filepath.Join(cache.Destination, name), info.IsDir(), void))
@@ -42,10 +43,6 @@ func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, h
 	}
 	all := mounts.Arrange(slices.Concat(own, view.image.Mounts, caches, plan.Mounts), void)
 	return all, makeMountPoints(all, void, home, tmp)
-}
-
-func writable(source, destination string) specs.Mount {
-	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: []string{"rbind", "rw", "nosuid", "nodev", "rprivate"}}
 }
 
 // blank makes a file or folder read as empty.
