@@ -27,15 +27,17 @@ type CacheDir struct {
 }
 
 // FindCache finds the host's cache for go, npm, pip or cargo, as that tool
-// would with these variables. Call Prepare before lending it.
-func FindCache(name string, env []string, home string) (Cache, error) {
+// would with these variables. Nothing in the project has a say in that. Call
+// Prepare before lending it.
+func FindCache(name string, env []string, home, project string) (Cache, error) {
+	host := &resolver{home: home, project: project, kinds: map[string]uint32{}}
 	var cache Cache
 	var fill string
 	switch variables := parseEnv(env); name {
 	case "go":
-		cache, fill = goCache(variables, home), "go mod download"
+		cache, fill = goCache(variables, host), "go mod download"
 	case "npm":
-		cache, fill = npmCache(variables, home), "npm ci --ignore-scripts"
+		cache, fill = npmCache(variables, host), "npm ci --ignore-scripts"
 	case "pip":
 		cache, fill = pipCache(variables, home), "pip download -r requirements.txt"
 	case "cargo":
@@ -47,14 +49,16 @@ func FindCache(name string, env []string, home string) (Cache, error) {
 	wanted := cache.Dirs
 	cache.Name, cache.Dirs = name, nil
 	for _, dir := range wanted {
-		source, err := filepath.EvalSymlinks(dir.Source)
-		if err != nil || !isDir(source) {
-			continue
+		found := host.resolve(dir.Source)
+		switch source := found.path; {
+		case found.inProject:
+			return Cache{}, fault.Refused.Errorf("the %s cache is set to %q, which is in the project, where a command could turn it into a link; commands see it there anyway, so leave the cache out", name, source)
+		case !host.isDir(source):
+		case within(home, source), within(project, source):
+			return Cache{}, fault.Refused.Errorf("the %s cache is set to %q, which holds your home folder or the project; give it a folder of its own", name, source)
+		default:
+			cache.Dirs = append(cache.Dirs, CacheDir{source, dir.Destination, existingIn(source, dir.Hide)})
 		}
-		if within(home, source) {
-			return Cache{}, fault.Refused.Errorf("the %s cache is set to %s, which holds your home folder; give it a folder of its own", name, source)
-		}
-		cache.Dirs = append(cache.Dirs, CacheDir{source, dir.Destination, existingIn(source, dir.Hide)})
 	}
 	if len(cache.Dirs) == 0 {
 		return Cache{}, fault.Invalid.Errorf("this machine has no %s cache to lend: %s is not there; run `%s` on the host first, or leave the cache out", name, wanted[0].Source, fill)
@@ -62,8 +66,9 @@ func FindCache(name string, env []string, home string) (Cache, error) {
 	return cache, nil
 }
 
-func goCache(env environment, home string) Cache {
-	saved := readAssignments(env.dir("GOENV", env.dir("XDG_CONFIG_HOME", home+"/.config")+"/go/env"))
+func goCache(env environment, host *resolver) Cache {
+	home := host.home
+	saved := host.readAssignments(env.dir("GOENV", env.dir("XDG_CONFIG_HOME", home+"/.config")+"/go/env"))
 	gopath, _, _ := strings.Cut(cmp.Or(env["GOPATH"], saved["GOPATH"]), ":")
 	if !filepath.IsAbs(gopath) {
 		gopath = home + "/go"
@@ -76,8 +81,9 @@ func goCache(env environment, home string) Cache {
 	}
 }
 
-func npmCache(env environment, home string) Cache {
-	saved := readAssignments(home + "/.npmrc")
+func npmCache(env environment, host *resolver) Cache {
+	home := host.home
+	saved := host.readAssignments(home + "/.npmrc")
 	setting := func(name string) string {
 		variable := "npm_config_" + name
 		return cmp.Or(env[variable], env[strings.ToUpper(variable)], saved[name])
@@ -119,11 +125,15 @@ func cargoCache(env environment, home string) Cache {
 	}
 }
 
-// readAssignments reads the name=value lines of a tool's settings.
-func readAssignments(path string) environment {
+// readAssignments reads the name=value lines of a tool's settings, unless a
+// command could have written them.
+func (r *resolver) readAssignments(path string) environment {
 	values := environment{}
-	path, _ = filepath.EvalSymlinks(path)
-	for line := range strings.Lines(readHead(path, 64<<10)) {
+	found := r.resolve(path)
+	if !found.onHost() {
+		return values
+	}
+	for line := range strings.Lines(readHead(found.path, 64<<10)) {
 		if name, value, ok := strings.Cut(line, "="); ok {
 			values[strings.TrimSpace(name)] = strings.Trim(value, " \t\r\n\"'")
 		}
@@ -140,9 +150,4 @@ func existingIn(dir string, patterns []string) (relative []string) {
 		}
 	}
 	return relative
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

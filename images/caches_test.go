@@ -34,11 +34,11 @@ func TestFindCache(t *testing.T) {
 			m.write(test.file, strings.ReplaceAll(test.content, "~", m.home))
 		}
 		env := FilterEnv(m.env(test.variable))
-		if _, err := FindCache(test.name, env, m.home); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "on the host first") {
+		if _, err := FindCache(test.name, env, m.home, m.project); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "on the host first") {
 			t.Errorf("%v: with no cache, got %v", test, err)
 		}
 		m.create(test.source + "/x")
-		cache, err := FindCache(test.name, env, m.home)
+		cache, err := FindCache(test.name, env, m.home, m.project)
 		if err != nil || len(cache.Dirs) != 1 || cache.Dirs[0].Source != m.expand(test.source) || !within(cache.Dirs[0].Destination, m.home) {
 			t.Errorf("%v: got %v, %v", test, cache, err)
 		}
@@ -52,15 +52,29 @@ func TestCachesKeepCredentialsOut(t *testing.T) {
 	m := newMachine(t)
 	m.create("~/go/pkg/mod/cache/vcs/x/config", "~/.cargo/git/db/x/FETCH_HEAD")
 	for name, want := range map[string]string{"go": "cache/vcs", "cargo": "db/x/FETCH_HEAD"} {
-		if cache, err := FindCache(name, nil, m.home); err != nil || !slices.Equal(cache.Dirs[0].Hide, []string{want}) {
+		if cache, err := FindCache(name, nil, m.home, m.project); err != nil || !slices.Equal(cache.Dirs[0].Hide, []string{want}) {
 			t.Errorf("%s: got %v, %v", name, cache, err)
 		}
 	}
-	if _, err := FindCache("go", m.env("GOMODCACHE=~"), m.home); !errors.Is(err, fault.Refused) {
+	if _, err := FindCache("go", m.env("GOMODCACHE=~"), m.home, m.project); !errors.Is(err, fault.Refused) {
 		t.Errorf("home as a cache gave %v", err)
 	}
-	if _, err := FindCache("maven", nil, m.home); !errors.Is(err, fault.Invalid) {
+	if _, err := FindCache("maven", nil, m.home, m.project); !errors.Is(err, fault.Invalid) {
 		t.Errorf("an unknown cache gave %v", err)
+	}
+}
+
+func TestTheProjectChoosesNoCache(t *testing.T) {
+	m := newMachine(t)
+	m.create("~/documents/x", "~/go/pkg/mod/x", "@/real/x", "@/.cache/mod -> ~/documents", "~/mods -> @/.cache/mod")
+	for _, path := range []string{"@/real", "@/.cache/mod", "~/mods", "~/src"} {
+		if cache, err := FindCache("go", m.env("GOMODCACHE="+path), m.home, m.project); err == nil {
+			t.Errorf("%s: lent %v", path, cache.Dirs)
+		}
+	}
+	m.write("@/settings", m.expand("GOMODCACHE=~/documents"))
+	if cache, err := FindCache("go", m.env("GOENV=@/settings"), m.home, m.project); err != nil || cache.Dirs[0].Source != m.home+"/go/pkg/mod" {
+		t.Errorf("with settings in the project, got %v, %v", cache, err)
 	}
 }
 
@@ -75,7 +89,7 @@ func TestPipsCachedWheelsGetTheirNamesBack(t *testing.T) {
 	m := newMachine(t)
 	m.write("~/elsewhere/http-v2/a/b.body", wheel.String())
 	m.create("~/elsewhere/http-v2/a/b")
-	cache, err := FindCache("pip", m.env("PIP_CACHE_DIR=~/elsewhere"), m.home)
+	cache, err := FindCache("pip", m.env("PIP_CACHE_DIR=~/elsewhere"), m.home, m.project)
 	must(t, err)
 	cache, err = cache.Prepare(m.cache)
 	must(t, err)

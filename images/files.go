@@ -53,3 +53,8 @@ func glob(dir, pattern string) (paths []string) {
 	}
 	return paths
 }
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

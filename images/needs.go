@@ -32,7 +32,7 @@ func NeededCaches(project string) (names []string) {
 		if slices.Contains(names, n.cache) || !n.appliesTo(project) {
 			continue
 		}
-		if _, err := FindCache(n.cache, os.Environ(), os.Getenv("HOME")); err == nil {
+		if _, err := FindCache(n.cache, os.Environ(), os.Getenv("HOME"), project); err == nil {
 			names = append(names, n.cache)
 		}
 	}

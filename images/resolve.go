@@ -83,7 +83,7 @@ func (r *resolver) escapesRepository(links []link, end string) bool {
 
 // repositoryOf passes over home and /etc, which people keep in git too.
 func (r *resolver) repositoryOf(dir string) string {
-	for ; !within(r.home, dir) && dir != "/etc"; dir = filepath.Dir(dir) {
+	for ; !within(r.home, dir) && dir != "/etc" && dir != "/"; dir = filepath.Dir(dir) {
 		if r.exists(dir + "/.git") {
 			return dir
 		}

@@ -61,7 +61,7 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 		v.access.Lent = append(v.access.Lent, mounts.Lent(lent))
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules.Cache, wants.Cache)))) {
-		cache, err := images.FindCache(name, wants.HostEnv, rules.Home)
+		cache, err := images.FindCache(name, wants.HostEnv, rules.Home, project)
 		if err != nil {
 			return nil, err
 		}
