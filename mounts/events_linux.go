@@ -108,7 +108,7 @@ func (g *Guard) rescanTroubled() {
 
 func affectsIgnores(in *folder, name string) bool {
 	return name == ".gitignore" && (in.dependency == nil || in.dependency.path == in.path) ||
-		name == ".git" || name == "exclude" && filepath.Base(in.path) == "info"
+		name == ".git" || name == "index" && in.repository || name == "exclude" && filepath.Base(in.path) == "info"
 }
 
 // isRepository tells whether a folder has become, or ceased to be, a git folder.

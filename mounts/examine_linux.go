@@ -27,14 +27,17 @@ func (s *scanner) examine(in *folder, rules folderRules, name string, inode uint
 	}
 	match := s.matchName(in, name, isDir)
 	isPlain := fileType == unix.S_IFREG && s.inodes[inode] == nil || fileType == unix.S_IFLNK || isDir
+	isReflogs := isDir && in.gitData && name == "logs"
 	var e *entry
-	if match.Kind != pathkind.Ordinary || hasRule || !isPlain {
+	if match.Kind != pathkind.Ordinary || hasRule || !isPlain || isReflogs {
 		info, err := stat()
 		if err != nil || info.IsDir() != isDir {
 			return finding{} // it was just removed or replaced, and an event will follow
 		}
 		e = &entry{tree: s.tree, path: in.child(name), Info: info}
-		if !s.describe(e, in, name, match, r) {
+		if indexed := s.describe(e, in, name, match, r); isReflogs {
+			s.examineReflogs(e)
+		} else if !indexed {
 			e = nil
 		}
 	}

@@ -72,7 +72,16 @@ func (g *Guard) resolveGrants(access Access) ([]grant, error) {
 		}
 		grants = append(grants, r.grant)
 	}
-	return grants, nil
+	return withoutNewRepositories(grants), nil
+}
+
+// withoutNewRepositories drops a grant of a missing .git, unless a path in it is
+// granted too. Its config would be held, and half a repository left behind.
+func withoutNewRepositories(grants []grant) []grant {
+	return slices.DeleteFunc(slices.Clone(grants), func(dir grant) bool {
+		return dir.missing && filepath.Base(dir.path) == ".git" &&
+			!slices.ContainsFunc(grants, func(other grant) bool { return isBelow(other.path, dir.path) })
+	})
 }
 
 func (g *Guard) checkGrant(typed, path string) error {

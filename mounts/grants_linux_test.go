@@ -24,6 +24,9 @@ func TestGrants(t *testing.T) {
 		{"write .git", repo, "", ".git", ".git/config=ro .git/hooks=ro", true},
 		{"write .git with hooks elsewhere in it", repo + `mkdir .git/h; git config core.hooksPath .git/h`, "", ".git", ".git/config=ro .git/hooks=ro .git/h=ro", true},
 		{"write .git with a worktree", repo + `git commit -qm x --allow-empty; git worktree add -q ../wt`, "", ".git", ".git/config=ro .git/hooks=ro .git/worktrees/wt/commondir=ro .git/worktrees/wt/gitdir=ro", true},
+		{"write .git, which appends to the reflog", repo + pullWithPassword, "", ".git", ".git/config=ro .git/hooks=ro", true},
+		{"read the reflog", repo + pullWithPassword, ".git/logs", "", ".git=ro", false},
+		{"read a reflog outside", `git init -q ../r; cd ../r; ` + pullWithPassword, "../r", "", "../r=ro ../r/.git/logs=hidden", false},
 		{"read outside", `put ../data/x/.env; put ../data/CLAUDE.md; mkfifo ../data/p`, "../data", "", "../data=ro ../data/x/.env=hidden ../data/p=hidden", false},
 		{"read a repository outside", `git init -q ../r; git -C ../r config http.extraheader made-up`, "../r", "", "../r=ro ../r/.git/config=cleaned", false},
 		{"read around blocked places", `put ../.config/gh/hosts.yml`, "../.config", "", "../.config=ro ../.config/gh=hidden", false},
@@ -80,6 +83,21 @@ func TestGrantedPathsAreNotHeld(t *testing.T) {
 	}
 }
 
+func TestANewRepositoryIsHeldWhole(t *testing.T) {
+	for _, write := range []string{".", ".git"} {
+		w := newWorld(t, "")
+		c := w.begin(Access{Write: w.paths(write)})
+		w.unseen(`git init -q`)
+		if reason := c.end(".git")[0].Reason; !strings.Contains(reason, "on the host") {
+			t.Errorf("with --write %s, held as %q", write, reason)
+		}
+	}
+	w := newWorld(t, "")
+	c := w.begin(Access{Write: w.paths(".git", ".git/config", ".git/hooks")})
+	w.sh(`git init -q`)
+	c.end("")
+}
+
 func TestEveryCommandNeedsTheGrant(t *testing.T) {
 	w := newWorld(t, "")
 	other, granted := w.begin(Access{}), w.begin(Access{Write: w.paths(".envrc")})
@@ -90,7 +108,7 @@ func TestEveryCommandNeedsTheGrant(t *testing.T) {
 
 func TestAGrantDoesNotFollowItsFile(t *testing.T) {
 	w := newWorld(t, `put .github/x; put .env`)
-	c := w.begin(Access{Write: w.paths(".github", ".env", ".git")})
+	c := w.begin(Access{Write: w.paths(".github", ".env", ".git", ".git/config")})
 	w.sh(`mv .github .claude; ln .env CLAUDE.md; put .git 'gitdir: x'`)
 	c.end(".claude CLAUDE.md .git")
 }
@@ -107,7 +125,10 @@ func TestLinkedWorktree(t *testing.T) {
 	w := newWorld(t, `git init -q --template= ../main; cd ../main; git commit -qm x --allow-empty
 		git config remote.o.url https://made-up@example.com/r; git worktree add -q ../project`)
 	const git = "../main/.git"
-	w.wantPlan(Access{}, ".git=ro "+git+"=ro "+git+"/config=cleaned")
+	p := w.wantPlan(Access{}, ".git=ro "+git+"=ro "+git+"/config=cleaned")
+	if hint := p.Hint(w.project, []byte(w.path(git+"/index.lock")+": Read-only file system")); !strings.Contains(hint, `--write ".git"`) {
+		t.Errorf("hint %q", hint)
+	}
 	write := Access{Write: w.paths(".git")}
 	w.wantPlan(write, ".git=ro "+git+"=rw "+git+"/config=cleaned "+git+"/worktrees/project/commondir=ro "+git+"/worktrees/project/gitdir=ro")
 	c := w.begin(write)

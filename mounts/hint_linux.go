@@ -104,8 +104,14 @@ func (p *Plan) explain(c cover) string {
 	case candidate:
 		return fmt.Sprintf("%s is shown read-only. To change it, run again with --write %s.", path, path)
 	case steering, control:
+		if r, _ := p.rootOf(c.path); r.role == gitRole && r.root == c.path {
+			return fmt.Sprintf(`%s is read-only because it is this project's git folder. To change it, run again with --write ".git".`, path)
+		}
 		return fmt.Sprintf("%s is read-only because it is a steering file (rule: %s). To change it, run again with --write %s.", path, c.rule, path)
 	case secret:
+		if c.view == hidden && c.rule == reflogsRule {
+			return fmt.Sprintf("%s is hidden because it is %s. To use it, run again with --read %s.", path, c.rule, path)
+		}
 		if c.view != hidden {
 			return fmt.Sprintf("%s is read-only because it is a secret file (rule: %s). To change it, run again with --write %s.", path, c.rule, path)
 		}

@@ -74,13 +74,21 @@ func (g *Guard) headOf(e *entry) string {
 }
 
 func reasonFor(e *entry) string {
-	switch e.kind {
-	case steering, control:
-		return "a new steering file (" + e.rule + ")"
-	case secret:
+	switch {
+	case e.kind > secret:
+		return e.rule
+	case e.kind == secret:
 		return "a new secret file (" + e.rule + ")"
 	}
-	return e.rule
+	reason := "a new steering file (" + e.rule + ")"
+	// Of all that lies in an ignored dependency folder, only .pth files are held.
+	if in, _ := e.tree.nearest(e.path); in != nil && in.dependency != nil && !e.byContent && !e.derived && !e.inherited {
+		return reason + "; to install packages, first add " + filepath.Base(in.dependency.outermost().path) + "/ to .gitignore, or do it on the host"
+	}
+	if isDotGit(e) {
+		return reason + "; a repository's config and hooks run programs, so run git init or git clone on the host"
+	}
+	return reason
 }
 
 // shouldWait delays the two holds that would spoil somebody's work half way. A

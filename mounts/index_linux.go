@@ -155,6 +155,13 @@ func (d *dependency) isIgnored(ignores *gitrepo.Ignores) bool {
 	return d.ignored
 }
 
+func (d *dependency) outermost() *dependency {
+	for d.outer != nil {
+		d = d.outer
+	}
+	return d
+}
+
 func (f *folder) child(name string) string { return f.path + "/" + name }
 
 func (f *folder) put(name string, found finding) {
@@ -240,6 +247,9 @@ func (g *Guard) rescanName(t *tree, in *folder, name string, moved bool) {
 func (g *Guard) replace(t *tree, old, found finding, moved bool) {
 	old.walk(func(f *folder) {
 		f.removed = true
+		if found == (finding{}) {
+			delete(g.modeChanged, location{t, f.path})
+		}
 		g.events.forget(f.wd, subscriber{folder: f})
 		if f.dependency != nil && f.dependency.path == f.path {
 			delete(t.dependencies, f.dependency)
@@ -298,8 +308,9 @@ func (g *Guard) admit(e, previous *entry, moved bool) {
 
 func (g *Guard) noteChange(e *entry) {
 	g.version++
-	// Files come and go in .git all the time, and most imply nothing.
-	if !e.inherited || e.IsLink() || e.repository || e.kind != steering || e.Links > 1 && e.IsRegular() {
+	// Files come and go in .git all the time, and most imply nothing. Nor do those of a toolchain.
+	isPlain := e.inherited && e.kind == steering || e.tree.role == lentRole && !e.gitConfig && !isDotGit(e)
+	if !isPlain || e.IsLink() || e.repository || e.Links > 1 && e.IsRegular() {
 		g.rulesStale = true
 	}
 }

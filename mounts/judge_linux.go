@@ -29,8 +29,21 @@ func (g *Guard) noteDeparture(e *entry) {
 	left := departure{id: e.ID, since: e.since}
 	if e.isProtected() {
 		left.at = time.Now()
+	} else if !g.predatesACommand(e) {
+		// It is new to every command, and so will its successor be.
+		delete(g.departed, e.path)
+		return
 	}
 	g.departed[e.path] = left
+}
+
+func (g *Guard) predatesACommand(e *entry) bool {
+	for w := range g.watches {
+		if e.since < w.firstSerial {
+			return true
+		}
+	}
+	return false
 }
 
 // judge decides, for each path that has appeared, whether it is the person's
@@ -99,7 +112,7 @@ func (g *Guard) decide(e *entry, ofHost func() func(string, uint64) bool) {
 	suspects := g.suspects(e)
 	e.doubtful = e.doubtful || len(suspects) > 0
 	switch {
-	case e.kind == candidate, e.alias:
+	case e.kind == candidate, e.alias, e.hidesReflogs():
 	case e.kind == socket:
 		e.commandMade = e.commandMade || len(suspects) > 0 && !ofHost()(e.path, e.ID.Inode)
 	case e.kind == pipe:

@@ -85,23 +85,27 @@ func (s *scope) opens(e *entry) (write, read bool) {
 		return true, true
 	}
 	for _, grant := range s.grants {
-		if grant.path == e.path || e.alias && grant.path == e.origin || opensWithin(grant.path, e) {
+		if grant.path == e.path || e.alias && grant.path == e.origin || opensWithin(grant, e) {
 			write, read = write || grant.write, true
 		}
 	}
 	return write, read
 }
 
-// opensWithin reports whether a grant of the folder dir reaches e. That must be
+// opensWithin reports whether a grant of a folder reaches e. That must be
 // a protected folder, and e no more closely guarded than it. So .git does not
 // open its hooks, nor .claude its secret files, nor an ordinary folder anything.
-func opensWithin(dir string, e *entry) bool {
+func opensWithin(grant grant, e *entry) bool {
+	dir, needed := grant.path, e.kind
+	if grant.write && e.hidesReflogs() {
+		needed = steering // git moves no branch without appending there
+	}
 	if !pathkind.Within(e.path, dir) {
 		return false
 	}
 	for ; len(dir) >= len(e.tree.root); dir = filepath.Dir(dir) {
 		if folder := e.tree.entries[dir]; folder != nil {
-			return folder.kind >= e.kind && folder.kind <= secret
+			return folder.kind >= needed && folder.kind <= secret
 		}
 	}
 	return false

@@ -15,6 +15,9 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
+// pullWithPassword leaves in the reflog what git pull does.
+const pullWithPassword = `GIT_REFLOG_ACTION='pull https://u:made-up@example.com/r' git commit -qm x --allow-empty`
+
 var layouts = []struct{ name, script, want string }{
 	{"empty", ``, ``},
 	{"secrets at any depth, in any case", `put .env; put a/b/c/.ENV.local; put .env.example; put env.go`, `.env=hidden a/b/c/.ENV.local=hidden`},
@@ -27,6 +30,11 @@ var layouts = []struct{ name, script, want string }{
 	{"dependencies, ignored", `git init -q; echo node_modules/ > .gitignore; put a/node_modules/b/.github/x`, `.git=ro`},
 	{"dependencies, not ignored", `git init -q; put node_modules/a/.github/x; put node_modules/a/.env`, `.git=ro node_modules/a/.github=ro`},
 	{"dependencies, ignored but tracked", `git init -q; put vendor/a/CLAUDE.md; git add .; echo vendor > .gitignore`, `.git=ro vendor/a/CLAUDE.md=ro`},
+	{"a submodule that is ignored", `git init -q ../lib; git -C ../lib commit -qm x --allow-empty; git init -q
+		git -c protocol.file.allow=always submodule -q add ../lib vendor; echo vendor > .gitignore`, `.git=ro vendor/.git=ro`},
+	{"tracked in a compressed index", `git init -q; put data; put deps/CLAUDE.md; git add .; git update-index --index-version 4; echo deps > .gitignore`, `.git=ro deps/CLAUDE.md=ro`},
+	{"tracked under longer hashes", `git init -q --object-format=sha256; put a; put deps/CLAUDE.md; git add .; put vendor/CLAUDE.md; put .gitignore $'deps\nvendor'`, `.git=ro deps/CLAUDE.md=ro`},
+	{"tracked in a split index", `git init -q; put vendor/CLAUDE.md; git add .; git update-index --split-index; echo vendor > .gitignore`, `.git=ro vendor/CLAUDE.md=ro`},
 	{"an environment that ignores itself", `git init -q; put .venv/.gitignore '*'; put .venv/x/AGENTS.md`, `.git=ro`},
 	{"ignoring vendor exposes no secret", `git init -q; put vendor/.env; echo vendor > .gitignore`, `.git=ro vendor/.env=hidden`},
 	{"a marker file exposes no secret", `put app/.env; put app/pyvenv.cfg; put app/CACHEDIR.TAG`, `app/.env=hidden`},
@@ -44,6 +52,9 @@ var layouts = []struct{ name, script, want string }{
 	{"a .git file", `git init -q --separate-git-dir store`, `.git=ro store=ro`},
 	{"the project as a repository", `git init -q --bare .`, `.=ro`},
 	{"credentials in git's config", `git init -q; git remote add o https://u:made-up@example.com/r`, `.git=ro .git/config=cleaned`},
+	{"a backup of git's config", `git init -q; put .git/config~ $'[http]\nextraheader = made-up'`, `.git=ro .git/config~=cleaned`},
+	{"a reflog", `git init -q; git commit -qm 'see https://example.com/?a, ssh://git@example.com' --allow-empty`, `.git=ro`},
+	{"a password in a reflog", `git init -q; ` + pullWithPassword, `.git=ro .git/logs=hidden`},
 	{"an included config", `git init -q; put etc/more $'[http]\nextraheader = made-up'; git config include.path ../etc/more`, `.git=ro etc/more=cleaned`},
 	{"a named pipe", `mkfifo p .envrc`, `p=hidden .envrc=hidden`},
 }
@@ -96,6 +107,13 @@ func TestIndexEqualsAFreshWalk(t *testing.T) {
 			t.Fatalf("seed %d, after %v:\n got %s\nwant %s", seed, done, got, want)
 		}
 	}
+}
+
+func TestTrackingAnIgnoredFolderProtectsIt(t *testing.T) {
+	w := newWorld(t, `git init -q; put .gitignore vendor; put vendor/CLAUDE.md`)
+	w.wantPlan(Access{}, ".git=ro")
+	w.sh(`git add -f vendor`)
+	w.wantPlan(Access{}, ".git=ro vendor/CLAUDE.md=ro")
 }
 
 func TestPlanChangesOnlyWhenItMust(t *testing.T) {
@@ -152,6 +170,16 @@ func TestBlockedPlacesInAProject(t *testing.T) {
 	c := w.begin(Access{})
 	w.sh(`put x/config.toml; mv x settings`)
 	c.end("settings")
+}
+
+// Else a command could turn a link aside, and the next would see the store.
+func TestTheWayToABlockedPlaceStays(t *testing.T) {
+	w := newWorld(t, `put work/ssh/id; ln -s work/ssh ssh; ln -s project/ssh ../.ssh
+		put home/config/gh/hosts.yml; ln -s home/config config; ln -s project/config ../.config; ln -s project/cloud ../.aws`)
+	w.wantPlan(Access{}, `ssh=ro work/ssh=hidden config=ro home/config/gh=hidden`)
+	c := w.begin(Access{})
+	w.unseen(`put cloud/config`)
+	c.end("cloud")
 }
 
 func TestSetMatcher(t *testing.T) {

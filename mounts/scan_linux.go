@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -292,6 +291,8 @@ func isGitData(name string) bool {
 	return slices.Contains([]string{"objects", "refs", "logs", "lfs", "reftable", "rr-cache"}, name)
 }
 
+// isGitConfig takes in backups, which hold the same credentials.
 func isGitConfig(name string) bool {
-	return strings.EqualFold(name, "config") || strings.EqualFold(name, "config.worktree")
+	name = pathkind.WithoutBackupSuffix(pathkind.Fold(name))
+	return name == "config" || name == "config.worktree"
 }

@@ -126,6 +126,31 @@ func TestFloodOfHeldFiles(t *testing.T) {
 	c.wantStopped("more than 1000")
 }
 
+func TestAPackagesFileIsHeldWithTheCure(t *testing.T) {
+	w := newWorld(t, `git init -q`)
+	c := w.begin(Access{})
+	w.sh(`put node_modules/a/AGENTS.md`)
+	if reason := c.end("node_modules/a/AGENTS.md")[0].Reason; !strings.Contains(reason, "node_modules/ to .gitignore") {
+		t.Errorf("held as %q", reason)
+	}
+}
+
+func TestALongCommandLeavesNoNotesOfWhatIsGone(t *testing.T) {
+	w := newWorld(t, "")
+	c := w.begin(Access{})
+	for _, script := range []string{`mkdir -p d/e; put a.pem "$CERT"`, `touch d d/e`, `rm -r d a.pem`} {
+		w.sh(script)
+		c.settle()
+	}
+	w.guard.mu.Lock()
+	notes := len(w.guard.departed) + len(w.guard.modeChanged)
+	w.guard.mu.Unlock()
+	if notes > 0 {
+		t.Errorf("%d notes are left", notes)
+	}
+	c.end("")
+}
+
 func TestShutFolders(t *testing.T) {
 	if !withoutRoot(t) {
 		return
@@ -261,7 +286,7 @@ func TestAnotherProcessHoldsFirst(t *testing.T) {
 }
 
 func TestThePersonsSave(t *testing.T) {
-	const before = `git init -q; put .env; put sub/CLAUDE.md; put .npmrc; put .vscode/a`
+	const before = `git init -q; git commit -qm x --allow-empty; put .env; put sub/CLAUDE.md; put .npmrc; put .vscode/a`
 	for name, c := range map[string]struct{ script, remounts string }{
 		"in place":                 {`put .env new; put sub/CLAUDE.md new; put .vscode/b`, ""},
 		"rename over":              {`put t; mv t sub/CLAUDE.md; put t; mv t .env`, "sub/CLAUDE.md=ro .env=hidden"},
@@ -271,6 +296,7 @@ func TestThePersonsSave(t *testing.T) {
 		"a folder":                 {`rm -r .vscode; mkdir .vscode`, ".vscode=ro"},
 		"a token":                  {`put .npmrc _auth=made-up`, ".npmrc=hidden"},
 		"a remote's password":      {`git config remote.o.url https://u:made-up@example.com`, ".git/config=cleaned"},
+		"a pull with a password":   {pullWithPassword, ".git/logs=hidden"},
 		"in a read-only folder":    {`put .vscode/.env; put .vscode/AGENTS.md`, ".vscode/.env=hidden"},
 		"renaming a pinned folder": {`mv sub lib`, "lib/CLAUDE.md=ro"},
 	} {
@@ -339,6 +365,25 @@ func TestAMountOnADecoyVouchesForNothing(t *testing.T) {
 	c.end(".envrc")
 }
 
+func TestADecoyForAnAcceptedFileVouchesForNothing(t *testing.T) {
+	w := newWorld(t, "")
+	first := w.begin(Access{})
+	w.sh(`put .envrc`)
+	first.end(".envrc")
+	c := w.begin(Access{})
+	c.onMount = func() error {
+		c.onMount = nil
+		return errors.Join(os.Rename(w.path(".envrc"), w.path("kept")), os.WriteFile(w.path(".envrc"), nil, 0o600))
+	}
+	w.guard.mu.Lock()
+	err := Accept(w.project, w.state, ".envrc")
+	w.guard.mu.Unlock()
+	must(t, err)
+	c.wantRemounts(".envrc=ro")
+	w.sh(`mv kept .mcp.json`)
+	c.end(".mcp.json")
+}
+
 func TestAFileKeptOpenVouchesForNothing(t *testing.T) {
 	w := newWorld(t, `put .env; put site-packages/a.pth /src; put site-packages/pins.pth 'import os'`)
 	c := w.begin(Access{})
@@ -372,14 +417,25 @@ func TestShuttingAFolderShedsNoProtection(t *testing.T) {
 	w.wantPlan(Access{}, want)
 }
 
+// lease keeps others from opening a file, which a read-only mount allows.
+func (w *world) lease(rel string) {
+	file, err := os.Open(w.path(rel))
+	must(w, err)
+	w.Cleanup(func() { file.Close() })
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+	must(w, err)
+}
+
+func TestALeaseOnGitsIndexShedsNoProtection(t *testing.T) {
+	w := newWorld(t, `git init -q; put vendor/CLAUDE.md; git add .; put .gitignore vendor`)
+	w.lease(".git/index")
+	w.wantPlan(Access{}, ".git=ro vendor/CLAUDE.md=ro")
+}
+
 func TestALeaseOnGitsConfigShedsNoProtection(t *testing.T) {
 	w := newWorld(t, `git init -q; git config core.hooksPath hooks`)
 	c := w.begin(Access{})
-	config, err := os.Open(w.path(".git/config"))
-	must(t, err)
-	defer config.Close()
-	_, err = unix.FcntlInt(config.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
-	must(t, err)
+	w.lease(".git/config")
 	w.sh(`put new.pem "$CERT"`)
 	c.settle()
 	w.sh(`put hooks/pre-push`)

@@ -1,11 +1,13 @@
 package pathkind
 
 import (
+	"errors"
 	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // systemPlaces are the host's kernel interfaces and private files.
@@ -100,23 +102,17 @@ func homeFolders(home string) []string {
 func blockedPlaces(homes []string, rules Rules) []place {
 	places := make([]place, 0, len(systemPlaces)+len(homes)*len(homePlaces)+len(rules.Own)+len(rules.Blocked))
 	add := func(path string) { places = append(places, place{path, Fold(path)}) }
-	links := linkCache{}
-	// A store that is a link, say into a dotfiles repository, is blocked at both ends.
-	addBothEnds := func(base, rel string) {
-		path := join(base, rel)
-		add(path)
-		if target := links.resolve(base, rel); target != path {
-			add(target)
-		}
-	}
+	// A store that is a link, say into a dotfiles repository, is blocked at both
+	// ends, and at each link between them, which a command could turn aside.
+	links := linkReader{seen: make(map[string]link, len(homes)*len(homePlaces))}
 	for _, path := range slices.Concat(rules.Own, rules.Blocked) {
 		if path != "" {
-			addBothEnds("/", strings.TrimPrefix(filepath.Clean(path), "/"))
+			links.spell("/", filepath.Clean(path), add)
 		}
 	}
 	for _, home := range homes {
 		for _, rel := range homePlaces {
-			addBothEnds(home, rel)
+			links.spell(home, rel, add)
 		}
 	}
 	for _, path := range systemPlaces {
@@ -125,33 +121,52 @@ func blockedPlaces(homes []string, rules Rules) []place {
 	return places
 }
 
-// join is filepath.Join for paths that are clean already.
-func join(dir, rel string) string { return strings.TrimSuffix(dir, "/") + "/" + rel }
+// maxLinks is how many links the kernel follows in one path.
+const maxLinks = 40
 
-// A linkCache resolves many paths with few system calls. It maps a path to
-// where it leads, or to "" if it does not exist.
-type linkCache map[string]string
+// A linkReader follows many paths with few system calls.
+type linkReader struct {
+	seen   map[string]link
+	buffer [4096]byte
+}
 
-// resolve follows the links in rel, below the resolved folder base, as far as
-// the path exists.
-func (c linkCache) resolve(base, rel string) string {
-	for rel != "" {
-		name, rest, _ := strings.Cut(rel, "/")
-		path := join(base, name)
-		target, seen := c[path]
-		if !seen {
-			if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSymlink != 0 {
-				target, _ = filepath.EvalSymlinks(path)
-			} else if err == nil {
-				target = path
-			}
-			c[path] = target
-		}
-		// A history that is linked to /dev/null must not name that as a store.
-		if target == "" || target == os.DevNull {
-			return join(base, rel)
-		}
-		base, rel = target, rest
+// A link's text is empty if its path is no link.
+type link struct {
+	text   string
+	exists bool
+}
+
+func (r *linkReader) read(path string) link {
+	l, seen := r.seen[path]
+	if !seen {
+		n, err := syscall.Readlink(path, r.buffer[:])
+		l = link{string(r.buffer[:max(n, 0)]), err == nil || errors.Is(err, syscall.EINVAL)}
+		r.seen[path] = l
 	}
-	return base
+	return l
+}
+
+// spell passes on how rel, below the resolved folder base, is spelled at each
+// link on its way, and last where it leads or would lead.
+func (r *linkReader) spell(base, rel string, found func(path string)) {
+	for links := 0; rel != "" && links < maxLinks; {
+		name, rest, _ := strings.Cut(rel, "/")
+		path := filepath.Join(base, name)
+		l := r.read(path)
+		if !l.exists {
+			break
+		} else if l.text == "" {
+			base, rel = path, rest
+			continue
+		}
+		found(filepath.Join(path, rest))
+		// A history that is linked to /dev/null must not name that as a store.
+		if l.text == os.DevNull {
+			return
+		} else if filepath.IsAbs(l.text) {
+			base = "/"
+		}
+		rel, links = l.text+"/"+rest, links+1
+	}
+	found(filepath.Join(base, rel))
 }

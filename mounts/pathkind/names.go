@@ -69,7 +69,7 @@ func isSecretFolder(name string) bool {
 // secretFileRule returns the entry in the list of secret files that name
 // matches, or "". If there is a test, the file's content must pass it too.
 func secretFileRule(name string) (rule string, test ContentTest) {
-	name = withoutBackupSuffix(name)
+	name = WithoutBackupSuffix(name)
 	switch name {
 	case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
 		".netrc", "_netrc", ".git-credentials", ".pgpass", ".my.cnf", ".htpasswd",
@@ -131,8 +131,8 @@ func isSourceExtension(extension string) bool {
 	return false
 }
 
-// withoutBackupSuffix makes a copy of a secret file as secret as the file.
-func withoutBackupSuffix(name string) string {
+// WithoutBackupSuffix turns the folded name of a backup into that of its original.
+func WithoutBackupSuffix(name string) string {
 	name = strings.TrimSuffix(name, "~")
 	switch extension := extensionOf(name); extension {
 	case ".bak", ".old", ".orig":

@@ -95,3 +95,19 @@ func TestIgnores(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryFormOfIndex(t *testing.T) {
+	for _, form := range []string{"true", "git add -N later", "git update-index --index-version 4", "git update-index --index-version 4 --split-index; echo x > data; git add data"} {
+		dir := t.TempDir()
+		run(t, dir, "", `git init -q; mkdir deps; touch data deps/a depsy $(printf c%0200d 0) z; git add .; touch later; `+form)
+		ix := readIndex(dir + "/.git")
+		if !ix.mayTrack("deps") || !ix.mayTrack("z") || ix.mayTrack("dep") || ix.mayTrack("vendor") {
+			t.Errorf("after %s, the index was misread", form)
+		}
+		for end := range len(ix.files[0]) / 2 {
+			if !(index{files: [][]byte{ix.files[0][:end]}}).mayTrack("z") && len(ix.files) == 1 {
+				t.Errorf("after %s, an index cut at %d bytes left no doubt", form, end)
+			}
+		}
+	}
+}

@@ -1,8 +1,6 @@
 package gitrepo
 
 import (
-	"bytes"
-	"encoding/binary"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,8 +10,6 @@ import (
 
 	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 )
-
-const maxIndexBytes = 512 << 20
 
 // Ignores says which folders git ignores. It is safe for concurrent use.
 type Ignores struct {
@@ -25,7 +21,7 @@ type Ignores struct {
 
 type repoIgnores struct {
 	patterns []gitignore.Pattern
-	index    []byte
+	index
 }
 
 // Folder reports whether git ignores all in dir and tracks none of it, or dir
@@ -41,12 +37,12 @@ func (ig *Ignores) Folder(dir string) bool {
 	for depth := range names {
 		patterns = appendPatterns(patterns, filepath.Join(top, filepath.Join(names[:depth]...), ".gitignore"), names[:depth])
 		if gitignore.NewMatcher(patterns).Match(names[:depth+1], true) {
-			return !tracksBelow(repo.index, rel)
+			return !repo.mayTrack(rel)
 		}
 	}
 	// Virtual environments ignore themselves from within.
 	own := read(dir + "/.gitignore")
-	return strings.Contains("\n"+own+"\n", "\n*\n") && !strings.Contains(own, "!") && !tracksBelow(repo.index, rel)
+	return strings.Contains("\n"+own+"\n", "\n*\n") && !strings.Contains(own, "!") && !repo.mayTrack(rel)
 }
 
 // Forget drops what was read of each repository, so that changes are seen.
@@ -67,7 +63,7 @@ func (ig *Ignores) repo(top string) *repoIgnores {
 		if ig.repos == nil {
 			ig.repos = map[string]*repoIgnores{}
 		}
-		ig.repos[top] = &repoIgnores{patterns, readBytes(repo.GitDir+"/index", maxIndexBytes)}
+		ig.repos[top] = &repoIgnores{patterns, readIndex(repo.GitDir)}
 	}
 	return ig.repos[top]
 }
@@ -79,34 +75,4 @@ func appendPatterns(patterns []gitignore.Pattern, file string, domain []string) 
 		}
 	}
 	return patterns
-}
-
-// tracksBelow searches git's index for a path below rel. Without this, a
-// command could open tracked steering files by adding a line to .gitignore.
-// Decoding the index would take far longer than the search.
-func tracksBelow(index []byte, rel string) bool {
-	const headerSize, compressedVersion = 12, 4
-	if len(index) < headerSize {
-		return false
-	}
-	if binary.BigEndian.Uint32(index[4:]) >= compressedVersion {
-		// A path leaves out what it shares with the one before, so look for the
-		// end of the name in the entries, and in the cached trees.
-		name := filepath.Base(rel)
-		return bytes.Contains(index, []byte(name+"/")) || bytes.Contains(index, []byte(name+"\x00"))
-	}
-	for at := headerSize; ; at++ {
-		found := bytes.Index(index[at:], []byte(rel+"/"))
-		if found < 0 {
-			return false
-		}
-		at += found
-		// A path's length stands just before it, or before its extended flags.
-		length := bytes.IndexByte(index[at:], 0)
-		for _, back := range []int{2, 4} {
-			if int(binary.BigEndian.Uint16(index[at-back:])&0xfff) == length {
-				return true
-			}
-		}
-	}
 }

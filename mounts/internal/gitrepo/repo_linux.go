@@ -128,17 +128,15 @@ func readConfig(home string, files ...string) Config {
 func resolved(path string) string { return nofollow.Trace(path).Target }
 
 // read follows links, as git does, and gives "" for what git could not read.
-func read(path string) string { return string(readBytes(path, maxFileBytes)) }
-
-func readBytes(path string, limit int64) []byte {
+func read(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
+		return ""
 	}
-	content, err := nofollow.Read(path, limit)
+	content, err := nofollow.Read(path, maxFileBytes)
 	if err != nil {
-		content, _ = nofollow.Read(resolved(path), limit)
+		content, _ = nofollow.Read(resolved(path), maxFileBytes)
 	}
-	return content
+	return string(content)
 }
 
 func readLine(path string) string { return strings.TrimRight(read(path), "\r\n") }
