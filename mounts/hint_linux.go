@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // hintLines is how many of the last lines of output are searched.
@@ -104,6 +106,9 @@ func (p *Plan) explain(c cover) string {
 	case candidate:
 		return fmt.Sprintf("%s is shown read-only. To change it, run again with --write %s.", path, path)
 	case steering, control:
+		if c.kind == control && pathkind.Fold(filepath.Base(c.path)) == ".git" {
+			return fmt.Sprintf("%s is read-only because it tells git where a repository is, and no grant opens it. Change it on the host.", path)
+		}
 		if r, _ := p.rootOf(c.path); r.role == gitRole && r.root == c.path {
 			return fmt.Sprintf(`%s is read-only because it is this project's git folder. To change it, run again with --write ".git".`, path)
 		}

@@ -297,7 +297,7 @@ func TestTooManyProtectedPaths(t *testing.T) {
 }
 
 func TestHint(t *testing.T) {
-	w := newWorld(t, `git init -q; put .env; put sub/.env; put sub/deep/CLAUDE.md`)
+	w := newWorld(t, `git init -q; put .env; put sub/.env; put sub/deep/CLAUDE.md; put lib/.git`)
 	p := w.plan(Access{})
 	for _, c := range []struct{ cwd, output, want string }{
 		{"", "cat: .env: Permission denied\n", `".env" is hidden because it is a secret file (rule: .env and its variants). To use it, run again with --read ".env"`},
@@ -305,6 +305,7 @@ func TestHint(t *testing.T) {
 		{"", "Error: could not load " + w.path("sub/.env") + ".\nexit 1", "paths.exempt"},
 		{"", "fatal: Unable to create '" + w.path(".git/index.lock") + "': Read-only file system", `--write ".git"`},
 		{"", "mv: cannot move 'sub' to 'x': Device or resource busy", `"sub" cannot be renamed or removed because it holds the protected path "sub/.env"`},
+		{"", "sh: cannot create lib/.git: Read-only file system", "no grant opens it"},
 		{"", "cat: .env.example: Permission denied", ""},
 		{"", "see .git/config\nFAIL sub", ""},
 		{"", "", ""},
