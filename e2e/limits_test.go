@@ -69,3 +69,12 @@ func TestLongOutputKeepsItsHeadAndTail(t *testing.T) {
 	o.require(len(o.stdout) < 5000 && result.Truncated && result.StdoutBytes == 6888896, "4k of 6888896 bytes, not %d of %d,", len(o.stdout), result.StdoutBytes)
 	u.sh("koloni run -- seq 1000000 | wc -c").prints("6888896\n")
 }
+
+func TestThePidsLimitIsNamedWhenTheCommandGivesUpAtOnce(t *testing.T) {
+	u := newUser(t)
+	u.configure("[limits]\npids = 20\n")
+	a := u.up().newAgent()
+	for range 10 {
+		a.run("sh -c 'for i in $(seq 60); do sleep 30 & done'").fails().says("pids")
+	}
+}

@@ -17,6 +17,10 @@ import (
 // maxRunning is how many commands one workspace may run at once.
 const maxRunning = 256
 
+// briefCommand is how long an awaited command runs before it gets its row in
+// the record. Most end sooner, and so cost one write and not two.
+const briefCommand = 10 * time.Millisecond
+
 // A command is one that has been accepted and has not yet been recorded as ended.
 type command struct {
 	turn    *turn
@@ -28,11 +32,13 @@ type command struct {
 	// stdout and stderr keep the output, or for the person's own command just enough to explain a failure.
 	stdout, stderr *output.Buffer
 	keepsOutput    bool
+	// awaited is true if its caller learns its id only with its result.
+	awaited bool
 
-	process  *sandbox.Process // nil if startErr is not
-	startErr error
-	timer    *time.Timer
-	notes    []string
+	process          *sandbox.Process // nil if startErr is not
+	startErr         error
+	timer, recording *time.Timer
+	notes            []string
 
 	mu   sync.Mutex
 	info wire.Command // without output
@@ -42,6 +48,7 @@ func (c *command) summary() wire.Command {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	info := c.info
+	info.Cwd = withoutKeys(info.Cwd)
 	if info.Status == wire.StatusRunning {
 		info.DurationMS = milliseconds(time.Since(info.StartedAt))
 	}
@@ -80,20 +87,27 @@ func (o *Orchestrator) start(c *command, within *lifetime, describe func(opensPr
 	}
 	const shownBytes = 1 << 10
 	o.events.Publish(c.event(wire.EventCommandStarted, c.info.Command[:min(len(c.info.Command), shownBytes)]))
-	c.process, c.startErr = c.turn.workspace.sandbox.Start(c.life.ctx, c.view, describe, func(file wire.HeldFile) {
-		o.events.Publish(c.event(wire.EventFileHeld, file.Path))
-		if onHeld != nil {
-			onHeld(file)
-		}
+	c.process, c.startErr = c.turn.workspace.sandbox.Start(c.life.ctx, sandbox.Launch{
+		View: c.view, Describe: describe, LongLived: c.info.Background || c.turn.workspace.stored.Personal,
+		OnHeld: func(file wire.HeldFile) {
+			o.events.Publish(c.event(wire.EventFileHeld, withoutKeys(file.Path)))
+			if onHeld != nil {
+				onHeld(file)
+			}
+		},
 	})
 	if c.timeout > 0 {
 		c.timer = time.AfterFunc(c.timeout, func() {
 			c.life.cancel(&sandbox.Stop{Limit: wire.LimitTime, Reason: fmt.Sprintf("it reached its time limit of %v", c.timeout)})
 		})
 	}
-	// Written while the program runs, so that it waits for nothing. If this
-	// fails, finish writes the whole row or says that it could not.
-	_ = record.StartCommand(c.summary())
+	// If this fails, finish writes the whole row or says that it could not.
+	recordStart := func() { _ = record.StartCommand(c.summary()) }
+	if c.awaited {
+		c.recording = time.AfterFunc(briefCommand, recordStart)
+	} else {
+		recordStart()
+	}
 	return nil
 }
 
@@ -129,6 +143,9 @@ func (c *command) await(ctx context.Context) (sandbox.Outcome, error) {
 
 // finish records and announces how c ended.
 func (o *Orchestrator) finish(c *command, outcome sandbox.Outcome, failure error) wire.Command {
+	if c.recording != nil {
+		c.recording.Stop()
+	}
 	ended := c.summary()
 	c.judge(&ended, outcome, failure)
 	result := c.withOutput(ended)

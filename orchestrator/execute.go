@@ -38,7 +38,8 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	l := &line{request: request, session: &t.workspace.session, command: &command{
 		turn: t, view: view, program: view.Shell, timeout: t.timeout(request, view.Rules.Limits.Timeout),
 		stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half), keepsOutput: true,
-		info: wire.Command{Command: request.Command, Background: request.Background},
+		awaited: !request.Background && (request.Wait == nil || *request.Wait),
+		info:    wire.Command{Command: request.Command, Background: request.Background},
 	}}
 	l.outputs = [2]liveOutput{{c: l.command, log: o.events, stream: "stdout", kept: l.stdout}, {c: l.command, log: o.events, stream: "stderr", kept: l.stderr}}
 	switch project := t.workspace.stored.Project; {
@@ -58,7 +59,7 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	if err := o.start(l.command, within, l.describe, nil); err != nil {
 		return wire.Command{}, err
 	}
-	if waits := !request.Background && (request.Wait == nil || *request.Wait); waits || l.process == nil {
+	if l.awaited || l.process == nil {
 		return o.finishLine(ctx, l), nil
 	}
 	started := l.snapshot()

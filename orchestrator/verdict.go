@@ -56,7 +56,7 @@ func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure e
 		notes = append(notes, c.process.Hint(result.Cwd, tail), c.explainOutput(code, tail))
 	}
 	for _, file := range outcome.Held {
-		result.Held = append(result.Held, file.Path)
+		result.Held = append(result.Held, withoutKeys(file.Path))
 	}
 	result.Reason = withoutKeys(joinNotes(slices.Concat(notes, []string{c.explainHeld(result.Held)}, c.notes)...))
 }

@@ -20,8 +20,9 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// ErrLost means that a Space has died, and all in it. A new one may work.
-var ErrLost = errors.New("the workspace's containers were lost")
+// ErrLost means that the Space, Template or Container whose method returned it
+// has died. A new one may work.
+var ErrLost = errors.New("the container was lost")
 
 // An Engine runs containers.
 type Engine interface {
@@ -38,7 +39,8 @@ type Engine interface {
 // processes, when the program that opened it does.
 type Space interface {
 	// CopyOnWrite returns the source for a bind mount that shows the host's
-	// folder dir and keeps all changes to itself.
+	// folder dir and keeps all changes to itself. Asking again gives the same
+	// view, and lets it see the files that the host has added since.
 	CopyOnWrite(ctx context.Context, dir string) (source string, err error)
 	// Load checks spec and does the work that its containers have in common.
 	// It refuses a field that the engine cannot honour. The spec's network
@@ -79,7 +81,13 @@ type Container interface {
 	// Mount adds bind mounts while the container runs. An engine that cannot
 	// returns errors.ErrUnsupported.
 	Mount(mounts []specs.Mount) error
-	// Kill ends every process, and makes Wait return.
+	// Seal, between Wait and Close, makes all of the container's mounts
+	// read-only. They outlast it if the command has passed a descriptor of a
+	// folder to another container. It fails if the container was killed, or a
+	// file in it is still open for writing.
+	Seal() error
+	// Kill ends every process, and makes Wait return, even if a writer of its
+	// output is stuck.
 	Kill()
 	// Close kills what is left and frees the container.
 	Close() error

@@ -23,7 +23,7 @@ var withSeccomp = edit(func(spec *specs.Spec) {
 	profile.Architectures = nil
 	for i := range profile.Syscalls {
 		profile.Syscalls[i].Names = slices.DeleteFunc(profile.Syscalls[i].Names, func(name string) bool {
-			return name == "ioctl" || name == "socket" || name == "socketcall"
+			return name == "ioctl" || name == "socket" || name == "socketpair" || name == "socketcall"
 		})
 	}
 	profile.Syscalls = slices.DeleteFunc(profile.Syscalls, func(rule specs.LinuxSyscall) bool { return len(rule.Names) == 0 })
@@ -35,6 +35,7 @@ var withSeccomp = edit(func(spec *specs.Spec) {
 	for _, family := range []uint64{afUnix, afInet, afInet6, afNetlink} {
 		allow("socket", specs.LinuxSeccompArg{Index: 0, Op: specs.OpEqualTo, Value: family})
 	}
+	allow("socketpair", specs.LinuxSeccompArg{Index: 0, Op: specs.OpEqualTo, Value: afUnix})
 	// TIOCSTI types into a terminal. The kernel ignores the request's upper 32
 	// bits, so "not equal" would let it through with one of those set. A spec
 	// has no masked form of that test, so allow each lower bit that differs.

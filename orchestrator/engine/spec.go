@@ -40,6 +40,9 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &openFiles); err != nil {
 		return nil, err
 	}
+	// Descriptors in transit are counted for the whole user, against the
+	// sender's limit. With koloni's own limit, a command could use them all up.
+	mostFiles := openFiles.Max / 2
 	return oci.GenerateSpec(namespaces.WithNamespace(ctx, Hostname), nil, &containers.Container{},
 		oci.WithRootFSPath(s.Rootfs),
 		oci.WithRootFSReadonly(),
@@ -58,7 +61,7 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 		oci.WithMemoryLimit(uint64(s.MemoryBytes)),
 		oci.WithMemorySwap(s.MemoryBytes),
 		oci.WithPidsLimit(s.Pids),
-		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_NOFILE", Soft: min(openFiles.Max, maxOpenFiles), Hard: openFiles.Max}),
+		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_NOFILE", Soft: min(mostFiles, maxOpenFiles), Hard: mostFiles}),
 		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_CORE"}),
 	)
 }
@@ -88,5 +91,14 @@ func withSystemMounts(memoryBytes int64) oci.SpecOpts {
 		spec.Linux.MaskedPaths = slices.DeleteFunc(spec.Linux.MaskedPaths, func(path string) bool { return strings.HasPrefix(path, "/sys/") })
 		// The host's kernel command line can carry a cloud machine's tokens.
 		spec.Linux.MaskedPaths = append(spec.Linux.MaskedPaths, "/proc/cmdline")
+		if os.Getuid() != 0 {
+			return
+		}
+		// Root owns the host's entries in /proc, and needs no capability to
+		// read, write or chmod them.
+		spec.Mounts[0].Options = append(spec.Mounts[0].Options, "ro")
+		spec.Linux.ReadonlyPaths = nil
+		spec.Linux.MaskedPaths = append(spec.Linux.MaskedPaths,
+			"/proc/slabinfo", "/proc/vmallocinfo", "/proc/pagetypeinfo", "/proc/kpagecount", "/proc/kpageflags", "/proc/kpagecgroup")
 	})
 }

@@ -89,6 +89,7 @@ type sharedGuard struct {
 	project string
 	users   int // under the Host's lock, as is idle
 	idle    *time.Timer
+	running neighbourhood
 
 	mu      sync.Mutex
 	guard   *mounts.Guard

@@ -17,10 +17,10 @@ import (
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
-// layOut lists all of a container's mounts, and readies the workspace's own
-// folders for them.
-func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, home string) ([]specs.Mount, error) {
-	tmp, void := filepath.Join(w.dir, "tmp"), filepath.Join(w.dir, "void")
+// layOut lists all of a container's mounts, and readies the home and /tmp in
+// ownDir for them.
+func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) ([]specs.Mount, error) {
+	home, tmp, void := filepath.Join(ownDir, "home"), filepath.Join(ownDir, "tmp"), filepath.Join(w.dir, "void")
 	for _, dir := range []string{home, tmp, void} {
 		// A command may have taken its own rights away.
 		if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {

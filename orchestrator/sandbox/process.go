@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -34,10 +35,16 @@ type Process struct {
 	pool      *pool
 	guard     *mounts.Guard
 	watch     *mounts.Watch
-	ownHome   string
+	ownDir    string
 	disks     *diskWatch
 	unretain  func()
 	unlisten  func() bool
+
+	neighbours  *neighbourhood
+	longLived   bool
+	writeGrants []string
+	// mayHoldView is true once a neighbour has ended whose mounts could not be sealed.
+	mayHoldView atomic.Bool
 
 	mu      sync.Mutex
 	stopped *Stop
@@ -51,24 +58,34 @@ type Outcome struct {
 	Held    []wire.HeldFile
 }
 
+// A Launch says what to run.
+type Launch struct {
+	View *View
+	// Describe gives the program, once it is known whether its container opens
+	// protected paths. It may be called more than once.
+	Describe func(opensProtected bool) engine.Process
+	// LongLived is for a command that is expected to see others come and go.
+	LongLived bool
+	OnHeld    func(wire.HeldFile)
+}
+
 // Start runs a program in a new container, and kills it when ctx ends.
-// describe gives the program once it is known whether the container opens
-// protected paths; it may be called more than once.
-func (w *Workspace) Start(ctx context.Context, view *View, describe func(opensProtected bool) engine.Process, onHeld func(wire.HeldFile)) (*Process, error) {
+func (w *Workspace) Start(ctx context.Context, launch Launch) (*Process, error) {
 	unretain := w.Retain()
 	var err error
 	for range maxAttempts {
 		var p *Process
-		if p, err = w.prepare(ctx, view); err != nil {
+		if p, err = w.prepare(ctx, launch.View); err != nil {
 			break
 		}
-		if err = p.start(ctx, view, describe(p.pool.plan.OpensProtected), onHeld); err == nil {
+		p.longLived = launch.LongLived
+		if err = p.start(ctx, launch.View, launch.Describe(p.pool.plan.OpensProtected), launch.OnHeld); err == nil {
 			p.unretain = unretain
 			return p, nil
 		}
 		p.release()
 		if isLost(err) {
-			w.forget(p.pool.space)
+			w.discard(p.pool)
 		} else if !errors.Is(err, mounts.ErrStale) {
 			break
 		}
@@ -91,35 +108,52 @@ func (w *Workspace) prepare(ctx context.Context, view *View) (*Process, error) {
 			return nil, err
 		}
 		p := &Process{workspace: w, guard: guard}
-		// What earlier commands left in the home, such as git settings, must not steer this one.
-		if plan.OpensProtected {
-			if p.ownHome, err = w.newHome(); err != nil {
-				return nil, err
-			}
-		}
-		if p.container, p.pool, err = w.take(ctx, view, plan, p.ownHome); err == nil {
+		if err = p.take(ctx, view, plan); err == nil {
 			return p, nil
 		}
 		p.release()
 		// A path may have changed between the plan and its mount.
-		passing := isLost(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EINVAL)
-		if !passing || plan == failedPlan || attempt == maxAttempts {
+		changed := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EINVAL)
+		if attempt == maxAttempts || !isLost(err) && (!changed || plan == failedPlan) {
 			return nil, err
 		}
 		failedPlan = plan
 	}
 }
 
+func (p *Process) take(ctx context.Context, view *View, plan *mounts.Plan) (err error) {
+	w := p.workspace
+	// What earlier commands left in the home, such as git settings, must not steer this one.
+	if plan.OpensProtected {
+		if p.ownDir, err = w.newOwnDir(); err != nil {
+			return err
+		}
+	}
+	if p.pool, err = w.poolOf(ctx, view, plan, p.ownDir); err != nil {
+		return err
+	}
+	if p.ownDir != "" {
+		defer p.pool.Close()
+	}
+	if p.container, err = p.pool.Take(ctx); isLost(err) {
+		w.discard(p.pool)
+	}
+	return err
+}
+
 func (p *Process) start(ctx context.Context, view *View, program engine.Process, onHeld func(wire.HeldFile)) (err error) {
 	if p.watch, err = p.guard.Begin(p.pool.plan, guarded{p}, onHeld); err != nil {
 		return err
 	}
+	p.neighbours, p.writeGrants = &p.workspace.shared().running, view.access.Write
+	p.neighbours.join(p)
 	p.disks = watchDisks(append([]string{p.workspace.project, p.workspace.dir}, view.access.Write...), view.Rules.Limits.DiskReserveBytes, p.stop)
 	if err = context.Cause(ctx); err == nil {
 		err = p.container.Start(program)
 	}
 	if err != nil {
 		p.disks.end()
+		p.neighbours.leave(p, false)
 		_, _ = p.watch.End() // nothing ran, and err is the one to tell
 		return err
 	}
@@ -138,8 +172,14 @@ func StopOf(ctx context.Context) *Stop {
 // guarded is a Process as the project's guard sees it.
 type guarded struct{ p *Process }
 
-func (g guarded) Mount(more []specs.Mount) error { return g.p.container.Mount(more) }
-func (g guarded) Stop(reason string)             { g.p.stop(&Stop{Reason: reason}) }
+func (g guarded) Mount(more []specs.Mount) error {
+	if err := g.p.container.Mount(more); err != nil {
+		return err
+	}
+	return g.p.checkViews(more)
+}
+
+func (g guarded) Stop(reason string) { g.p.stop(&Stop{Reason: reason}) }
 
 func (p *Process) stop(why *Stop) {
 	p.mu.Lock()
@@ -167,6 +207,10 @@ func (p *Process) Wait() (Outcome, error) {
 	exit, waitErr := p.container.Wait()
 	p.unlisten()
 	p.disks.end()
+	p.neighbours.leave(p, true)
+	if exit.Code != 0 {
+		p.workspace.cachesStale.Store(true)
+	}
 	held, guardErr := p.watch.End()
 	p.release()
 	p.unretain()
@@ -189,7 +233,7 @@ func (p *Process) release() {
 		p.container.Close()
 		p.pool.Fill()
 	}
-	if p.ownHome != "" {
-		_ = removeTree(p.ownHome) // what stays goes with the workspace
+	if p.ownDir != "" {
+		_ = removeTree(p.ownDir) // what stays goes with the workspace
 	}
 }

@@ -44,9 +44,9 @@ func (w *Workspace) tryShell(ctx context.Context, rules *Rules, wants Wants) err
 	if view.Shell == "" {
 		return errors.New("this machine has no bash, which agents' commands need; install it")
 	}
-	process, err := w.Start(ctx, view, func(bool) engine.Process {
+	process, err := w.Start(ctx, Launch{View: view, Describe: func(bool) engine.Process {
 		return engine.Process{Args: []string{view.Shell, "-c", "true"}, Env: view.Env, Cwd: w.project}
-	}, nil)
+	}})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/koloni-dev/koloni/mounts"
@@ -33,6 +34,8 @@ type Workspace struct {
 	idle  *time.Timer
 	guard *sharedGuard // nil while the workspace rests
 
+	cachesStale atomic.Bool
+
 	mu    sync.Mutex
 	space engine.Space
 	pools []*pool // the most recently used last
@@ -41,9 +44,8 @@ type Workspace struct {
 // A pool holds containers for one View, as the project stood at one Plan.
 type pool struct {
 	*engine.Pool
-	key   string
-	plan  *mounts.Plan
-	space engine.Space
+	key  string
+	plan *mounts.Plan
 }
 
 // Workspace returns the workspace that keeps its own files in dir.
@@ -101,18 +103,18 @@ func (w *Workspace) closeSpace() {
 	w.pools, w.space = nil, nil
 }
 
-// forget drops a Space that has died, so that the next command gets a new one.
-func (w *Workspace) forget(lost engine.Space) {
+// discard drops a pool whose containers have died, so that the next command gets a new one.
+func (w *Workspace) discard(lost *pool) {
+	lost.Close()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.space == lost {
-		w.closeSpace()
-	}
+	w.pools = slices.DeleteFunc(w.pools, func(p *pool) bool { return p == lost })
 }
 
 // OpenEarly starts the engine's side of a retained workspace in the background.
 // If that fails, Start tries again and says why.
 func (w *Workspace) OpenEarly(ctx context.Context) {
+	w.cachesStale.Store(true)
 	w.mu.Lock()
 	go func() {
 		defer w.mu.Unlock()
@@ -127,12 +129,16 @@ func (w *Workspace) openSpace(ctx context.Context) (err error) {
 	return err
 }
 
+// shared returns what a retained workspace shares with the project's others.
+func (w *Workspace) shared() *sharedGuard {
+	w.using.Lock()
+	defer w.using.Unlock()
+	return w.guard
+}
+
 // plan returns the mounts that a retained workspace needs at this moment.
 func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
-	w.using.Lock()
-	shared := w.guard
-	w.using.Unlock()
-	guard, err := shared.open(w.host)
+	guard, err := w.shared().open(w.host)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -140,29 +146,39 @@ func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
 	return guard, plan, err
 }
 
-// take returns a container for view and plan, and the pool that it came from.
-// With a home of its own, the container comes from a pool that is closed.
-func (w *Workspace) take(ctx context.Context, view *View, plan *mounts.Plan, ownHome string) (engine.Container, *pool, error) {
+// poolOf returns the pool for view and plan. With folders of its own for the
+// home and /tmp, it is a new pool that the caller must close.
+func (w *Workspace) poolOf(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) (p *pool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.openSpace(ctx); err != nil {
-		return nil, nil, err
+	if err = w.openSpace(ctx); err == nil {
+		err = w.refreshCaches(ctx, view)
 	}
-	var p *pool
-	var err error
-	if ownHome == "" {
+	switch {
+	case err != nil:
+	case ownDir == "":
 		p, err = w.poolFor(ctx, view, plan)
-	} else if p, err = w.newPool(ctx, view, plan, ownHome); err == nil {
-		defer p.Close()
-	}
-	var container engine.Container
-	if err == nil {
-		container, err = p.Take(ctx)
+	default:
+		p, err = w.newPool(ctx, view, plan, ownDir)
 	}
 	if isLost(err) {
 		w.closeSpace()
 	}
-	return container, p, err
+	return p, err
+}
+
+// refreshCaches shows what the host has downloaded since a turn began or a
+// command failed. A view remembers the files that it did not find.
+func (w *Workspace) refreshCaches(ctx context.Context, view *View) error {
+	if len(view.caches) == 0 || !w.cachesStale.Swap(false) {
+		return nil
+	}
+	for _, cache := range view.caches {
+		if _, err := w.space.CopyOnWrite(ctx, cache.Source); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Workspace) poolFor(ctx context.Context, view *View, plan *mounts.Plan) (*pool, error) {
@@ -176,7 +192,7 @@ func (w *Workspace) poolFor(ctx context.Context, view *View, plan *mounts.Plan) 
 	}
 	if p == nil {
 		var err error
-		if p, err = w.newPool(ctx, view, plan, filepath.Join(w.dir, "home")); err != nil {
+		if p, err = w.newPool(ctx, view, plan, w.dir); err != nil {
 			return nil, err
 		}
 	}
@@ -187,8 +203,8 @@ func (w *Workspace) poolFor(ctx context.Context, view *View, plan *mounts.Plan) 
 	return p, nil
 }
 
-func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, home string) (*pool, error) {
-	all, err := w.layOut(ctx, view, plan, home)
+func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) (*pool, error) {
+	all, err := w.layOut(ctx, view, plan, ownDir)
 	if err != nil {
 		return nil, err
 	}
@@ -200,13 +216,14 @@ func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, 
 	if err != nil {
 		return nil, err
 	}
-	return &pool{engine.NewPool(template, w.host.poolSize), view.key, plan, w.space}, nil
+	return &pool{engine.NewPool(template, w.host.poolSize), view.key, plan}, nil
 }
 
 // Warm does all the waiting that the first command with this View would
 // otherwise do, and returns the error that it would meet.
 func (w *Workspace) Warm(ctx context.Context, view *View) error {
 	defer w.Retain()()
+	w.cachesStale.Store(true)
 	p, err := w.prepare(ctx, view)
 	if err == nil {
 		p.release()
@@ -214,10 +231,10 @@ func (w *Workspace) Warm(ctx context.Context, view *View) error {
 	return err
 }
 
-// newHome makes a home for one command alone.
-func (w *Workspace) newHome() (string, error) {
+// newOwnDir makes a place for the home and /tmp of one command alone.
+func (w *Workspace) newOwnDir() (string, error) {
 	if err := os.MkdirAll(w.dir, 0o700); err != nil {
 		return "", fmt.Errorf("make the workspace's folder: %w", err)
 	}
-	return os.MkdirTemp(w.dir, "home-")
+	return os.MkdirTemp(w.dir, "apart-")
 }

@@ -18,18 +18,20 @@ const maxStringBytes = 128<<10 - 1
 // maxCarriedBytes keeps the variables, with the longest line, within what exec takes.
 const maxCarriedBytes = 512 << 10
 
-// wrapper runs the line that its arguments spell, then reports the folder and
-// variables. The trap covers "exit", and the last call a line that sets its own
-// trap. It is one line, so that bash's messages give the right line numbers.
-const wrapper = `__koloni_save() { local s=$?; __koloni_save() { return; }; ` +
-	`{ builtin printf '%s\0' "${PWD-}"; builtin export -p; } >|` + engine.ReportPath + `; return $s; }; ` +
-	`trap '{ __koloni_save || :; } 2>/dev/null' EXIT; ` +
-	`printf -v __koloni_line %s "$@"; set --; eval -- "$__koloni_line"; ` +
-	`{ __koloni_save && :; } 2>/dev/null`
+// wrapper runs the line that its arguments spell, then reports the exported
+// variables, PWD among them. The trap covers "exit", and the ending a line that
+// sets its own trap. It is one line, so that bash's messages give the right
+// line numbers, and defines no function, which would cost a tenth of bash's start.
+const (
+	save    = `builtin export -p >|` + engine.ReportPath
+	wrapper = `trap '{ [[ $__koloni_line ]] && ` + save + ` || :; } 2>&-' EXIT; ` +
+		`printf -v __koloni_line %s "$@"; set --; eval -- "$__koloni_line"; ` +
+		`{ __koloni_status=$? __koloni_line=; set +x; ` + save + ` || :; } 2>&-; builtin exit $__koloni_status`
+)
 
 // notCarried are variables that bash sets for itself, or that would change how
 // the next bash starts and could keep it from ever reporting again.
-var notCarried = []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_ENV", "BASH_XTRACEFD"}
+var notCarried = []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_ENV", "BASH_XTRACEFD", "__koloni_line", "__koloni_status"}
 
 // Args returns the arguments with which the bash at path runs line.
 func Args(path, line string) []string {
@@ -103,14 +105,13 @@ func (s *Session) Apply(variables Variables) {
 // given. Only what that line changed is kept, so that lines which run at the
 // same time do not undo each other. It returns the variables too large to keep.
 func (s *Session) Update(cwd string, given Variables, report []byte) (dropped []string) {
-	endCwd, exports, _ := strings.Cut(string(report), "\x00")
-	ended, whole := parseExports(exports)
+	ended, whole := parseExports(string(report))
 	if !whole {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if endCwd != cwd && filepath.IsAbs(endCwd) && len(endCwd) < 4096 {
+	if endCwd := ended["PWD"]; endCwd != cwd && filepath.IsAbs(endCwd) && len(endCwd) < 4096 {
 		s.cwd = strings.Clone(endCwd)
 	}
 	if s.changed == nil {

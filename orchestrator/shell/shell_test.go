@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -33,10 +34,9 @@ func (s *terminal) run(line string) (output string, code int) {
 	given := Variables{}
 	given.Add(s.base)
 	s.Apply(given)
+	given["PWD"] = cmp.Or(s.Cwd(), s.dir)
 	cmd := exec.Command(args[0], args[1:]...)
-	if cmd.Dir, cmd.Env = s.Cwd(), given.List(); cmd.Dir == "" {
-		cmd.Dir = s.dir
-	}
+	cmd.Dir, cmd.Env = given["PWD"], given.List()
 	printed, _ := cmd.CombinedOutput()
 	content, _ := os.ReadFile(report)
 	s.dropped = s.Update(cmd.Dir, given, content)
@@ -67,10 +67,10 @@ func TestLinesBehaveAsUnderPlainBash(t *testing.T) {
 }
 
 func TestFolderAndVariablesCarryOver(t *testing.T) {
-	for _, ending := range []string{"", "exit 1", "set -e; false", "trap 'true' EXIT", "set -o posix", "export SHELLOPTS; set -u"} {
+	for _, ending := range []string{"", "exit 1", "set -e; false", "trap 'true' EXIT", "set -o posix", "set -a", "export SHELLOPTS; set -u"} {
 		s := newTerminal(t, "GIVEN=1", "KEPT=1")
-		s.run("mkdir sub; cd sub; export NEW=1 EMPTY= NONE; declare -ax LIST=(a b); PLAIN=1; unset GIVEN; f() { :; }; export -f f\n" + ending)
-		if got, _ := s.run(`echo "${PWD##*/} $NEW ${EMPTY-unset} ${NONE-unset} ${PLAIN-unset} ${GIVEN-unset} $KEPT $SHLVL $(type -t f)"`); got != "sub 1  unset unset unset 1 1 \n" {
+		s.run("mkdir sub; cd sub; export NEW=1 s=1 EMPTY= NONE; declare -ax LIST=(a b); PLAIN=1; unset GIVEN; f() { :; }; export -f f\n" + ending)
+		if got, _ := s.run(`echo "${PWD##*/} $NEW$s ${EMPTY-unset} ${NONE-unset} ${PLAIN-unset} ${GIVEN-unset} $KEPT $SHLVL $(type -t f)"`); got != "sub 11  unset unset unset 1 1 \n" {
 			t.Errorf("after %q: got %q", ending, got)
 		}
 	}
@@ -107,15 +107,15 @@ func TestAHugeVariableDoesNotBreakLaterLines(t *testing.T) {
 func TestLinesAtTheSameTimeKeepEachOthersChanges(t *testing.T) {
 	var s Session
 	given := Variables{"A": "0", "B": "0"}
-	s.Update("/p", given, []byte("/p/sub\x00declare -x A=\"1\"\ndeclare -x B=\"0\"\n"))
-	s.Update("/p", given, []byte("/p\x00declare -x A=\"0\"\ndeclare -x B=\"2\"\n"))
+	s.Update("/p", given, []byte("declare -x PWD=\"/p/sub\"\ndeclare -x A=\"1\"\ndeclare -x B=\"0\"\n"))
+	s.Update("/p", given, []byte("declare -x PWD=\"/p\"\ndeclare -x A=\"0\"\ndeclare -x B=\"2\"\n"))
 	if s.Apply(given); s.Cwd() != "/p/sub" || given["A"] != "1" || given["B"] != "2" {
 		t.Errorf("got %q and %v", s.Cwd(), given)
 	}
 }
 
 func FuzzReport(f *testing.F) {
-	for _, seed := range []string{"", "/\x00declare -x A=\"", "/\x00declare -x A=$'\\000'\n", "/\x00declare -x =\"\\", "x\x00export A=\"1\"\nB"} {
+	for _, seed := range []string{"", "declare -x A=\"", "declare -x A=$'\\000'\n", "declare -x =\"\\", "x\x00export A=\"1\"\nB"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, report []byte) {

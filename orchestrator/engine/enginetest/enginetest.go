@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
@@ -38,6 +39,7 @@ type Fixture struct {
 	Sandbox engine.Sandbox
 	// HostWork is the host's side of Work.
 	HostWork string
+	spaceDir string
 }
 
 // NewFixture opens a Space that lasts as long as the test.
@@ -48,16 +50,17 @@ func NewFixture(t *testing.T, e engine.Engine) *Fixture {
 	f.must(err)
 	f.Sandbox = engine.Sandbox{
 		Rootfs: f.folder(), MemoryBytes: 2 << 30, Pids: 512, Umask: 0o022,
-		Mounts: []specs.Mount{bind("/usr", "/usr", "ro"), bind(probe, probePath, "ro"), bind(f.HostWork, Work, "rw")},
+		Mounts: []specs.Mount{bind.ReadOnly("/usr", "/usr"), bind.ReadOnly(probe, probePath), bind.Writable(f.HostWork, Work)},
 	}
 	for _, name := range []string{"/bin", "/sbin", "/lib", "/lib64"} {
 		if target, err := os.Readlink(name); err == nil {
 			f.must(os.Symlink(target, f.Sandbox.Rootfs+name))
 		} else if _, err := os.Stat(name); err == nil {
-			f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(name, name, "ro"))
+			f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(name, name))
 		}
 	}
-	f.Space, err = e.Open(t.Context(), f.folder())
+	f.spaceDir = f.folder()
+	f.Space, err = e.Open(t.Context(), f.spaceDir)
 	f.must(err)
 	t.Cleanup(func() { f.Space.Close() })
 	return f
@@ -77,10 +80,6 @@ func (f *Fixture) folder() string {
 		})
 	})
 	return dir
-}
-
-func bind(source, destination, access string) specs.Mount {
-	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: []string{"rbind", access, "nosuid", "nodev", "rprivate"}}
 }
 
 func (f *Fixture) must(err error) {

@@ -95,6 +95,27 @@ var isolationTests = map[string]func(*Fixture){
 		f.startIn(both[0], shell("touch /dev/shm/first; ipcmk -M 4096; echo started; sleep 300")).await("started")
 		f.startIn(both[1], shell("ls /dev/shm; echo /proc/[0-9]*; wc -l </proc/sysvipc/shm")).expect("/proc/1 /proc/2\n1")
 	},
+	"leaves nothing of use in a descriptor that it passed on": func(f *Fixture) {
+		for i, c := range []struct {
+			folder, attempt string
+			seal            bool
+		}{
+			{Work, "! touch $passed/new", true},
+			{"/", `test -z "$(ls $passed/proc)" && ! test -e $passed/dev/proc`, false},
+			{"/proc", "! test -w $passed/sys/kernel/core_pattern", false},
+		} {
+			receiver := f.start(engine.Process{Args: []string{probePath, "receive", fmt.Sprint("@socket", i),
+				fmt.Sprintf("passed=/proc/$$/fd/99/; test -d $passed || exit; until test -e go%d; do sleep 0.01; done; sleep 0.1; %s", i, c.attempt)}})
+			receiver.await("listening")
+			sender := f.start(shell(fmt.Sprintf("%s hand-over @socket%d 1<%s", probePath, i, c.folder)))
+			if sender.expect(""); c.seal {
+				f.must(sender.Seal())
+			}
+			f.must(sender.Close())
+			f.write(filepath.Join(f.HostWork, fmt.Sprint("go", i)), "")
+			receiver.expect("listening")
+		}
+	},
 	"cannot reach the host's network": func(f *Fixture) {
 		for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": "@" + f.HostWork[max(0, len(f.HostWork)-90):]} {
 			listener, err := net.Listen(network, address)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
@@ -43,8 +44,8 @@ var lifecycleTests = map[string]func(*Fixture){
 		c, marker := f.startStragglers("wait")
 		spec := f.Spec()
 		f.must(errors.Join(f.Space.Close(), f.Space.Close()))
-		if c.wait(); hostProcesses(marker) != 0 {
-			f.Error("processes are left")
+		if _, err := c.Wait(); !errors.Is(err, engine.ErrLost) || hostProcesses(marker) != 0 {
+			f.Errorf("got %v, with %d processes left", err, hostProcesses(marker))
 		}
 		if _, err := f.Space.Load(f.Context(), spec); !errors.Is(err, engine.ErrLost) {
 			f.Errorf("a closed space gave %v", err)
@@ -85,7 +86,7 @@ var lifecycleTests = map[string]func(*Fixture){
 		f.write(filepath.Join(f.HostWork, "secret"), "secret")
 		c := f.start(shell("echo started; until test -e go; do sleep 0.01; done; cat secret"))
 		c.await("started")
-		err := c.Mount([]specs.Mount{bind(cover, Work+"/secret", "ro")})
+		err := c.Mount([]specs.Mount{bind.ReadOnly(cover, Work+"/secret")})
 		if errors.Is(err, errors.ErrUnsupported) {
 			f.Skip("this engine's commands are stopped instead")
 		}
@@ -100,13 +101,27 @@ var lifecycleTests = map[string]func(*Fixture){
 		f.write(filepath.Join(lower, "dir", "removed"), "")
 		source, err := f.Space.CopyOnWrite(f.Context(), lower)
 		f.must(err)
-		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(source, "/view", "rw"))
+		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.Writable(source, "/view"))
 		f.expect("cd /view && echo new >>changed && rm -r dir && touch added", "")
 		f.expect("cd /view && cat changed && ls", "old new\nadded\nchanged")
 		content, _ := os.ReadFile(filepath.Join(lower, "changed"))
 		if names, _ := filepath.Glob(filepath.Dir(lower) + "/*/*"); string(content) != "old " || len(names) != 2 || filepath.Base(names[1]) != "dir" {
 			f.Errorf("the host has %q and %q", content, names)
 		}
+
+		f.refused("cat /view/later", "No such file")
+		f.write(filepath.Join(lower, "later"), "later")
+		_, err = f.Space.CopyOnWrite(f.Context(), lower)
+		f.must(err)
+		f.expect("cat /view/later", "later")
+
+		f.must(f.Space.Close())
+		f.Space, err = f.Engine.Open(f.Context(), f.spaceDir)
+		f.must(err)
+		source, err = f.Space.CopyOnWrite(f.Context(), lower)
+		f.must(err)
+		f.Sandbox.Mounts[len(f.Sandbox.Mounts)-1].Source = source
+		f.expect("cat /view/changed", "old new")
 	},
 }
 

@@ -58,6 +58,8 @@ func probe(action string, args []string) error {
 		}
 		_, _, err = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(1), nil)
 		return err
+	case "receive":
+		return receive(args[0], args[1])
 	case "fill":
 		size, _ := strconv.Atoi(args[0])
 		memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
@@ -95,6 +97,28 @@ func serve(network, address string) error {
 	}
 }
 
+// receive takes the descriptor that "hand-over" sends, and then becomes a bash
+// that runs script with it as number 99.
+func receive(address, script string) error {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+	if err != nil {
+		return err
+	}
+	fmt.Println("listening")
+	conn, err := listener.AcceptUnix()
+	if err != nil {
+		return err
+	}
+	rights := make([]byte, unix.CmsgSpace(4))
+	if _, _, _, _, err := conn.ReadMsgUnix(make([]byte, 1), rights); err != nil {
+		return err
+	}
+	if err := unix.Dup3(int(rights[unix.CmsgLen(0)]), 99, 0); err != nil {
+		return err
+	}
+	return unix.Exec("/bin/bash", []string{"bash", "-c", script}, os.Environ())
+}
+
 // probedCalls have arguments that the kernel would reject with some other
 // error, or that do no harm, so that want can come only from the filter.
 var probedCalls = []struct {
@@ -117,6 +141,7 @@ var probedCalls = []struct {
 	{"socket-vsock", unix.SYS_SOCKET, [3]uintptr{unix.AF_VSOCK, 0xff}, "EPERM"},
 	{"socket-bluetooth", unix.SYS_SOCKET, [3]uintptr{unix.AF_BLUETOOTH, 0xff}, "EPERM"},
 	{"socket-vsock-high-bits", unix.SYS_SOCKET, [3]uintptr{1<<32 | unix.AF_VSOCK, 0xff}, "EPERM"},
+	{"socketpair-other", unix.SYS_SOCKETPAIR, [3]uintptr{unix.AF_VSOCK, 0xff}, "EPERM"},
 	{"socket-inet", unix.SYS_SOCKET, [3]uintptr{unix.AF_INET, 0xff}, "EINVAL"},
 	{"ioctl-tiocsti", unix.SYS_IOCTL, [3]uintptr{999, unix.TIOCSTI}, "EPERM"},
 	{"ioctl-tiocsti-high-bits", unix.SYS_IOCTL, [3]uintptr{999, 1<<32 | unix.TIOCSTI}, "EPERM"},

@@ -120,6 +120,22 @@ var processTests = map[string]func(*Fixture){
 			f.Errorf("Ctrl-C gave %+v", exit)
 		}
 	},
+	"can come back to its terminal": func(f *Fixture) {
+		p := shell("exec </dev/null &>/dev/null; sleep 0.1; echo back >/dev/tty")
+		p.Terminal = &wire.Terminal{Stdin: true, Stdout: true, Stderr: true}
+		f.start(p).expect("back")
+	},
+	"can be killed while nobody reads its output": func(f *Fixture) {
+		unread, stuck := io.Pipe()
+		defer unread.Close()
+		c := f.start(engine.Process{Args: []string{"yes"}, Stdout: stuck})
+		_, err := unread.Read(make([]byte, 1))
+		f.must(err)
+		c.Kill()
+		if exit := c.wait(); exit.Signal != syscall.SIGKILL {
+			f.Errorf("got %+v", exit)
+		}
+	},
 	"has a terminal for some streams only": func(f *Fixture) {
 		p := shell("for fd in 0 1 2; do test -t $fd && echo $fd; done; echo error >&2")
 		p.Terminal = &wire.Terminal{Stderr: true}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
@@ -28,20 +29,20 @@ var specTests = map[string]func(*Fixture){
 		f.write(filepath.Join(outside, "private"), "")
 		f.must(os.Symlink(outside, filepath.Join(f.HostWork, "out")))
 		f.must(os.Symlink("/usr", filepath.Join(f.HostWork, "in")))
-		for _, m := range []specs.Mount{bind(f.HostWork+"/out/private", "/shown", "ro"), bind(outside, Work+"/in/bin", "ro")} {
+		for _, m := range []specs.Mount{bind.ReadOnly(f.HostWork+"/out/private", "/shown"), bind.ReadOnly(outside, Work+"/in/bin")} {
 			spec := f.Spec()
 			spec.Mounts = append(spec.Mounts, m)
 			if _, err := f.Space.Load(f.Context(), spec); err == nil {
 				f.Errorf("%s was mounted at %s", m.Source, m.Destination)
 			}
 		}
-		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(f.HostWork+"/in", Work+"/in", "ro"))
+		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(f.HostWork+"/in", Work+"/in"))
 		f.expect("readlink in; ls -d in/bin", "/usr\nin/bin")
 		f.refused("rm in", "busy")
 	},
 	"leaves no mount point on the host": func(f *Fixture) {
 		spec := f.Spec()
-		spec.Mounts = append(spec.Mounts, bind(f.folder(), Work+"/missing", "ro"))
+		spec.Mounts = append(spec.Mounts, bind.ReadOnly(f.folder(), Work+"/missing"))
 		if template, err := f.Space.Load(f.Context(), spec); err == nil {
 			template.Close()
 		}
@@ -69,8 +70,10 @@ while read -r _ _ _ _ path options rest; do
 	mounts[$path]="${rest%% *} $(tr , '\n' <<<"$options" | grep -E '^(ro|rw|nosuid|nodev|noexec)$' | xargs)"
 done </proc/self/mountinfo
 for path in "${!mounts[@]}"; do
-	if test "$path" = /; then echo "/ $(test -w / || echo read-only)"
+	if ! test -e "$path"; then continue # it is covered
+	elif test "$path" = /; then echo "/ $(test -w / || echo read-only)"
 	elif test -c "$path"; then echo "$path is a device"
+	elif test -d "$path" && test -z "$(ls -A "$path")" && ! test -w "$path"; then echo "$path is masked"
 	else echo "$path ${mounts[$path]}"; fi
 done | sort
 ` + probePath + ` syscalls`
@@ -78,7 +81,7 @@ done | sort
 func compareWithRunc(f *Fixture) {
 	runc := testenv.Program(f, "runc", "runc")
 	f.write(filepath.Join(f.HostWork, "frozen"), "")
-	f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind(f.HostWork+"/frozen", Work+"/frozen", "ro"))
+	f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(f.HostWork+"/frozen", Work+"/frozen"))
 	f.Sandbox.Umask = 0o027
 	ours := f.start(shell(describeView))
 	if exit := ours.wait(); exit.Code != 0 || ours.stderr.String() != "" {

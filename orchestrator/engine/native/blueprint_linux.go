@@ -1,9 +1,12 @@
 package native
 
 import (
+	"crypto/rand"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -52,10 +55,11 @@ func newBlueprint(spec *specs.Spec) (*keeper.Blueprint, error) {
 			return nil, err
 		}
 	}
-	if !slices.ContainsFunc(b.Fresh, func(f keeper.Filesystem) bool { return f.Type == "proc" }) {
-		return nil, unsupported("a container without /proc")
+	if len(b.Fresh) < 2 || b.Fresh[0].Type != "proc" {
+		return nil, unsupported("mounts that do not start with /proc and go on to /dev/pts or /dev/shm")
 	}
-	b.Seccomp, err = compileSeccomp(spec.Linux.Seccomp)
+	_ = binary.Read(rand.Reader, binary.NativeEndian, &b.Pass) // never fails
+	b.Seccomp, err = compileSeccomp(spec.Linux.Seccomp, runtime.GOARCH, b.Pass)
 	return b, err
 }
 
@@ -163,16 +167,18 @@ func addMount(b *keeper.Blueprint, m specs.Mount) error {
 		b.Tree = append(b.Tree, options.bindMount(m))
 		return nil
 	case m.Type == "tmpfs" && options.attributes&unix.MOUNT_ATTR_RDONLY != 0:
-		b.Tree = append(b.Tree, keeper.Mount{Kind: keeper.Tmpfs, Destination: destination, Attributes: options.attributes, Options: options.data})
-		if m.Destination == "/dev" {
-			b.Tree = append(b.Tree, defaultDevices()...)
+		tmpfs := keeper.Mount{Kind: keeper.Tmpfs, Destination: destination, Attributes: options.attributes, Options: options.data}
+		if m.Destination != "/dev" {
+			b.Tree = append(b.Tree, tmpfs)
+			return nil
 		}
+		// The kernel mounts a /proc only in a namespace that has a whole one.
+		// The keeper's goes beneath /dev, which is locked in place. Beneath the
+		// container's own it would show once the container had ended, to
+		// another that had been passed a descriptor of the root.
+		b.Tree = append(append(b.Tree, keeper.Mount{Source: "/proc", Destination: "/dev/proc"}, tmpfs), defaultDevices()...)
 		return nil
-	case m.Type == "proc" && m.Destination == "/proc":
-		// The keeper's /proc lies beneath, out of reach. Without a whole one
-		// in the namespace, the kernel refuses to mount another.
-		b.Tree = append(b.Tree, keeper.Mount{Source: "/proc", Destination: destination})
-	case m.Type == "tmpfs" && m.Destination != "/dev", m.Type == "devpts":
+	case m.Type == "proc" && m.Destination == "/proc", m.Type == "tmpfs" && m.Destination != "/dev", m.Type == "devpts":
 		b.Tree = append(b.Tree, keeper.Mount{Kind: keeper.Folder, Destination: destination})
 	default:
 		return unsupported(fmt.Sprintf("a %s mount like that at %q", m.Type, m.Destination))

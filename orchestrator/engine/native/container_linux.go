@@ -1,6 +1,7 @@
 package native
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,9 @@ type container struct {
 	init     *os.File // a pidfd
 	pipes    [3]int   // our ends, until Start hands them to streams
 	cgroup   *cgroup  // nil where the watchdog keeps the limits
+
+	killed     context.Context // ends when Kill is called
+	markKilled context.CancelFunc
 
 	used      bool
 	streams   *streams
@@ -101,12 +105,20 @@ func (c *container) Wait() (engine.Exit, error) {
 		if c.cgroup != nil {
 			c.exit.Limit = c.cgroup.struck()
 		} else {
-			c.exit.Limit = c.watchdog.stop(leftovers)
+			c.exit.Limit = c.watchdog.stop(leftovers, c.exit.Code != 0)
 		}
-		c.exit.StdinRead = c.streams.finish()
+		if errors.Is(c.waitErr, engine.ErrLost) && (c.exit.Limit == engine.LimitMemory || c.killed.Err() != nil) {
+			c.waitErr = nil
+		}
+		var delivered bool
+		if c.exit.StdinRead, delivered = c.streams.finish(c.killed); !delivered {
+			c.exit.Code, c.exit.Signal = killedCode, unix.SIGKILL
+		}
 	})
 	return c.exit, c.waitErr
 }
+
+const killedCode = 128 + int(unix.SIGKILL)
 
 // awaitEnd reads the init's reports until no process is left, and returns how
 // many outlived the program.
@@ -115,16 +127,18 @@ func (c *container) awaitEnd() (leftovers int64, err error) {
 	for {
 		if _, err := io.ReadFull(c.socket, statusBytes(&status)); err != nil {
 			// The init was killed. Its socket closes before the rest have gone.
-			c.Kill()
+			c.killInit()
 			initExited(c.init, -1)
-			c.exit.Code, c.exit.Signal = 128+int(unix.SIGKILL), unix.SIGKILL
-			return 0, nil //nolint:nilerr // that is how the command ended
+			c.exit.Code, c.exit.Signal = killedCode, unix.SIGKILL
+			return 0, fmt.Errorf("%w: something outside koloni killed it, such as the kernel for want of memory; run the command again", engine.ErrLost)
 		}
 		switch status.Kind {
 		case keeper.Suspended:
 			if c.onSuspend != nil {
 				c.onSuspend()
 			}
+		case keeper.SetupFailed:
+			return 0, c.template.setupError(status)
 		case keeper.Exited:
 			ended := syscall.WaitStatus(status.Value)
 			if c.exit.Code = ended.ExitStatus(); ended.Signaled() {
@@ -189,7 +203,7 @@ func (c *container) Mount(mounts []specs.Mount) error {
 		}
 		binds[i] = options.bindMount(m)
 	}
-	root, err := c.enter(binds)
+	root, err := c.enter(keeper.Enter{Mounts: binds})
 	unix.Close(root)
 	if errors.Is(err, unix.ESRCH) {
 		return nil // it has ended, so nothing is left to keep out
@@ -197,17 +211,28 @@ func (c *container) Mount(mounts []specs.Mount) error {
 	return err
 }
 
-// enter adds mounts to the container, and returns its root folder.
-func (c *container) enter(mounts []keeper.Mount) (root int, err error) {
+func (c *container) Seal() error {
+	root, err := c.enter(keeper.Enter{Seal: true})
+	unix.Close(root)
+	return err
+}
+
+// enter changes the container's mounts, and returns its root folder.
+func (c *container) enter(changes keeper.Enter) (root int, err error) {
 	root = -1
 	err = withFD(c.init, func(pidfd int) (err error) {
-		_, root, err = c.template.space.call(keeper.Request{Enter: &keeper.Enter{Mounts: mounts}}, pidfd)
+		_, root, err = c.template.space.call(keeper.Request{Enter: &changes}, pidfd)
 		return err
 	})
 	return root, err
 }
 
 func (c *container) Kill() {
+	c.markKilled()
+	c.killInit()
+}
+
+func (c *container) killInit() {
 	// It fails only if the init has gone already.
 	_ = withFD(c.init, func(pidfd int) error { return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) })
 }

@@ -70,6 +70,7 @@ func (e *Engine) Open(_ context.Context, dir string) (engine.Space, error) {
 // keeperCapabilities hold in the keeper's own user namespace only.
 var keeperCapabilities = []uintptr{
 	unix.CAP_SYS_ADMIN,                       // to mount
+	unix.CAP_SYS_RESOURCE,                    // to set its namespace's quotas
 	unix.CAP_NET_ADMIN,                       // to start the loopback network
 	unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, // to enter a running container
 	unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, // for overlays, which act with their mounter's rights

@@ -9,6 +9,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
 // Offsets in the kernel's struct seccomp_data, on a little-endian machine.
@@ -26,12 +28,16 @@ type span struct {
 	verdict program
 }
 
-// compileSeccomp turns an allow-list into a binary search over ranges of system
-// calls. The kernel checks and compiles the filter again for each container,
-// in time that grows with its length, so a test for each call would cost more
-// than all the rest of the container.
-func compileSeccomp(profile *specs.LinuxSeccomp) ([]byte, error) {
-	machine, err := arch.GetInfo("")
+// compileSeccomp turns an allow-list into a binary search over ranges of system calls.
+//
+// The kernel compiles a filter each time one is loaded, which would be a sixth
+// of a container's cost. So the zygote loads it once, and containers inherit
+// it. The calls that make a container must then get through, and do so by
+// showing pass, a random number that only the zygote and its inits hold. A
+// command that had it would gain nothing: without capabilities, and with no
+// user namespaces left to it, the kernel refuses it the same calls.
+func compileSeccomp(profile *specs.LinuxSeccomp, goarch string, pass uint64) ([]byte, error) {
+	machine, err := arch.GetInfo(goarch)
 	if err != nil {
 		return nil, err
 	}
@@ -40,11 +46,11 @@ func compileSeccomp(profile *specs.LinuxSeccomp) ([]byte, error) {
 	}
 	refuse := returnErrno(profile.DefaultErrnoRet)
 
-	var rules [][]specs.LinuxSyscall // by system call
+	rules := make([][]specs.LinuxSyscall, slices.Max(keeper.SetupCalls)+1) // by system call
 	for _, rule := range profile.Syscalls {
 		for _, name := range rule.Names {
 			// The list also names calls of other machines.
-			if number, known := machine.SyscallNames[name]; known {
+			if number, known := syscallNumber(machine, name); known {
 				rules = append(rules, make([][]specs.LinuxSyscall, max(0, number+1-len(rules)))...)
 				rules[number] = append(rules[number], rule)
 			}
@@ -55,6 +61,9 @@ func compileSeccomp(profile *specs.LinuxSeccomp) ([]byte, error) {
 		verdict, err := compileVerdict(rules[number], refuse)
 		if err != nil {
 			return nil, err
+		}
+		if slices.Contains(keeper.SetupCalls, number) {
+			verdict = append(allowWithPass(pass), verdict...)
 		}
 		if number == 0 || !slices.Equal(verdict, spans[len(spans)-1].verdict) {
 			spans = append(spans, span{uint32(number), verdict})
@@ -76,6 +85,14 @@ func compileSeccomp(profile *specs.LinuxSeccomp) ([]byte, error) {
 	return binary.Append(nil, binary.NativeEndian, filter)
 }
 
+func syscallNumber(machine *arch.Info, name string) (number int, known bool) {
+	if machine == arch.AARCH64 && name == "newfstatat" {
+		name = "fstatat" // as this table has it, unlike the kernel's and libseccomp's
+	}
+	number, known = machine.SyscallNames[name]
+	return number, known
+}
+
 func search(spans []span) program {
 	if len(spans) == 1 {
 		return spans[0].verdict
@@ -90,6 +107,16 @@ func search(spans []span) program {
 }
 
 var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+
+// allowWithPass has one branch, so that its timing does not give away half of pass.
+func allowWithPass(pass uint64) program {
+	const sixthArgument = argsOffset + 5*8
+	return program{
+		bpf.LoadAbsolute{Off: sixthArgument, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpXor, Val: uint32(pass)}, bpf.TAX{},
+		bpf.LoadAbsolute{Off: sixthArgument + 4, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpXor, Val: uint32(pass >> 32)},
+		bpf.ALUOpX{Op: bpf.ALUOpOr}, bpf.JumpIf{Cond: bpf.JumpEqual, Val: 0, SkipFalse: 1}, allow,
+	}
+}
 
 func returnErrno(errno *uint) bpf.RetConstant {
 	if errno == nil {

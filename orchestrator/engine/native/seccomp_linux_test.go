@@ -3,6 +3,7 @@ package native
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
 // allows reads the profile rule by rule, as the OCI spec defines it.
@@ -31,7 +33,8 @@ func TestCompiledFilterAgreesWithTheProfile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	compiled, err := compileSeccomp(spec.Linux.Seccomp)
+	const pass = 0x0123456789abcdef
+	compiled, err := compileSeccomp(spec.Linux.Seccomp, runtime.GOARCH, pass)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +63,7 @@ func TestCompiledFilterAgreesWithTheProfile(t *testing.T) {
 
 	machine, _ := arch.GetInfo("")
 	random := rand.New(rand.NewPCG(1, 2))
-	notable := []uint64{0, unix.AF_UNIX, unix.AF_INET6, unix.AF_VSOCK, unix.TIOCSTI, unix.CLONE_NEWUSER, 0xffffffff}
+	notable := []uint64{0, unix.AF_UNIX, unix.AF_INET6, unix.AF_VSOCK, unix.TIOCSTI, unix.CLONE_NEWUSER, 0xffffffff, pass}
 	for number := range 600 {
 		for range 100 {
 			var args [6]uint64
@@ -68,7 +71,11 @@ func TestCompiledFilterAgreesWithTheProfile(t *testing.T) {
 				args[i] = notable[random.IntN(len(notable))] ^ uint64(random.IntN(2))<<random.IntN(64)
 			}
 			name := machine.SyscallNumbers[number]
-			if got, want := verdict(uint32(number), uint32(machine.ID), args) == unix.SECCOMP_RET_ALLOW, allows(spec.Linux.Seccomp, name, args); got != want {
+			if number == unix.SYS_NEWFSTATAT {
+				name = "newfstatat"
+			}
+			want := allows(spec.Linux.Seccomp, name, args) || args[5] == pass && slices.Contains(keeper.SetupCalls, number)
+			if got := verdict(uint32(number), uint32(machine.ID), args) == unix.SECCOMP_RET_ALLOW; got != want {
 				t.Fatalf("%s (%d) with %x: allowed is %v, want %v", name, number, args, got, want)
 			}
 		}
@@ -76,5 +83,13 @@ func TestCompiledFilterAgreesWithTheProfile(t *testing.T) {
 	const x32 = 0x40000000
 	if verdict(x32|unix.SYS_READ, uint32(machine.ID), [6]uint64{}) == unix.SECCOMP_RET_ALLOW || verdict(unix.SYS_READ, unix.AUDIT_ARCH_I386, [6]uint64{}) == unix.SECCOMP_RET_ALLOW {
 		t.Error("another calling convention is allowed")
+	}
+}
+
+func TestArm64HasTheCallsThatEveryProgramMakes(t *testing.T) {
+	for name, want := range map[string]int{"newfstatat": 79, "fstat": 80, "openat": 56, "execve": 221, "ppoll": 73, "close_range": 436} {
+		if number, known := syscallNumber(arch.AARCH64, name); !known || number != want {
+			t.Errorf("%s is %d, want %d", name, number, want)
+		}
 	}
 }

@@ -93,15 +93,25 @@ func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 	s.viewing.Lock()
 	defer s.viewing.Unlock()
 	if merged, made := s.views[dir]; made {
-		return merged, nil
+		_, _, err := s.call(keeper.Request{Overlay: &keeper.Overlay{Merged: keeper.Path(merged)}})
+		return merged, err
 	}
 	layer, lock, err := claimLayer(filepath.Join(s.dir, "views", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir)))))
 	if err != nil {
 		return "", fmt.Errorf("make room for changes to %q: %w", dir, err)
 	}
 	defer lock.Close()
+	// A volatile overlay leaves a mark, in folders that it shuts, and will not mount with that there.
+	for _, shut := range []string{"work", "work/incompat", "work/incompat/volatile"} {
+		_ = os.Chmod(filepath.Join(layer, "work", shut), 0o700) // missing the first time
+	}
+	if err := os.RemoveAll(layer + "/work/work/incompat"); err != nil {
+		return "", err
+	}
 	overlay := keeper.Overlay{Lower: keeper.Path(dir), Upper: keeper.Path(layer + "/upper"), Work: keeper.Path(layer + "/work"), Merged: keeper.Path(layer + "/merged")}
-	if _, _, err := s.call(keeper.Request{Overlay: &overlay}); err != nil {
+	if _, _, err := s.call(keeper.Request{Overlay: &overlay}); errors.Is(err, engine.ErrLost) {
+		return "", err
+	} else if err != nil {
 		return "", fault.Unavailable.Errorf("cannot lend %q copy-on-write (%w): koloni's state must be on a local file system such as ext4, XFS or Btrfs; set KOLONI_HOME to a folder on one", dir, err)
 	}
 	s.views[dir] = string(overlay.Merged)

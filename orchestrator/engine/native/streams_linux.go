@@ -1,6 +1,7 @@
 package native
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -40,12 +41,12 @@ type streams struct {
 	terminal *os.File
 	input    *input // nil unless there is input through a pipe
 	outputs  []*os.File
-	carrying sync.WaitGroup
+	carried  chan struct{} // gets one value for each output
 }
 
 // startStreams takes from pipes those that the job uses.
 func startStreams(p engine.Process, job *keeper.Job, pipes *[3]int, terminal *os.File) *streams {
-	s := &streams{terminal: terminal}
+	s := &streams{terminal: terminal, carried: make(chan struct{}, 3)}
 	take := func(stream int) *os.File {
 		fd := pipes[stream]
 		pipes[stream] = -1
@@ -78,18 +79,16 @@ func (s *streams) carry(from *os.File, to io.Writer) {
 		to = io.Discard
 	}
 	s.outputs = append(s.outputs, from)
-	s.carrying.Go(func() {
+	go func() {
 		chunk := chunks.Get().(*[chunkBytes]byte)
 		defer chunks.Put(chunk)
 		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, chunk[:])
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			drain(from, to, chunk[:])
 		}
-		// Closing a terminal would hang up on a program that has only closed its streams.
-		if from != s.terminal || !errors.Is(err, unix.EIO) {
-			from.Close()
-		}
-	})
+		from.Close()
+		s.carried <- struct{}{}
+	}()
 }
 
 // drain copies what is waiting, and no more than a pipe can hold. It cannot
@@ -112,16 +111,29 @@ func drain(from *os.File, to io.Writer, chunk []byte) {
 	})
 }
 
+// stuckWriterPatience is how long a killed program's last output may take.
+const stuckWriterPatience = time.Second
+
 // finish delivers the last output of a program that has ended, and returns how
-// much input it took.
-func (s *streams) finish() (stdinRead int64) {
+// much input it took. It gives up on a stuck writer once killed has ended.
+func (s *streams) finish(killed context.Context) (stdinRead int64, delivered bool) {
 	for _, output := range s.outputs {
 		_ = output.SetReadDeadline(time.Unix(1, 0)) // it may be closed already
 	}
-	s.carrying.Wait()
-	s.terminal.Close()
-	if s.input == nil {
-		return 0
+	if s.input != nil {
+		stdinRead = s.input.finish()
 	}
-	return s.input.finish()
+	for range s.outputs {
+		select {
+		case <-s.carried:
+			continue
+		case <-killed.Done():
+		}
+		select {
+		case <-s.carried:
+		case <-time.After(stuckWriterPatience):
+			return stdinRead, false
+		}
+	}
+	return stdinRead, true
 }

@@ -32,6 +32,7 @@ func (t *template) Close() error {
 
 func (t *template) Create(context.Context) (engine.Container, error) {
 	c := &container{template: t, pipes: [3]int{-1, -1, -1}}
+	c.killed, c.markKilled = context.WithCancel(context.Background())
 	if err := t.request(c); err != nil {
 		c.Close()
 		return nil, err
@@ -90,11 +91,15 @@ func (t *template) awaitReady(c *container) error {
 	case status.Kind == keeper.Ready:
 		return fault.Busy.Errorf("koloni has too many files open: run fewer commands at once, or raise `ulimit -n`")
 	}
+	return t.setupError(status)
+}
+
+func (t *template) setupError(status keeper.Status) error {
 	step, errno := "make a container", syscall.Errno(status.Errno)
 	if status.Value != keeper.CloneStep {
 		step = t.steps[status.Value]
 	}
-	err = fmt.Errorf("%s: %w", step, errno)
+	err := fmt.Errorf("%s: %w", step, errno)
 	if errors.Is(errno, unix.EAGAIN) || errors.Is(errno, unix.ENOMEM) {
 		return fault.Busy.Errorf("%w: the machine is short of memory or processes; run fewer commands at once", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
 // terminalPath is the first terminal in a container's own devpts.
@@ -14,7 +15,7 @@ const terminalPath = "/dev/pts/0"
 // openTerminal makes terminalPath, and returns its master side. No command has
 // run in the container yet, so its paths can be trusted.
 func (c *container) openTerminal(want wire.Terminal) (*os.File, error) {
-	root, err := c.enter(nil)
+	root, err := c.enter(keeper.Enter{})
 	if err != nil {
 		return nil, err
 	}

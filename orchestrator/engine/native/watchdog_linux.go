@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
 // The watchdog looks more often the nearer a container is to its memory limit,
@@ -57,7 +58,7 @@ func (w *watchdog) look() {
 		return
 	}
 	if w.root == nil {
-		fd, err := w.container.enter(nil)
+		fd, err := w.container.enter(keeper.Enter{})
 		if err == nil {
 			w.root, err = os.OpenRoot("/proc/self/fd/" + strconv.Itoa(fd))
 			unix.Close(fd)
@@ -89,8 +90,9 @@ func (w *watchdog) measure() (tasks, memoryBytes int64) {
 	defer proc.Close()
 	processes, _ := fs.Glob(proc.FS(), "[0-9]*")
 	var private, shared int64
-	for _, pid := range processes {
-		status, _ := proc.ReadFile(pid + "/status")
+	for i := range processes {
+		var status []byte
+		processes[i], status = liveThread(proc, processes[i])
 		tasks += numberAfter(status, "Threads:")
 		private += (numberAfter(status, "RssAnon:") + numberAfter(status, "VmSwap:")) << 10
 		shared += numberAfter(status, "RssShmem:") << 10
@@ -107,6 +109,25 @@ func (w *watchdog) measure() (tasks, memoryBytes int64) {
 		}
 	}
 	return tasks, private + max(shared, inFiles)
+}
+
+// liveThread returns a folder in proc that shows the process's memory, and its
+// status. The process's own shows none once its first thread has exited.
+func liveThread(proc *os.Root, pid string) (dir string, status []byte) {
+	hasMemory := func(candidate string) bool {
+		dir = candidate
+		status, _ = proc.ReadFile(dir + "/status")
+		return bytes.Contains(status, []byte("\nRssAnon:"))
+	}
+	if !hasMemory(pid) {
+		threads, _ := fs.Glob(proc.FS(), pid+"/task/*")
+		for _, thread := range threads {
+			if hasMemory(thread) {
+				break
+			}
+		}
+	}
+	return dir, status
 }
 
 func (w *watchdog) sharedMemoryFiles() int64 {
@@ -132,7 +153,7 @@ func numberAfter(text []byte, key string) int64 {
 
 // stop names the limit that struck. leftovers counts the processes that
 // outlived the program, which catches one that gave up at its first failed fork.
-func (w *watchdog) stop(leftovers int64) engine.Limit {
+func (w *watchdog) stop(leftovers int64, failed bool) engine.Limit {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopped = true
@@ -140,8 +161,9 @@ func (w *watchdog) stop(leftovers int64) engine.Limit {
 	if w.root != nil {
 		w.root.Close()
 	}
-	const initAndProgram = 2
-	if w.struck == "" && leftovers > 0 && leftovers+initAndProgram >= w.limits.pids {
+	// The init, and the shells that ended with the program, are not among them.
+	const uncounted = 6
+	if w.struck == "" && failed && leftovers > 0 && leftovers+min(uncounted, w.limits.pids/2) >= w.limits.pids {
 		return engine.LimitPids
 	}
 	return w.struck

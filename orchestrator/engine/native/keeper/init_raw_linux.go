@@ -27,11 +27,19 @@ func (z *zygote) becomeInit() {
 		z.tell(SocketFD)
 		exit()
 	}
-	// From here on only the program holds its pipes, so it can close them.
-	call(unix.SYS_CLOSE_RANGE, 0, 2, 0, 0, 0)
+	// From here on only the program holds its pipes, so it can close them. A
+	// terminal stays open, as the program may come back to it through /dev/tty.
+	for stream := range uintptr(3) {
+		if z.header().streams[stream] == 0 {
+			call(unix.SYS_CLOSE, stream, 0, 0, 0, 0)
+		}
+	}
 	z.supervise()
 	z.killLeftovers()
 	z.sendReport()
+	// The engine may still want to seal the container's mounts.
+	for call(unix.SYS_READ, SocketFD, uintptr(unsafe.Pointer(&z.scratch)), 1, 0, 0) > 0 {
+	}
 	exit()
 }
 
@@ -57,14 +65,7 @@ func (z *zygote) setUp() {
 		}
 	}
 	z.keepOnlySocket(uintptr(fds[requestSocket]))
-	for i := range z.steps {
-		s := &z.steps[i]
-		if result := call(s.number, s.args[0], s.args[1], s.args[2], s.args[3], s.args[4]); result < 0 {
-			z.status = Status{Kind: SetupFailed, Value: uint32(i), Errno: uint32(-result)}
-			z.tell(SocketFD)
-			exit()
-		}
-	}
+	z.takeSteps(0, z.beforeReady)
 	z.mask = 1 << (unix.SIGCHLD - 1)
 	if call(unix.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&z.mask)), sigsetBytes, unix.SFD_CLOEXEC, 0) != signalFD {
 		exit()
@@ -75,6 +76,20 @@ func (z *zygote) setUp() {
 		exit()
 	}
 	call(unix.SYS_CLOSE, uintptr(pidfd), 0, 0, 0, 0)
+	z.takeSteps(z.beforeReady, len(z.steps))
+}
+
+//go:nosplit
+//go:norace
+func (z *zygote) takeSteps(from, to int) {
+	for i := from; i < to; i++ {
+		s := &z.steps[i]
+		if result := callWith(s.number, s.args[0], s.args[1], s.args[2], s.args[3], s.args[4], z.pass); result < 0 {
+			z.status = Status{Kind: SetupFailed, Value: uint32(i), Errno: uint32(-result)}
+			z.tell(SocketFD)
+			exit()
+		}
+	}
 }
 
 //go:nosplit

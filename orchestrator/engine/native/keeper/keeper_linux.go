@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"time"
 	"unsafe"
@@ -52,7 +53,7 @@ func serve(socket *os.File) {
 			})
 		case request.Enter != nil:
 			err = onOwnThread(func() error {
-				root, err := enter(fd, request.Enter.Mounts)
+				root, err := enter(fd, *request.Enter)
 				if err == nil {
 					results = append(results, root)
 				}
@@ -89,17 +90,24 @@ func setUp() error {
 	if err := raiseLoopback(); err != nil {
 		return fmt.Errorf("start the loopback network: %w", err)
 	}
-	for file, value := range map[string]string{
-		"/proc/sys/net/ipv4/ip_unprivileged_port_start": "0",
-		// When the machine runs out of memory, a command goes before the person's programs.
-		"/proc/self/oom_score_adj": "1000",
-		"/proc/self/comm":          ProcessName,
-	} {
-		if err := os.WriteFile(file, []byte(value), 0); err != nil {
-			return err
-		}
+	return errors.Join(
+		os.WriteFile("/proc/self/comm", []byte(ProcessName), 0),
+		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0),
+		shareInotify("watches"), shareInotify("instances"))
+}
+
+// shareInotify leaves commands three quarters of a quota that is the whole
+// user's, so that they cannot starve the projects' guards or the person's editor.
+func shareInotify(what string) error {
+	text, err := os.ReadFile("/proc/sys/fs/inotify/max_user_" + what)
+	if err != nil {
+		return err
 	}
-	return nil
+	quota, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile("/proc/sys/user/max_inotify_"+what, []byte(strconv.Itoa(quota/4*3)), 0)
 }
 
 func raiseLoopback() error {

@@ -3,6 +3,8 @@ package keeper
 import (
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // ProcessName is the keeper's first argument, by which it knows itself.
@@ -52,7 +54,7 @@ type Reply struct {
 type Blueprint struct {
 	// Tree is mounted once, in order, on an empty root.
 	Tree []Mount
-	// Fresh is mounted anew in each container.
+	// Fresh is mounted anew in each container: /proc, then at least one more.
 	Fresh []Filesystem
 	// Masked and ReadOnly are paths in each container's own /proc.
 	Masked, ReadOnly []string
@@ -60,13 +62,19 @@ type Blueprint struct {
 	Hostname string
 	Umask    uint32
 	Rlimits  []Rlimit
-	// Seccomp is a classic BPF program.
+	// Seccomp is a classic BPF program, which the zygote loads for all its
+	// containers. It must allow the SetupCalls whose sixth argument is Pass.
 	Seccomp []byte
+	Pass    uint64
 	// CgroupV1Files is how many tasks files come with each request for a
 	// container. With CgroupV2, the cgroup's folder comes instead.
 	CgroupV1Files int
 	CgroupV2      bool
 }
+
+// SetupCalls make a container, and are refused to the command in it. None of
+// them uses its sixth argument.
+var SetupCalls = []int{unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_UNSHARE, unix.SYS_MOUNT, unix.SYS_MOUNT_SETATTR, unix.SYS_SETHOSTNAME}
 
 // MountKind says what a Mount puts at its destination.
 type MountKind int
@@ -101,10 +109,16 @@ type Rlimit struct {
 	Soft, Hard uint64
 }
 
-// Enter adds bind mounts, if any, to a running container.
-type Enter struct{ Mounts []Mount }
+// Enter changes a container's mounts, if it has either field.
+type Enter struct {
+	// Mounts are bind mounts to add.
+	Mounts []Mount
+	// Seal makes every mount read-only.
+	Seal bool
+}
 
-// An Overlay shows Lower at Merged, and keeps changes in Upper.
+// An Overlay shows Lower at Merged, and keeps changes in Upper. With only
+// Merged, the one there forgets what it has looked up.
 type Overlay struct{ Lower, Upper, Work, Merged Path }
 
 // StatusKind says what a Status reports.

@@ -3,17 +3,17 @@
 #define SYS_clone 220
 #define VFORK_FLAGS 0x4111 // CLONE_VFORK | CLONE_VM | SIGCHLD
 
-// func call(number, a0, a1, a2, a3, a4 uintptr) int
-TEXT ·call(SB), NOSPLIT|NOFRAME, $0-56
+// func callWith(number, a0, a1, a2, a3, a4, a5 uintptr) int
+TEXT ·callWith(SB), NOSPLIT|NOFRAME, $0-64
 	MOVD number+0(FP), R8
 	MOVD a0+8(FP), R0
 	MOVD a1+16(FP), R1
 	MOVD a2+24(FP), R2
 	MOVD a3+32(FP), R3
 	MOVD a4+40(FP), R4
-	MOVD ZR, R5
+	MOVD a5+48(FP), R5
 	SVC
-	MOVD R0, ret+48(FP)
+	MOVD R0, ret+56(FP)
 	RET
 
 // func vfork() int

@@ -1,7 +1,9 @@
 package keeper
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -60,7 +62,11 @@ func (e *envelope) prepare(fds int) {
 // stack cannot grow, so even scratch values are here.
 type zygote struct {
 	socket        uintptr
+	pass          uintptr
+	kept          [4]span // see needed
+	pageBytes     uintptr
 	steps         []step
+	beforeReady   int
 	cgroupV1Files int
 	cgroupV2      bool
 	job           *[MaxJobBytes]byte
@@ -78,33 +84,39 @@ type zygote struct {
 // load builds b's tree, and starts a zygote in it that serves socket. It
 // needs a thread of its own.
 func load(b *Blueprint, socket int) (Reply, error) {
-	if err := buildTree(b.Tree); err != nil {
+	memory, err := newArena()
+	if err != nil {
 		return Reply{}, err
 	}
-	var s setup
-	defer s.pinned.Unpin()
+	defer memory.free()
+	s := setup{arena: memory}
 	if err := s.plan(b); err != nil {
 		return Reply{}, err
 	}
-	job, err := unix.Mmap(-1, 0, MaxJobBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err != nil {
-		return Reply{}, fmt.Errorf("reserve memory: %w", err)
+	if err := buildTree(b.Tree); err != nil {
+		return Reply{}, err
 	}
-	defer unix.Munmap(job) //nolint:errcheck // the mapping is whole
-	// A huge page would have to be zeroed for every command. Not every kernel has them.
-	_ = unix.Madvise(job, unix.MADV_NOHUGEPAGE)
-
-	z := &zygote{socket: uintptr(socket), steps: s.steps, cgroupV1Files: b.CgroupV1Files, cgroupV2: b.CgroupV2, job: (*[MaxJobBytes]byte)(job)}
-	s.pinned.Pin(z)
-	z.clone = cloneArgs{flags: containerNamespaces | unix.CLONE_INTO_CGROUP, exitSignal: uint64(unix.SIGCHLD)}
+	filter := unix.SockFprog{Len: uint16(len(b.Seccomp) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&place(memory, b.Seccomp...)[0]))}
+	z := &place(memory, zygote{
+		socket: uintptr(socket), pass: uintptr(b.Pass), steps: place(memory, s.steps...), beforeReady: s.beforeReady,
+		cgroupV1Files: b.CgroupV1Files, cgroupV2: b.CgroupV2,
+		clone: cloneArgs{flags: containerNamespaces | unix.CLONE_INTO_CGROUP, exitSignal: uint64(unix.SIGCHLD)},
+	})[0]
 	z.request.prepare(maxRequestFDs)
 	z.ready.prepare(1)
 	z.ready.status.Kind = Ready
 
-	// Go's signal handlers must never run in a process without Go's runtime.
+	// The zygote inherits these from the thread. Go's signal handlers must
+	// never run in a process without Go's runtime.
 	all := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, nil); err != nil {
+	if err := errors.Join(unix.PthreadSigmask(unix.SIG_SETMASK, &all, nil), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
+		unix.Prctl(unix.PR_SET_NAME, s.text("koloni-zygote"), 0, 0, 0)); err != nil {
 		return Reply{}, err
+	}
+	z.job = memory.job()
+	z.kept, z.pageBytes = needed(memory), uintptr(os.Getpagesize())
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+		return Reply{}, fmt.Errorf("load the seccomp filter: %w", errno)
 	}
 	if errno := z.start(); errno != 0 {
 		return Reply{}, fmt.Errorf("start a zygote: %w", errno)

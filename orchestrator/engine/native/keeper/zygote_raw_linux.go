@@ -7,9 +7,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// call makes a system call without the runtime. The result is negative on
+// callWith makes a system call without the runtime. The result is negative on
 // failure, as the kernel gives it.
-func call(number, a0, a1, a2, a3, a4 uintptr) int
+func callWith(number, a0, a1, a2, a3, a4, a5 uintptr) int
+
+//go:nosplit
+//go:norace
+func call(number, a0, a1, a2, a3, a4 uintptr) int { return callWith(number, a0, a1, a2, a3, a4, 0) }
 
 // vfork returns first in a child that shares this process's memory and stack,
 // and again here once that child has called exec or exited.
@@ -30,9 +34,37 @@ func exit() {
 func (z *zygote) start() syscall.Errno {
 	pid := call(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0)
 	if pid == 0 {
+		z.shed()
 		z.serve()
 	}
 	return syscall.Errno(max(-pid, 0))
+}
+
+// shed unmaps what lies between the spans in z.kept.
+//
+//go:nosplit
+//go:norace
+//go:nocheckptr
+func (z *zygote) shed() {
+	const nosplitRoom = 2 << 10
+	var from uintptr
+	here := uintptr(unsafe.Pointer(&from))
+	z.kept[0] = span{here - nosplitRoom, here + nosplitRoom}
+	for from = programEnd; z.kept[1].end != 0; {
+		next := span{start: ^uintptr(0)}
+		for i := range z.kept {
+			if z.kept[i].end > from && z.kept[i].start < next.start {
+				next = z.kept[i]
+			}
+		}
+		if next.end == 0 {
+			return
+		}
+		if to := next.start &^ (z.pageBytes - 1); to > from {
+			call(unix.SYS_MUNMAP, from, to-from, 0, 0, 0)
+		}
+		from = (next.end + z.pageBytes - 1) &^ (z.pageBytes - 1)
+	}
 }
 
 // serve clones an init for each request, until the engine closes the socket.
@@ -56,10 +88,10 @@ func (z *zygote) serve() {
 		var pid int
 		if z.cgroupV2 {
 			z.clone.cgroup = uint64(fds[requestCgroups])
-			pid = call(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&z.clone)), unsafe.Sizeof(z.clone), 0, 0, 0)
+			pid = callWith(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&z.clone)), unsafe.Sizeof(z.clone), 0, 0, 0, z.pass)
 		} else {
 			// Plain clone, since the filter of a container around koloni may lack clone3.
-			pid = call(unix.SYS_CLONE, containerNamespaces|uintptr(unix.SIGCHLD), 0, 0, 0, 0)
+			pid = callWith(unix.SYS_CLONE, containerNamespaces|uintptr(unix.SIGCHLD), 0, 0, 0, 0, z.pass)
 		}
 		if pid == 0 {
 			z.becomeInit()
