@@ -52,6 +52,7 @@ func (f *toolFinder) findManagers() {
 			}
 		}
 	}
+	f.findShimmedRoots()
 	for _, root := range f.roots {
 		if root.always {
 			f.showManager(root)

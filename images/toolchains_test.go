@@ -8,6 +8,26 @@ import (
 	"testing"
 )
 
+func TestAManagersRootIsFoundFromItsShims(t *testing.T) {
+	for shim, want := range map[string]bool{
+		`export PYENV_ROOT="~/../pythons"`: true,
+		`export PYENV_ROOT="~/Documents"`:  false,
+		`exec python3`:                     false,
+	} {
+		m := newMachine(t)
+		m.write("~/../pythons/shims/python3", "#!/usr/bin/env bash\n"+m.expand(shim)+"\n")
+		needed := []string{"~/../pythons/versions/3.12/bin/python3", "~/../pythons/libexec/pyenv", "~/../pythons/version"}
+		private := []string{"~/../pythons/.git/config", "~/../pythons/notes", "~/../pythons/versions/3.12/pip.conf", "~/Documents/versions/x"}
+		m.create(slices.Concat(needed, private)...)
+		image := m.image("PATH=~/../pythons/shims")
+		for _, path := range slices.Concat(needed, private) {
+			if got := sees(image, filepath.Clean(m.expand(path))); got != (want && slices.Contains(needed, path)) {
+				t.Errorf("with the shim %s, %s is shown: %v", shim, path, got)
+			}
+		}
+	}
+}
+
 func TestWhatIsShown(t *testing.T) {
 	for _, test := range []struct {
 		name          string
