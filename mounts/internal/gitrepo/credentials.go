@@ -3,6 +3,7 @@ package gitrepo
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // WithoutCredentials returns a configuration file's text with its credentials
@@ -11,7 +12,7 @@ func WithoutCredentials(text string) (cleaned string, had bool) {
 	var kept []setting
 	for _, s := range parse(text) {
 		before := s
-		s.subsection, s.value = bareURLs(s.subsection), bareURLs(s.value)
+		s.subsection, s.value = bareAddresses(s.subsection), s.bareValue()
 		if s.isCredential() {
 			had = true
 			continue
@@ -39,8 +40,8 @@ func commentHasCredential(text string) bool {
 	for line := range strings.Lines(text) {
 		if start := strings.IndexAny(line, "#;"); start >= 0 {
 			comment := strings.TrimLeft(line[start:], "#;")
-			if bareURLs(comment) != comment || hasToken(comment) ||
-				slices.ContainsFunc(parse(comment), func(s setting) bool { return s.value != "" && isCredentialKey(s.key) }) {
+			if bareAddresses(comment) != comment || hasToken(comment) ||
+				slices.ContainsFunc(parse(comment), func(s setting) bool { return s.value != "" && isCredentialKey(s.key) || s.bareValue() != s.value }) {
 				return true
 			}
 		}
@@ -51,6 +52,41 @@ func commentHasCredential(text string) bool {
 func hasToken(text string) bool {
 	return containsAny(text, "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-") ||
 		containsAny(strings.ToLower(text), "authorization:", "password=", "token=")
+}
+
+func (s setting) bareValue() string {
+	switch at := strings.LastIndexByte(s.value, '@'); {
+	case s.key == "fetch", s.key == "push": // refspecs only look like a login
+		return bareURLs(s.value)
+	case s.key == "proxy" && at >= 0: // one address, whatever its password holds
+		if scheme, _, ok := strings.Cut(s.value[:at], "://"); ok && strings.TrimFunc(scheme, isKeyRune) == "" {
+			return scheme + "://" + s.value[at+1:]
+		}
+		return s.value[at+1:]
+	}
+	return bareAddresses(s.value)
+}
+
+// bareAddresses is bareURLs, and takes user:password@ out of addresses without a scheme too.
+func bareAddresses(text string) string {
+	var out strings.Builder
+	for text = bareURLs(text); text != ""; {
+		end := min(strings.IndexAny(text+" ", " \t\n\"'")+1, len(text))
+		out.WriteString(withoutLogin(text[:end]))
+		text = text[end:]
+	}
+	return out.String()
+}
+
+func withoutLogin(word string) string {
+	colon, at := strings.IndexByte(word, ':'), strings.LastIndexByte(word, '@')
+	if colon < 0 || at <= colon+1 || at == len(word)-1 || strings.HasPrefix(word[colon:], "://") {
+		return word
+	}
+	if first := rune(word[at+1]); !isKeyRune(first) && first != '[' && first < utf8.RuneSelf {
+		return word // no host follows, as in a revision or a format
+	}
+	return word[:strings.LastIndexByte(word[:colon], '=')+1] + word[at+1:]
 }
 
 // bareURLs takes the user, the password and the query out of each address in

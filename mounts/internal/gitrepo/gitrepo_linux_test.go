@@ -39,7 +39,7 @@ func TestParseAgreesWithGit(t *testing.T) {
 }
 
 func TestWithoutCredentials(t *testing.T) {
-	const kept = "[core]\nbare = false\n[user]\nemail = a@example.com\n[remote \"s\"]\nurl = ssh://git@example.com:22/r\nurl = git@example.com:r\n"
+	const kept = "[core]\nbare = false\n[user]\nemail = a@example.com\n[remote \"s\"]\nurl = ssh://git@example.com:22/r\nurl = git@example.com:r\nfetch = a@b:c@d\n[alias]\nu = log --format=%h:%s @{u}\n"
 	if _, had := WithoutCredentials(kept); had {
 		t.Error("found credentials where there are none")
 	}
@@ -54,6 +54,14 @@ func TestWithoutCredentials(t *testing.T) {
 		"[url \"https://MADEUP@example.com/\"]\ninsteadOf = https://example.com/",
 		"[http \"https://example.com/\"]\nextraHeader = X-Key: MADEUP",
 		"[credential]\nhelper = \"!echo MADEUP\"",
+		"proxy = u:MADEUP@example.com:3128",
+		"proxy = MADEUP@example.com:3128",
+		"[http]\nproxy = u@corp:MADE UP/@x@example.com",
+		"[http]\nproxy = socks5://u:MADE UP@example.com",
+		"; proxy = u:MADEUP@example.com",
+		"[url \"u:MADEUP@example.com:\"]\ninsteadOf = short:",
+		"[url \"short:\"]\ninsteadOf = u:MADEUP@example.com/",
+		"[alias]\nx = !ALL_PROXY=u:MADEUP@[::1]:1 git fetch",
 		"[github]\ntoken = MADEUP",
 		"[sendemail]\n; smtpPass = MADEUP",
 		"[alias]\nx = !curl -u ghp_MADEUP",
