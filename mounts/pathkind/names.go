@@ -14,9 +14,11 @@ func steeringRule(name string) string {
 		".opencode", "opencode.json", "opencode.jsonc", ".agents", ".mcp.json",
 		".vscode", ".idea", ".devcontainer", ".devcontainer.json", ".envrc",
 		".husky", ".pre-commit-config.yaml",
-		"lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "lefthook-local.yml",
-		"agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md":
+		"lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "lefthook-local.yml":
 		return strings.Clone(name)
+	case "agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md":
+		agent, rest, _ := strings.Cut(name, ".")
+		return strings.ToUpper(agent) + "." + rest
 	}
 	if strings.HasPrefix(name, ".lintstagedrc") {
 		return ".lintstagedrc*"
