@@ -112,3 +112,34 @@ func TestGitsConfigIsShownWithoutCredentials(t *testing.T) {
 		f.run(look, "--read", ".git").ok().lacks(marker)
 	})
 }
+
+func TestATrackedSecretFileDoesNotBreakGit(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.write("testdata/server.key", marker)
+		f.sh("git add . && git commit -qm Key").ok()
+		f.run("git status --porcelain && git diff").ok().prints("")
+		f.run("cat testdata/server.key").fails().lacks(marker)
+		const staged = `until git diff --cached --name-only | grep new && git diff --quiet 2>/dev/null; do ((SECONDS < 30)) || exit; sleep 0.01; done`
+		f.during(pause+staged, func() { f.sh("touch new && git add new").ok() }).ok().prints("new\n")
+		f.run("echo more >> README && git commit -qam More", "--write", ".git").fails().says(`--read "testdata/server.key"`, "':!testdata/server.key'")
+		f.run("git add -- . ':!testdata/server.key' && git commit -qm More", "--write", ".git").ok()
+		f.run("echo more >> README && git commit -qam More", "--write", ".git", "--read", "testdata/server.key").ok()
+		f.sh("git ls-files -v testdata").prints("H testdata/server.key\n")
+		f.sh("git status --porcelain; git show HEAD:testdata/server.key").prints(marker)
+	})
+}
+
+func TestAnUntrackedSecretFileDoesNotAbortGitAdd(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.write(".env", marker)
+		f.run("touch new && git add .", "--write", ".git").ok()
+		f.sh("git status --porcelain").prints("A  new\n?? .env\n")
+	})
+}
+
+func TestAProxysPasswordInGitsConfigIsHidden(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.sh("git config http.proxy me:" + marker + "@proxy.invalid:3128").ok()
+		f.run("cat .git/config").ok().shows("[core]").lacks(marker)
+	})
+}

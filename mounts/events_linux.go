@@ -89,7 +89,7 @@ func (g *Guard) applyTouch(in *folder, name string, mask uint32) {
 		} else if in.folders[name] != nil {
 			g.modeChanged[at] = struct{}{}
 		}
-	case e != nil && (e.byContent || e.kind == control || e.gitConfig):
+	case e != nil && (e.byContent || e.kind == control || e.gitConfig || e.gitView != nil):
 		g.rescanName(in.tree, in, name, false)
 	}
 }

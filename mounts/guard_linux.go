@@ -41,11 +41,13 @@ type Guard struct {
 	events     *inotify
 	mountTable *mountTable
 	timer      *time.Timer
+	crashTimer *time.Timer
 
 	// The index.
 	trees       map[treeKey]*tree
 	influential []*entry // those that the leads and hard links start from
 	leads       []lead
+	worktrees   map[string]gitFiles
 	rules       ruleSet
 	inodes      map[uint64]*entry // protected files, by which their hard links are known
 	ignores     *gitrepo.Ignores
@@ -186,7 +188,11 @@ func (g *Guard) settleInBackground(timed bool) (seen uint32) {
 		g.timer = nil
 		g.poll()
 	}
-	return g.settle(false)
+	serial := g.serial
+	if seen = g.settle(false); g.serial != serial {
+		g.recoverSoon()
+	}
+	return seen
 }
 
 // settle brings the index up to date and acts on what changed. A final settle

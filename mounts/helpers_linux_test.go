@@ -115,7 +115,7 @@ func (w *world) describe(mounts []specs.Mount) string {
 		switch {
 		case isWritableBind(m):
 			view = "rw"
-		case strings.Contains(m.Source, "/"+cleanedDir+"/"):
+		case strings.Contains(m.Source, "/"+cleanedDir+"/"), strings.Contains(m.Source, "/"+gitViewsDir+"/"):
 			view = "cleaned"
 		case m.Source != m.Destination:
 			view = "hidden"

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -9,29 +10,49 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
-// hintLines is how many of the last lines of output are searched.
-const hintLines = 60
+const (
+	// hintLines is how many of the last lines of output are searched.
+	hintLines = 60
+	// nearLines is how far from a file's name its error may stand.
+	nearLines = 3
+)
 
-// Hint explains a failed command whose output names a protected path, or
-// returns "". cwd is the folder where the command started.
+// Hint is the Plan's Hint for a command that has ended. It also knows what was
+// hidden or held meanwhile.
+func (w *Watch) Hint(cwd string, outputTail []byte) string {
+	p := &Plan{project: w.plan.project, scope: w.plan.scope, pins: w.plan.pins}
+	p.covers = slices.SortedFunc(maps.Values(w.mounted), func(a, b cover) int { return comparePaths(a.path, b.path) })
+	at := slices.IndexFunc(w.held, func(file wire.HeldFile) bool { return filepath.Base(file.Path) == ".git" })
+	if at < 0 {
+		return p.Hint(cwd, outputTail)
+	}
+	// Git has gone on to the repository above, which is not the one to open.
+	p.covers = slices.DeleteFunc(p.covers, func(c cover) bool {
+		r, _ := p.rootOf(c.path)
+		return r.role == gitRole || strings.Contains(c.path+"/", "/.git/")
+	})
+	return cmp.Or(p.Hint(cwd, outputTail), fmt.Sprintf("%q was held because it is a new repository. Run git init or git clone on the host.", w.held[at].Path))
+}
+
+// Hint explains a failed command whose output names a protected path with an
+// error, or returns "". cwd is the folder where the command started.
 func (p *Plan) Hint(cwd string, outputTail []byte) string {
 	lines := strings.Split(string(outputTail), "\n")
 	lines = lines[max(0, len(lines)-hintLines):]
-	slices.Reverse(lines)
-	for _, line := range lines {
-		lower := strings.ToLower(line)
-		says := func(words ...string) bool {
-			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower, word) })
-		}
-		denied, busy := says("permission denied", "permissionerror", "eacces", "access denied"), says("resource busy", "ebusy")
-		unwritable := says("read-only file", "erofs", "could not lock", "cross-device", "exdev")
-		if !denied && !busy && !unwritable {
+	for _, line := range slices.Backward(lines) {
+		busy := says(line, "resource busy", "ebusy")
+		unwritable := says(line, "read-only file", "erofs", "could not lock", "cross-device", "exdev")
+		if !saysDenied(line) && !busy && !unwritable || saysMissing(line) {
 			continue
 		}
 		if c, ok := p.named(cwd, line, func(c cover) bool { return c.view == hidden || busy || unwritable }); ok {
+			if c.kind == secret && c.view == hidden && strings.HasPrefix(line, `error: open("`) {
+				return p.explainToGit(c)
+			}
 			return p.explain(c)
 		}
 		if busy {
@@ -40,8 +61,10 @@ func (p *Plan) Hint(cwd string, outputTail []byte) string {
 			}
 		}
 	}
-	// Many programs name a file that they could not read, and do not say why.
-	for _, line := range lines {
+	for i, line := range slices.Backward(lines) {
+		if !failedToRead(lines, i) {
+			continue
+		}
 		if c, ok := p.named(cwd, line, func(c cover) bool { return c.view == hidden }); ok {
 			return p.explain(c)
 		}
@@ -49,11 +72,34 @@ func (p *Plan) Hint(cwd string, outputTail []byte) string {
 	return ""
 }
 
+func says(line string, words ...string) bool {
+	line = strings.ToLower(line)
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(line, word) })
+}
+
+func saysDenied(line string) bool {
+	return says(line, "permission denied", "permissionerror", "eacces", "access denied", "accessdenied")
+}
+
+func saysMissing(line string) bool { return says(line, "no such file", "enoent") }
+
+// failedToRead is true of a line that tells of a failure without its cause, or
+// has the cause nearby. A name alone is only part of a listing.
+func failedToRead(lines []string, i int) bool {
+	if len(strings.Fields(lines[i])) < 2 || saysMissing(lines[i]) {
+		return false
+	}
+	return says(lines[i], "cannot", "can't", "could not", "couldn't", "unable to", "failed to", "unreadable", "not readable") ||
+		slices.ContainsFunc(lines[max(0, i-nearLines):min(len(lines), i+nearLines+1)], func(near string) bool {
+			return saysDenied(near) && !strings.Contains(near, "/") // that would be another file's
+		})
+}
+
 // named returns the protection that line mentions in the most detail.
 func (p *Plan) named(cwd, line string, applies func(cover) bool) (best cover, found bool) {
 	top := 0
 	for _, c := range p.covers {
-		if c.view == writable || c.path == p.project && c.serial == 0 || !applies(c) {
+		if c.view == writable || c.path == p.project && c.serial == 0 || c.forGit && filepath.Base(c.path) == "index" || !applies(c) {
 			continue
 		}
 		if score := p.mention(cwd, line, c.path, true); score > top {
@@ -127,6 +173,12 @@ func (p *Plan) explain(c cover) string {
 		return fmt.Sprintf("%s is hidden because it is %s. Move or delete it on the host.", path, c.rule)
 	}
 	return fmt.Sprintf("%s is hidden because it is %s, which no grant opens. Have the command use another path.", path, c.rule)
+}
+
+func (p *Plan) explainToGit(c cover) string {
+	rel := relativeTo(p.project, c.path)
+	return fmt.Sprintf("git cannot read %q, which is hidden because it is a secret file (rule: %s). Leave it out, as in git add -- . ':!%s' and git commit without -a. Or run again with --read %q, or list it in the setting paths.exempt if it holds no secret.",
+		rel, c.rule, strings.ReplaceAll(strings.Trim(strconv.Quote(rel), `"`), "'", `'\''`), rel)
 }
 
 func (p *Plan) explainPin(cwd, line string) string {

@@ -53,6 +53,7 @@ type entry struct {
 	wd          int32
 	// cleaned caches cleanedCopy's result, until the file changes.
 	cleaned *string
+	gitView *gitView
 
 	standing
 }
@@ -286,7 +287,7 @@ func (g *Guard) admit(e, previous *entry, moved bool) {
 			if e.unjudged || e.condemned {
 				g.pending = append(g.pending, e)
 			}
-			if e.gitConfig || e.kind == control || previous.repository != e.repository || previous.rule != e.rule || previous.Links != e.Links && e.IsRegular() {
+			if e.gitConfig || previous.gitView != nil || e.kind == control || previous.repository != e.repository || previous.rule != e.rule || previous.Links != e.Links && e.IsRegular() {
 				g.noteChange(e)
 			}
 			return

@@ -3,7 +3,7 @@ package mounts
 import (
 	"bytes"
 	"errors"
-	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -171,20 +171,26 @@ func (g *Guard) currentJournal() journal {
 	return j
 }
 
+// othersRunning names the set marks of other processes, dead or alive.
+func (g *Guard) othersRunning() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for number := 0; ; number++ {
+			name := strconv.Itoa(number)
+			if g.mark != nil && name == g.mark.name {
+				continue
+			}
+			flag, err := os.ReadFile(g.state.path(marksDir, name))
+			if err != nil || string(flag) == "1" && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
 // leadsOfOthers returns the leads of other processes that have a command running.
 func (g *Guard) leadsOfOthers() []lead {
 	var leads []lead
-	for number := 0; ; number++ {
-		name := strconv.Itoa(number)
-		if g.mark != nil && name == g.mark.name {
-			continue
-		}
-		flag, err := os.ReadFile(g.state.path(marksDir, name))
-		if err != nil {
-			return leads
-		} else if string(flag) != "1" {
-			continue
-		}
+	for name := range g.othersRunning() {
 		encoded, _ := os.ReadFile(g.state.path(marksDir, name+journalSuffix))
 		for line := range strings.SplitSeq(string(encoded), "\x00") {
 			if strings.HasPrefix(line, tagLead) || strings.HasPrefix(line, tagAlias) {
@@ -192,6 +198,7 @@ func (g *Guard) leadsOfOthers() []lead {
 			}
 		}
 	}
+	return leads
 }
 
 // writeJournal rewrites the journal if it no longer covers the running commands.
@@ -239,65 +246,6 @@ func (g *Guard) markRunning() error {
 // the next Open tries again.
 func (g *Guard) markIdle() error {
 	if err := g.mark.set(len(g.watches) > 0 || g.failure != nil && g.mark.running); err != nil {
-		return stateError(g.state.dir, err)
-	}
-	return nil
-}
-
-// indexAndRecover takes a mark for this process and indexes the project. For
-// each process that died with a command running, it holds what is new.
-func (g *Guard) indexAndRecover() error {
-	g.mayHaveUntold, g.rulesStale = true, true
-	files, err := os.ReadDir(g.state.path(marksDir))
-	if err != nil {
-		return stateError(g.state.dir, err)
-	}
-	isMark := func(number int) bool {
-		return slices.ContainsFunc(files, func(file os.DirEntry) bool { return file.Name() == strconv.Itoa(number) })
-	}
-	var own *mark
-	defer func() { g.mark = own }()
-	for number := 0; own == nil || isMark(number); number++ {
-		m, err := g.state.lockMark(strconv.Itoa(number))
-		if err != nil {
-			return err
-		} else if m == nil {
-			continue
-		}
-		if m.running {
-			err = g.recoverFrom(m)
-		}
-		if own == nil {
-			own = m
-		} else {
-			m.close()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	g.mark = own
-	g.addTrees(g.projectKey())
-	g.settle(false)
-	return g.checkProject()
-}
-
-func (g *Guard) recoverFrom(m *mark) error {
-	g.crashed = parseJournal(m.journal)
-	for _, t := range g.trees {
-		for _, e := range t.entries {
-			e.unjudged = true
-			g.pending = append(g.pending, e)
-		}
-	}
-	g.rulesStale = true
-	g.addTrees(append(g.crashed.trees(), g.projectKey())...)
-	g.settle(false)
-	g.crashed, g.rulesStale = nil, true
-	if g.failure != nil {
-		return fmt.Errorf("koloni was interrupted during an earlier command, and %w", g.failure)
-	}
-	if err := m.set(false); err != nil {
 		return stateError(g.state.dir, err)
 	}
 	return nil

@@ -19,7 +19,7 @@ type view uint8
 const (
 	writable view = iota
 	readOnly
-	cleaned // a copy without credentials
+	cleaned // a copy: without credentials, or a gitView
 	hidden
 )
 
@@ -30,9 +30,10 @@ type cover struct {
 	id           nofollow.ID
 	serial       uint64
 	// The rest is empty for a root or a grant.
-	kind  kind
-	rule  string
-	isDir bool
+	kind   kind
+	rule   string
+	isDir  bool
+	forGit bool // it is a gitView
 }
 
 func (c cover) mount() specs.Mount {
@@ -74,6 +75,16 @@ func (s *scope) rootOf(path string) (root, bool) {
 		}
 	}
 	return root{}, false
+}
+
+// entryAt returns the entry that decides about path, or nil.
+func (g *Guard) entryAt(s *scope, path string) *entry {
+	for _, r := range s.roots {
+		if e := g.trees[r.treeKey].entries[path]; e != nil && s.decides(e.tree, path) {
+			return e
+		}
+	}
+	return nil
 }
 
 // opens reports whether the command may write e, and whether it may read it.
@@ -171,6 +182,7 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 			wanted[e.path] = c
 		}
 	}
+	g.addGitViews(s, wanted)
 
 	var covers, above []cover
 	for _, c := range slices.SortedFunc(maps.Values(wanted), func(a, b cover) int { return comparePaths(a.path, b.path) }) {

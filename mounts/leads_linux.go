@@ -83,6 +83,7 @@ func (g *Guard) findLeads() []lead {
 			repos[gitrepo.Bare(e.path)] = true
 		}
 	}
+	g.worktrees = map[string]gitFiles{}
 	if len(repos) == 0 {
 		return leads
 	}
@@ -92,6 +93,9 @@ func (g *Guard) findLeads() []lead {
 	}
 	for _, repo := range slices.SortedFunc(maps.Keys(repos), byPlace) {
 		leads = append(leads, g.gitLeads(repo, user)...)
+		if repo.Worktree != repo.GitDir {
+			g.worktrees[repo.Worktree] = gitFilesOf(repo)
+		}
 	}
 	return leads
 }

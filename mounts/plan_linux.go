@@ -57,6 +57,9 @@ func (g *Guard) currentPlan(access Access) (*Plan, error) {
 	if g.closed {
 		return nil, errClosed
 	}
+	if err := g.recoverOthers(); err != nil {
+		return nil, err
+	}
 	g.forgetDeadSockets()
 	g.settle(true)
 	if err := g.checkProject(); err != nil {
@@ -114,7 +117,7 @@ func (g *Guard) newPlan(access Access, asked []grant) (*Plan, error) {
 	p.pins, p.pinned, p.guarded = map[string]nofollow.ID{}, map[nofollow.ID]bool{}, map[nofollow.ID]view{}
 	for _, c := range p.covers {
 		p.Mounts = append(p.Mounts, c.mount())
-		if c.view != writable {
+		if c.view != writable && !c.forGit {
 			p.guarded[c.id] = c.view
 		}
 		for _, pin := range pinsFor(c, p.byPath) {

@@ -308,10 +308,32 @@ func TestHint(t *testing.T) {
 		{"", "sh: cannot create lib/.git: Read-only file system", "no grant opens it"},
 		{"", "cat: .env.example: Permission denied", ""},
 		{"", "see .git/config\nFAIL sub", ""},
+		{"", "README\n.env\nsub\n\ncat: x: No such file or directory", ""},
+		{"", ".env\n\ntouch: cannot touch 'x': Permission denied", ""},
+		{"", "Error: reading .env\n\nCaused by:\n    Permission denied (os error 13)", `--read ".env"`},
+		{"sub", "error: could not lock config file .git/config: No such file or directory", ""},
+		{"", "sh: sub/deep/CLAUDE.md: Read-only file system", "(rule: CLAUDE.md)"},
+		{"", "error: open(\".env\"): Permission denied\nfatal: updating files failed", `':!.env'`},
 		{"", "", ""},
 	} {
 		if got := p.Hint(w.path(c.cwd), []byte(c.output)); !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("hint for %q:\n got %s\nwant %s", c.output, got, c.want)
+		}
+	}
+}
+
+func TestHintKnowsWhatHappenedMeanwhile(t *testing.T) {
+	w := newWorld(t, `git init -q; put .npmrc fund=false`)
+	c := w.begin(Access{})
+	w.unseen(`git init -q sub; put .npmrc _auth=made-up`)
+	c.wantRemounts(".npmrc=hidden")
+	c.end("sub/.git")
+	for output, want := range map[string]string{
+		"cat: .npmrc: Permission denied": `--read ".npmrc"`,
+		"fatal: Unable to create '" + w.path(".git/index.lock") + "': Read-only file system": `"sub/.git" was held`,
+	} {
+		if got := c.watch.Hint(w.project, []byte(output)); !strings.Contains(got, want) {
+			t.Errorf("hint for %q:\n got %s\nwant %s", output, got, want)
 		}
 	}
 }

@@ -72,12 +72,19 @@ func (g *Guard) restoreModes() {
 	g.pried.list = nil
 }
 
-// reopenFolders undoes a command's shutting of a folder that holds a protected
-// link, hard link or repository. Hiding the folder would not do, since the next
-// walk would then not learn what else is to be protected.
+// reopenFolders undoes a command's shutting of a root, or of a folder that holds
+// a protected link, hard link or repository. Hiding the folder would not do,
+// since the next walk would then not learn what else is to be protected.
 func (g *Guard) reopenFolders() {
 	if len(g.modeChanged) == 0 || len(g.watches) == 0 && g.crashed == nil {
 		return
+	}
+	for _, t := range g.trees {
+		if _, changed := g.modeChanged[location{t, t.root}]; changed && t.role >= gitRole {
+			if info, err := nofollow.Stat(t.root); err == nil && info.Mode&0o500 != 0o500 {
+				nofollow.Permit(unix.AT_FDCWD, t.root, 0o700)
+			}
+		}
 	}
 	var reopen func(t *tree, dir string)
 	reopen = func(t *tree, dir string) {

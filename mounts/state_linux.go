@@ -21,6 +21,7 @@ const (
 	hiddenFile   = "hidden-file" // empty and of mode 000, as is the next
 	hiddenFolder = "hidden-folder"
 	cleanedDir   = "cleaned"  // git configs without credentials, by content
+	gitViewsDir  = "gitviews" // copies of indexes and exclude files
 	pipesDir     = "pipes"    // a note for each pipe that a command made
 	heldDir      = "held"     // a slot for each held file
 	acceptedDir  = "accepted" // a note for each file that was put back

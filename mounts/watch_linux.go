@@ -190,10 +190,14 @@ func (w *Watch) remount() error {
 		return err
 	}
 	all := byPath(covers)
-	var missing []cover
+	var missing, views []cover
 	var mounts []specs.Mount
 	for _, c := range covers {
 		if !w.lacks(c, missing) {
+			continue
+		}
+		if c.forGit {
+			views = append(views, c)
 			continue
 		}
 		for _, pin := range pinsFor(c, all) {
@@ -207,20 +211,28 @@ func (w *Watch) remount() error {
 		}
 		missing, mounts = append(missing, c), append(mounts, c.mount())
 	}
-	if len(missing) == 0 {
-		return nil
+	if len(missing) > 0 {
+		if err := w.sandbox.Mount(mounts); err != nil {
+			return w.retryOrFail(missing, err)
+		}
+		w.noteMounted(missing...)
+		w.unconfirmed, w.failedMounts = append(w.unconfirmed, missing...), 0
 	}
-	if err := w.sandbox.Mount(mounts); err != nil {
-		return w.retryOrFail(missing, err)
+	for _, c := range views {
+		if w.sandbox.Mount([]specs.Mount{c.mount()}) == nil {
+			w.noteMounted(c)
+		}
 	}
+	return nil
+}
+
+func (w *Watch) noteMounted(covers ...cover) {
 	if !w.remounted {
 		w.mounted, w.guarded, w.remounted = maps.Clone(w.mounted), maps.Clone(w.guarded), true
 	}
-	for _, c := range missing {
+	for _, c := range covers {
 		w.mounted[c.path] = c
 	}
-	w.unconfirmed, w.failedMounts = append(w.unconfirmed, missing...), 0
-	return nil
 }
 
 // confirmRemounts trusts a remount once its save is over and the events up to it
@@ -229,7 +241,7 @@ func (w *Watch) remount() error {
 func (g *Guard) confirmRemounts() {
 	for w := range g.watches {
 		w.unconfirmed = slices.DeleteFunc(w.unconfirmed, func(c cover) bool {
-			e := w.entryAt(c.path)
+			e := g.entryAt(&w.plan.scope, c.path)
 			if e == nil || e.serial != c.serial || e.doubtful || e.condemned || e.tree.polled || g.eventsLost {
 				return true
 			}
@@ -240,15 +252,6 @@ func (g *Guard) confirmRemounts() {
 			return true
 		})
 	}
-}
-
-func (w *Watch) entryAt(path string) *entry {
-	for _, r := range w.plan.roots {
-		if e := w.guard.trees[r.treeKey].entries[path]; e != nil && w.plan.decides(e.tree, path) {
-			return e
-		}
-	}
-	return nil
 }
 
 // retryOrFail lets a failed mount be tried again if its file has since gone, as
@@ -278,7 +281,7 @@ func (w *Watch) lacks(c cover, earlier []cover) bool {
 	if c.isDir && (c.view == writable && w.mounted[c.path].id == c.id || c.view != writable && w.guarded[c.id] == c.view) {
 		return false // the mount has followed the folder
 	}
-	e := w.entryAt(c.path)
+	e := w.guard.entryAt(&w.plan.scope, c.path)
 	// One about to be held needs hiding only if it is a secret. A package's file
 	// that was just installed is left alone, since hiding it would need pins.
 	isWaiting := e.unjudged && (e.kind != secret || e.IsDir())

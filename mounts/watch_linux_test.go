@@ -168,6 +168,22 @@ func TestShutFolders(t *testing.T) {
 	}
 }
 
+func TestAShutProjectIsReopened(t *testing.T) {
+	if !withoutRoot(t) {
+		return
+	}
+	w := newWorld(t, `put .env`)
+	c := w.begin(Access{})
+	w.sh(`chmod 0 .`)
+	c.end("")
+	w.sh(`put new`)
+	w.begin(Access{})
+	must(t, w.guard.Close())
+	w.sh(`chmod 0 .`)
+	w.open()
+	w.wantPlan(Access{}, ".env=hidden")
+}
+
 func TestFailsClosedWhenItCannotHold(t *testing.T) {
 	w := newWorld(t, "")
 	c := w.begin(Access{})
@@ -521,6 +537,44 @@ func TestCrash(t *testing.T) {
 			w.begin(Access{}).end("")
 		})
 	}
+}
+
+func TestCrashBesideAnIdleGuard(t *testing.T) {
+	for _, c := range commands {
+		for _, seenAlive := range []bool{false, true} {
+			t.Run(fmt.Sprint(c.name, "/seenAlive=", seenAlive), func(t *testing.T) {
+				w := newWorld(t, c.before+"\nput kept/AGENTS.md")
+				idle := w.open()
+				doomed := w.open()
+				w.begin(Access{})
+				w.guard = idle
+				// It keeps its mark, and sees nothing more.
+				doomed.mu.Lock()
+				doomed.closed = true
+				doomed.mu.Unlock()
+				if seenAlive {
+					w.sh(c.script)
+					w.plan(Access{})
+				}
+				doomed.mark.close()
+				if !seenAlive {
+					w.unseen(c.script)
+				}
+				w.begin(Access{}).end(c.held)
+				must(t, doomed.events.file.Close())
+			})
+		}
+	}
+}
+
+func TestACrashIsNoticedWithoutACommand(t *testing.T) {
+	w := newWorld(t, "")
+	w.open()
+	w.open()
+	w.begin(Access{})
+	must(t, w.guard.Close())
+	w.sh(`put .envrc`)
+	w.eventually("it is held", func() bool { return !w.exists(".envrc") })
 }
 
 func TestNoCrash(t *testing.T) {

@@ -11,7 +11,8 @@ import (
 	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 )
 
-const maxIndexBytes = 512 << 20
+// MaxIndexBytes is the size of the largest index that is read.
+const MaxIndexBytes = 512 << 20
 
 // An index says what git tracks. Without it, a command could open tracked
 // steering files by adding a line to .gitignore.
@@ -34,7 +35,7 @@ func readIndex(gitDir string) (ix index) {
 		}
 	}
 	for _, name := range names {
-		content, err := nofollow.Read(resolved(gitDir+"/"+name), maxIndexBytes)
+		content, err := nofollow.Read(resolved(gitDir+"/"+name), MaxIndexBytes)
 		if ix.unreadable = ix.unreadable || failed(err); err == nil {
 			ix.files = append(ix.files, content)
 		}
@@ -58,12 +59,20 @@ func (ix index) mayTrack(dir string) bool {
 	return ix.unreadable
 }
 
-// search goes through an index's paths without decoding the rest, which would
-// take far longer. ok is false if it is no index with hashes of that size.
 func search(file []byte, hashSize int, dir string) (found, ok bool) {
+	ok = walkIndex(file, hashSize, func(path []byte, _ int) bool {
+		found = len(path) >= len(dir) && string(path[:len(dir)]) == dir && (len(path) == len(dir) || path[len(dir)] == '/')
+		return !found
+	})
+	return found, ok
+}
+
+// walkIndex goes through an index's paths without decoding the rest, which would
+// take far longer. It returns false if that is no index with hashes of that size.
+func walkIndex(file []byte, hashSize int, visit func(path []byte, flagsAt int) (more bool)) bool {
 	const headerSize, statSize, compressedVersion, extendedFlag, lengthMask = 12, 40, 4, 0x4000, 0xfff
 	if len(file) < headerSize {
-		return false, false
+		return false
 	}
 	order, rest := binary.BigEndian, file[headerSize:]
 	compressed := order.Uint32(file[4:]) >= compressedVersion
@@ -71,7 +80,7 @@ func search(file []byte, hashSize int, dir string) (found, ok bool) {
 	for range order.Uint32(file[8:]) {
 		at := statSize + hashSize + 2
 		if len(rest) < at+2 {
-			return false, false
+			return false
 		}
 		flags := order.Uint16(rest[at-2:])
 		if flags&extendedFlag != 0 {
@@ -84,21 +93,21 @@ func search(file []byte, hashSize int, dir string) (found, ok bool) {
 		}
 		end := at + bytes.IndexByte(rest[at:], 0)
 		if end < at || drop > len(path) {
-			return false, false
+			return false
 		}
 		path = append(path[:len(path)-drop], rest[at:end]...)
 		if end++; !compressed {
 			end = (end + 7) &^ 7
 		}
 		if end > len(rest) || int(flags&lengthMask) != min(len(path), lengthMask) {
-			return false, false
+			return false
 		}
-		if len(path) >= len(dir) && string(path[:len(dir)]) == dir && (len(path) == len(dir) || path[len(dir)] == '/') {
-			return true, true
+		if !visit(path, len(file)-len(rest)+statSize+hashSize) {
+			return true
 		}
 		rest = rest[end:]
 	}
-	return false, true
+	return true
 }
 
 // offsetAt reads git's variable-length number, and returns where it ends.
