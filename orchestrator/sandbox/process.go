@@ -198,7 +198,7 @@ func (p *Process) Resize(rows, cols uint16) error { return p.container.Resize(ro
 
 // Hint explains a failure whose output names a protected path, or returns "".
 func (p *Process) Hint(cwd string, outputTail []byte) string {
-	return p.pool.plan.Hint(cwd, outputTail)
+	return p.watch.Hint(cwd, outputTail)
 }
 
 // Wait returns once no process is left and the project has been checked. It
