@@ -18,7 +18,9 @@ import (
 const maxRunning = 256
 
 // briefCommand is how long an awaited command runs before it gets its row in
-// the record. Most end sooner, and so cost one write and not two.
+// the record, when others are running too. Most end sooner, and so cost a busy
+// machine one write and not two. An idle one has a spare core for the first
+// write, which makes the second, the one that the reply waits for, quicker.
 const briefCommand = 10 * time.Millisecond
 
 // A command is one that has been accepted and has not yet been recorded as ended.
@@ -82,7 +84,8 @@ func (o *Orchestrator) start(c *command, within *lifetime, describe func(opensPr
 	if err != nil {
 		return err
 	}
-	if err := o.admit(c, within); err != nil {
+	alone, err := o.admit(c, within)
+	if err != nil {
 		return err
 	}
 	const shownBytes = 1 << 10
@@ -103,7 +106,7 @@ func (o *Orchestrator) start(c *command, within *lifetime, describe func(opensPr
 	}
 	// If this fails, finish writes the whole row or says that it could not.
 	recordStart := func() { _ = record.StartCommand(c.summary()) }
-	if c.awaited {
+	if c.awaited && !alone {
 		c.recording = time.AfterFunc(briefCommand, recordStart)
 	} else {
 		recordStart()
@@ -111,22 +114,23 @@ func (o *Orchestrator) start(c *command, within *lifetime, describe func(opensPr
 	return nil
 }
 
-func (o *Orchestrator) admit(c *command, within *lifetime) error {
+// admit gives c its id, and reports whether it is the only command running.
+func (o *Orchestrator) admit(c *command, within *lifetime) (alone bool, err error) {
 	w := c.turn.workspace
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.running >= maxRunning {
-		return fault.Busy.Errorf("this workspace is running %d commands, which is the limit; wait for one to end, or stop one", maxRunning)
+		return false, fault.Busy.Errorf("this workspace is running %d commands, which is the limit; wait for one to end, or stop one", maxRunning)
 	}
 	var stop *sandbox.Stop
 	if c.life, stop = within.begin(); stop != nil {
-		return fault.Conflict.Errorf("the command was not run, because %w; ask for a new turn", stop)
+		return false, fault.Conflict.Errorf("the command was not run, because %w; ask for a new turn", stop)
 	}
 	c.info.ID, c.info.Workspace, c.info.Turn, c.info.Project = newID("cmd"), w.stored.ID, c.turn.info.ID, w.stored.Project
 	c.info.Command, c.info.Status, c.info.StartedAt = withoutKeys(c.info.Command), wire.StatusRunning, time.Now().UTC()
 	o.running[c.info.ID] = c
 	w.running++
-	return nil
+	return len(o.running) == 1, nil
 }
 
 // await waits for the program, and stops it if ctx ends first.

@@ -23,8 +23,10 @@ type row struct {
 }
 
 var rows = []row{
-	{"api: commands 50 ms apart", "at most 0.5 x", (*bench).pacedCommands},
-	{"rate: two at a time", "at least 2 x", (*bench).commandRate},
+	{"api: commands 50 ms apart", "at most 0.5 x", func(b *bench) string { return b.pacedCommands(plainLine) }},
+	{"api: the same, with cd", "", func(b *bench) string { return b.pacedCommands(compoundLine) }},
+	{"rate: two at a time", "at least 2 x", func(b *bench) string { return b.commandRate(plainLine) }},
+	{"rate: the same, with cd", "", func(b *bench) string { return b.commandRate(compoundLine) }},
 	{"run: no controller", "at most 4 x", (*bench).runAlone},
 	{"run: through the controller", "", (*bench).runThroughController},
 	{"large: 280,000 files against none", "at most 1.2 x", (*bench).largeProject},

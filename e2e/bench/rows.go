@@ -13,6 +13,10 @@ import (
 )
 
 const (
+	plainLine = "true"
+	// compoundLine could change the folder or a variable, so koloni reads those back after it.
+	compoundLine = "cd . && true"
+
 	pause = 50 * time.Millisecond
 
 	rateRounds = 9
@@ -45,27 +49,27 @@ func (b *bench) compareTimes(ours, peer subject) string {
 	return fmt.Sprintf("%.2f x (%.2f ms against %.2f)", oursMS/peerMS, oursMS, peerMS)
 }
 
-func (b *bench) pacedCommands() string {
+func (b *bench) pacedCommands(line string) string {
 	k, project := b.install(), b.smallProject()
 	defer k.up()()
-	return b.compareTimes(k.agent(project), bubblewrap(project))
+	return b.compareTimes(k.agent(project, line), bubblewrap(project, line))
 }
 
 func (b *bench) runAlone() string {
 	project := b.smallProject()
-	return b.compareTimes(b.install().run(project), bubblewrap(project))
+	return b.compareTimes(b.install().run(project), bubblewrap(project, plainLine))
 }
 
 func (b *bench) runThroughController() string {
 	k, project := b.install(), b.smallProject()
 	defer k.up()()
-	return b.compareTimes(k.run(project), bubblewrap(project))
+	return b.compareTimes(k.run(project), bubblewrap(project, plainLine))
 }
 
-func (b *bench) commandRate() string {
+func (b *bench) commandRate(line string) string {
 	k, project := b.install(), b.smallProject()
 	defer k.up()()
-	agent, peer := k.agent(project), bubblewrap(project)
+	agent, peer := k.agent(project, line), bubblewrap(project, line)
 	var ours, theirs, ratios []float64
 	for i := range rateRounds {
 		ours, theirs = append(ours, rate(agent)), append(theirs, rate(peer))
@@ -104,15 +108,15 @@ func (b *bench) largeProject() string {
 	write(k.home+"/config.toml", "[paths]\nsecret = ["+strings.Join(patterns, ", ")+"]\n")
 	defer k.up()()
 	start := time.Now()
-	agent := k.agent(large)
+	agent := k.agent(large, plainLine)
 	indexed := time.Since(start)
-	return fmt.Sprintf("%s; indexed in %.2f s", b.compareTimes(agent, k.agent(b.emptyProject())), indexed.Seconds())
+	return fmt.Sprintf("%s; indexed in %.2f s", b.compareTimes(agent, k.agent(b.emptyProject(), plainLine)), indexed.Seconds())
 }
 
 func (b *bench) idleMemory() string {
 	k := b.install()
 	defer k.up()()
-	agent := k.agent(b.smallProject())
+	agent := k.agent(b.smallProject(), plainLine)
 	for range 1000 {
 		agent()
 	}

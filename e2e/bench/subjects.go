@@ -58,14 +58,14 @@ func program(dir string, env []string, name string, args ...string) subject {
 }
 
 // bubblewrap is as plain as it comes: no seccomp, limits, hidden files or record.
-func bubblewrap(project string) subject {
+func bubblewrap(project, line string) subject {
 	args := []string{"--unshare-all", "--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project}
 	for _, name := range []string{"/bin", "/lib", "/lib64"} {
 		if target, err := os.Readlink(name); err == nil {
 			args = append(args, "--symlink", target, name)
 		}
 	}
-	return program(project, nil, "bwrap", append(args, "/usr/bin/bash", "-c", "true")...)
+	return program(project, nil, "bwrap", append(args, "/usr/bin/bash", "-c", line)...)
 }
 
 // An installation is one KOLONI_HOME, and its controller once it is up.
@@ -104,12 +104,12 @@ func (k *installation) up() (down func()) {
 }
 
 // agent starts a turn in a new workspace, and returns its POST /v1/commands.
-func (k *installation) agent(project string) subject {
+func (k *installation) agent(project, line string) subject {
 	ctx := context.Background()
 	workspace := must(k.person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, InPlace: true, Level: wire.LevelFullAuto}))
 	agent := k.person.WithToken(must(k.person.StartTurn(ctx, workspace.ID, wire.NewTurn{})).Token)
 	return func() {
-		if result := must(agent.Execute(ctx, wire.NewCommand{Command: "true"})); *result.ExitCode != 0 || result.Reason != "" {
+		if result := must(agent.Execute(ctx, wire.NewCommand{Command: line})); *result.ExitCode != 0 || result.Reason != "" {
 			panic(fmt.Sprintf("the command failed: %+v", result))
 		}
 	}

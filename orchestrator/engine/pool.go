@@ -37,7 +37,7 @@ func (p *Pool) Take(ctx context.Context) (Container, error) {
 }
 
 // Fill tops the pool up in the background. The caller picks the moment, so
-// that the work does not compete with a command that has just started.
+// that the work does not delay a command or its reply.
 func (p *Pool) Fill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

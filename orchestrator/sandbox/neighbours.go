@@ -30,12 +30,12 @@ func (n *neighbourhood) join(p *Process) {
 }
 
 // leave is called once p has no process left, and before its container is closed.
-func (n *neighbourhood) leave(p *Process, ran bool) {
+func (n *neighbourhood) leave(p *Process) {
 	n.mu.Lock()
 	n.running = slices.DeleteFunc(n.running, func(other *Process) bool { return other == p })
 	others := slices.Clone(n.running)
 	n.mu.Unlock()
-	if !ran || len(others) == 0 {
+	if !p.ran || len(others) == 0 {
 		return
 	}
 	lacksGrants := func(other *Process) bool {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -41,6 +42,7 @@ type Process struct {
 	unlisten  func() bool
 
 	neighbours  *neighbourhood
+	ran         bool
 	longLived   bool
 	writeGrants []string
 	// mayHoldView is true once a neighbour has ended whose mounts could not be sealed.
@@ -153,10 +155,11 @@ func (p *Process) start(ctx context.Context, view *View, program engine.Process,
 	}
 	if err != nil {
 		p.disks.end()
-		p.neighbours.leave(p, false)
+		p.neighbours.leave(p)
 		_, _ = p.watch.End() // nothing ran, and err is the one to tell
 		return err
 	}
+	p.ran = true
 	p.unlisten = context.AfterFunc(ctx, func() { p.stop(StopOf(ctx)) })
 	return nil
 }
@@ -207,7 +210,7 @@ func (p *Process) Wait() (Outcome, error) {
 	exit, waitErr := p.container.Wait()
 	p.unlisten()
 	p.disks.end()
-	p.neighbours.leave(p, true)
+	p.neighbours.leave(p)
 	if exit.Code != 0 {
 		p.workspace.cachesStale.Store(true)
 	}
@@ -228,10 +231,21 @@ func (p *Process) Wait() (Outcome, error) {
 	return outcome, errors.Join(waitErr, guardErr)
 }
 
+// replyTime is about how long a command's result takes to reach its caller.
+const replyTime = time.Millisecond
+
 func (p *Process) release() {
-	if p.container != nil {
+	replace := func() {
 		p.container.Close()
 		p.pool.Fill()
+	}
+	switch {
+	case p.container == nil:
+	case p.workspace.host.poolSize > 0 && p.ran:
+		// Ending a container and making the next would compete with the reply.
+		time.AfterFunc(replyTime, replace)
+	default:
+		replace()
 	}
 	if p.ownDir != "" {
 		_ = removeTree(p.ownDir) // what stays goes with the workspace

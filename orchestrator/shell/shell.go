@@ -35,6 +35,9 @@ var notCarried = []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_EN
 
 // Args returns the arguments with which the bash at path runs line.
 func Args(path, line string) []string {
+	if len(line) <= maxStringBytes && leavesShellAlone(line) {
+		return []string{path, "-c", line, "bash"}
+	}
 	args := []string{path, "-c", wrapper, "bash"}
 	for ; len(line) > maxStringBytes; line = line[maxStringBytes:] {
 		args = append(args, line[:maxStringBytes])

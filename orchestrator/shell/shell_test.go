@@ -130,3 +130,21 @@ func FuzzReport(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyLinesThatChangeNothingGoUnwrapped(t *testing.T) {
+	for line, want := range map[string]bool{
+		"go test ./...": true, `grep -rn "a b" *.go >out`: true, "./run.sh --level=3": true, "true": true,
+		"cd sub": false, " cd sub": false, "c'd' sub": false, "A=1": false, ">out cd sub": false, "true; cd sub": false, "true\ncd sub": false,
+		"false || cd sub": false, "echo ${A:=1}": false, "echo $((A=1))": false, "echo {A}>out": false, "time cd sub": false, "-c": false, "c? sub": false,
+	} {
+		if leavesShellAlone(line) != want {
+			t.Errorf("%q: got %v", line, !want)
+		}
+	}
+	words, _ := newTerminal(t).run("compgen -b -k")
+	for _, word := range strings.Fields(words) {
+		if leavesShellAlone(word) != slices.Contains([]string{"echo", "false", "pwd", "true"}, word) {
+			t.Errorf("bash's own word %q is misjudged", word)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -36,6 +37,7 @@ type container struct {
 	onSuspend func()
 
 	waiting sync.Once
+	ended   atomic.Bool
 	exit    engine.Exit
 	waitErr error
 	closing sync.Once
@@ -100,6 +102,7 @@ func (c *container) Wait() (engine.Exit, error) {
 		return engine.Exit{}, errors.New("the container was not started")
 	}
 	c.waiting.Do(func() {
+		defer c.ended.Store(true)
 		var leftovers int64
 		leftovers, c.waitErr = c.awaitEnd()
 		if c.cgroup != nil {
@@ -239,11 +242,11 @@ func (c *container) killInit() {
 
 func (c *container) Close() error {
 	c.closing.Do(func() {
-		c.Kill()
-		if c.streams != nil {
+		if c.streams != nil && !c.ended.Load() {
+			c.Kill()
 			_, _ = c.Wait() // its result was Wait's to give
 		}
-		c.socket.Close()
+		c.socket.Close() // at which an idle init exits
 		for _, fd := range c.pipes {
 			if fd >= 0 {
 				unix.Close(fd)

@@ -50,7 +50,12 @@ func (z *zygote) shed() {
 	var from uintptr
 	here := uintptr(unsafe.Pointer(&from))
 	z.kept[0] = span{here - nosplitRoom, here + nosplitRoom}
-	for from = programEnd; z.kept[1].end != 0; {
+	if z.kept[1].end == 0 {
+		return
+	}
+	// The zygote uses no variable of the program's, and its code comes back from the file.
+	call(unix.SYS_MADVISE, 0, programEnd, unix.MADV_DONTNEED, 0, 0)
+	for from = programEnd; ; {
 		next := span{start: ^uintptr(0)}
 		for i := range z.kept {
 			if z.kept[i].end > from && z.kept[i].start < next.start {
