@@ -16,25 +16,22 @@ func (s *Store) StartCommand(c wire.Command) error {
 		return err
 	}
 	c.Status = wire.StatusRunning
-	return s.insertCommand(c, owner)
+	return s.writeCommand(insertCommand+"NOTHING", c, owner)
 }
 
 // EndCommand records what came of a command, also if its start was never written.
 func (s *Store) EndCommand(c wire.Command) error {
-	updated, err := s.write(`UPDATE commands SET owner = NULL, status = ?, exit_code = ?, duration_ms = ?,
-		stdout_bytes = ?, stderr_bytes = ?, truncated = ?, limit_struck = ?, reason = ?, held = ?, cwd = ?,
-		stdout = ?, stderr = ? WHERE id = ?`,
-		string(c.Status), c.ExitCode, c.DurationMS,
-		c.StdoutBytes, c.StderrBytes, c.Truncated, c.Limit, c.Reason, joined(c.Held), c.Cwd,
-		c.Stdout, c.Stderr, c.ID)
-	if err != nil || updated > 0 {
-		return err
-	}
-	return s.insertCommand(c, nil)
+	return s.writeCommand(insertCommand+`UPDATE SET owner = NULL,
+		(status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd, stdout, stderr) =
+		(excluded.status, excluded.exit_code, excluded.duration_ms, excluded.stdout_bytes, excluded.stderr_bytes, excluded.truncated,
+		excluded.limit_struck, excluded.reason, excluded.held, excluded.cwd, excluded.stdout, excluded.stderr)`, c, nil)
 }
 
-func (s *Store) insertCommand(c wire.Command, owner any) error {
-	_, err := s.write(`INSERT OR IGNORE INTO commands VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)`,
+// insertCommand lacks what to do when the row is there already.
+const insertCommand = `INSERT INTO commands VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO `
+
+func (s *Store) writeCommand(query string, c wire.Command, owner any) error {
+	_, err := s.write(query,
 		c.ID, c.Workspace, c.Turn, c.Project, c.Background, nanos(c.StartedAt), owner,
 		string(c.Status), c.ExitCode, c.DurationMS, c.StdoutBytes, c.StderrBytes, c.Truncated, c.Limit, c.Reason, joined(c.Held), c.Cwd,
 		c.Command, c.Stdout, c.Stderr)

@@ -41,7 +41,7 @@ func TestRecoverEndsOnlyWhatTheDeadLeft(t *testing.T) {
 	self, err := s.owner()
 	must(t, err)
 	pid, _, _ := strings.Cut(self, " ")
-	must(t, s.insertCommand(wire.Command{ID: "cmd_pid_reused", Status: wire.StatusRunning}, pid+" 1 another-boot"))
+	must(t, s.writeCommand(insertCommand+"NOTHING", wire.Command{ID: "cmd_pid_reused", Status: wire.StatusRunning}, pid+" 1 another-boot"))
 
 	other := child("hang", dir)
 	_, err = other.StdinPipe()
