@@ -22,7 +22,7 @@ import (
 )
 
 // poolSize is how many containers a controller keeps ready for each workspace at work.
-const poolSize = 3
+const poolSize = 4
 
 // Options say how an Orchestrator will be used.
 type Options struct {

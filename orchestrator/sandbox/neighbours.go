@@ -35,7 +35,7 @@ func (n *neighbourhood) leave(p *Process) {
 	n.running = slices.DeleteFunc(n.running, func(other *Process) bool { return other == p })
 	others := slices.Clone(n.running)
 	n.mu.Unlock()
-	if !p.ran || len(others) == 0 {
+	if p.endedAlone = p.ran && len(others) == 0; !p.ran || p.endedAlone {
 		return
 	}
 	lacksGrants := func(other *Process) bool {

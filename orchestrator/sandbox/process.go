@@ -42,6 +42,7 @@ type Process struct {
 	unlisten  func() bool
 
 	neighbours  *neighbourhood
+	endedAlone  bool
 	ran         bool
 	longLived   bool
 	writeGrants []string
@@ -241,8 +242,9 @@ func (p *Process) release() {
 	}
 	switch {
 	case p.container == nil:
-	case p.workspace.host.poolSize > 0 && p.ran:
+	case p.workspace.host.poolSize > 0 && p.endedAlone:
 		// Ending a container and making the next would compete with the reply.
+		// Beside other commands, waiting would only leave a core idle.
 		time.AfterFunc(replyTime, replace)
 	default:
 		replace()
