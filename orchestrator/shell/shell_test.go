@@ -142,7 +142,7 @@ func TestOnlyLinesThatChangeNothingGoUnwrapped(t *testing.T) {
 		}
 	}
 	words, _ := newTerminal(t).run("compgen -b -k")
-	for _, word := range strings.Fields(words) {
+	for word := range strings.FieldsSeq(words) {
 		if leavesShellAlone(word) != slices.Contains([]string{"echo", "false", "pwd", "true"}, word) {
 			t.Errorf("bash's own word %q is misjudged", word)
 		}

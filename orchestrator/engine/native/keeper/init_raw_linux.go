@@ -31,16 +31,18 @@ func (z *zygote) becomeInit() {
 	// terminal stays open, as the program may come back to it through /dev/tty.
 	for stream := range uintptr(3) {
 		if z.header().streams[stream] == 0 {
-			call(unix.SYS_CLOSE, stream, 0, 0, 0, 0)
+			call(unix.SYS_CLOSE, stream, 0, 0, 0)
 		}
 	}
 	z.supervise()
 	z.killLeftovers()
 	z.sendReport()
 	// The engine may still want to seal the container's mounts.
-	for call(unix.SYS_READ, SocketFD, uintptr(unsafe.Pointer(&z.scratch)), 1, 0, 0) > 0 {
+	for {
+		if call(unix.SYS_READ, SocketFD, uintptr(unsafe.Pointer(&z.scratch)), 1, 0) <= 0 {
+			exit()
+		}
 	}
-	exit()
 }
 
 // signalFD is where the init hears of SIGCHLD.
@@ -53,29 +55,29 @@ func (z *zygote) setUp() {
 	fds := &z.request.rights.fds
 	z.scratch[0] = '0' // in a tasks file, this means the writer
 	for i := range z.cgroupV1Files {
-		if result := call(unix.SYS_WRITE, uintptr(fds[requestCgroups+i]), uintptr(unsafe.Pointer(&z.scratch)), 1, 0, 0); result < 0 {
+		if result := call(unix.SYS_WRITE, uintptr(fds[requestCgroups+i]), uintptr(unsafe.Pointer(&z.scratch)), 1, 0); result < 0 {
 			z.status = Status{Kind: SetupFailed, Value: CloneStep, Errno: uint32(-result)}
 			z.tell(uintptr(fds[requestSocket]))
 			exit()
 		}
 	}
 	for stream := range uintptr(3) {
-		if call(unix.SYS_DUP3, uintptr(fds[requestStdin+stream]), stream, 0, 0, 0) < 0 {
+		if call(unix.SYS_DUP3, uintptr(fds[requestStdin+stream]), stream, 0, 0) < 0 {
 			exit()
 		}
 	}
 	z.keepOnlySocket(uintptr(fds[requestSocket]))
 	z.takeSteps(0, z.beforeReady)
 	z.mask = 1 << (unix.SIGCHLD - 1)
-	if call(unix.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&z.mask)), sigsetBytes, unix.SFD_CLOEXEC, 0) != signalFD {
+	if call(unix.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&z.mask)), sigsetBytes, unix.SFD_CLOEXEC) != signalFD {
 		exit()
 	}
-	pidfd := call(unix.SYS_PIDFD_OPEN, 1, 0, 0, 0, 0)
+	pidfd := call(unix.SYS_PIDFD_OPEN, 1, 0, 0, 0)
 	z.ready.rights.fds[0] = int32(pidfd)
-	if call(unix.SYS_SENDMSG, SocketFD, uintptr(unsafe.Pointer(&z.ready.header)), 0, 0, 0) < 0 {
+	if call(unix.SYS_SENDMSG, SocketFD, uintptr(unsafe.Pointer(&z.ready.header)), 0, 0) < 0 {
 		exit()
 	}
-	call(unix.SYS_CLOSE, uintptr(pidfd), 0, 0, 0, 0)
+	call(unix.SYS_CLOSE, uintptr(pidfd), 0, 0, 0)
 	z.takeSteps(z.beforeReady, len(z.steps))
 }
 
@@ -114,7 +116,7 @@ func (z *zygote) readJob() {
 	z.header().size = wordBytes
 	for have := uintptr(0); have < z.header().size; {
 		want := z.header().size - have
-		if call(unix.SYS_RECVFROM, SocketFD, uintptr(unsafe.Pointer(z.job))+have, want, unix.MSG_WAITALL, 0) != int(want) {
+		if call(unix.SYS_RECVFROM, SocketFD, uintptr(unsafe.Pointer(z.job))+have, want, unix.MSG_WAITALL) != int(want) {
 			exit()
 		}
 		have += want
@@ -129,15 +131,15 @@ func (z *zygote) openStreams() {
 		if job.streams[stream] == 0 {
 			continue
 		}
-		call(unix.SYS_CLOSE, stream, 0, 0, 0, 0)
-		if call(unix.SYS_OPENAT, atCwd, job.streams[stream], unix.O_RDWR|unix.O_NOCTTY, 0, 0) != int(stream) {
+		call(unix.SYS_CLOSE, stream, 0, 0, 0)
+		if call(unix.SYS_OPENAT, atCwd, job.streams[stream], unix.O_RDWR|unix.O_NOCTTY, 0) != int(stream) {
 			exit()
 		}
 	}
-	if job.mergeOutput && call(unix.SYS_DUP3, 1, 2, 0, 0, 0) < 0 {
+	if job.mergeOutput && call(unix.SYS_DUP3, 1, 2, 0, 0) < 0 {
 		exit()
 	}
-	if job.controlling && call(unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0, 0, 0) < 0 {
+	if job.controlling && call(unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0, 0) < 0 {
 		exit()
 	}
 }
@@ -164,25 +166,25 @@ func (z *zygote) spawn() int {
 //go:noinline
 func (z *zygote) exec() {
 	job := z.header()
-	if result := call(unix.SYS_CHDIR, job.cwd, 0, 0, 0, 0); result < 0 {
+	if result := call(unix.SYS_CHDIR, job.cwd, 0, 0, 0); result < 0 {
 		z.status = Status{Kind: CwdFailed, Errno: uint32(-result)}
 		exit()
 	}
-	call(unix.SYS_SETPGID, 0, 0, 0, 0, 0)
+	call(unix.SYS_SETPGID, 0, 0, 0, 0)
 	if job.controlling {
-		z.program = int32(call(unix.SYS_GETPID, 0, 0, 0, 0, 0))
-		call(unix.SYS_IOCTL, 0, unix.TIOCSPGRP, uintptr(unsafe.Pointer(&z.program)), 0, 0)
+		z.program = int32(call(unix.SYS_GETPID, 0, 0, 0, 0))
+		call(unix.SYS_IOCTL, 0, unix.TIOCSPGRP, uintptr(unsafe.Pointer(&z.program)), 0)
 	}
 	z.mask = 0
-	call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&z.mask)), 0, sigsetBytes, 0)
+	call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&z.mask)), 0, sigsetBytes)
 
 	args := job.shellArgs + wordBytes
 	cause := unix.ENOENT
 	for next := job.candidates; *z.word(next) != 0; next += wordBytes {
-		errno := unix.Errno(-call(unix.SYS_EXECVE, *z.word(next), args, job.env, 0, 0))
+		errno := unix.Errno(-call(unix.SYS_EXECVE, *z.word(next), args, job.env, 0))
 		if errno == unix.ENOEXEC {
 			*z.word(args) = *z.word(next)
-			call(unix.SYS_EXECVE, *z.word(job.shellArgs), job.shellArgs, job.env, 0, 0)
+			call(unix.SYS_EXECVE, *z.word(job.shellArgs), job.shellArgs, job.env, 0)
 		}
 		if errno == unix.ENOENT || errno == unix.ENOTDIR {
 			continue
@@ -204,23 +206,23 @@ func (z *zygote) supervise() {
 	z.polled[1] = unix.PollFd{Fd: signalFD, Events: unix.POLLIN}
 	scratch := uintptr(unsafe.Pointer(&z.scratch))
 	for {
-		if result := call(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&z.polled)), 2, 0, 0, 0); result == -int(unix.EINTR) {
+		if result := call(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&z.polled)), 2, 0, 0); result == -int(unix.EINTR) {
 			continue
 		} else if result < 0 {
 			exit()
 		}
 		if z.polled[0].Revents != 0 {
-			if call(unix.SYS_READ, SocketFD, scratch, 1, 0, 0) != 1 {
+			if call(unix.SYS_READ, SocketFD, scratch, 1, 0) != 1 {
 				exit()
 			}
 			target := z.program
 			if z.scratch[0]&ToGroup != 0 {
 				target = -target
 			}
-			call(unix.SYS_KILL, uintptr(target), uintptr(z.scratch[0]&^ToGroup), 0, 0, 0)
+			call(unix.SYS_KILL, uintptr(target), uintptr(z.scratch[0]&^ToGroup), 0, 0)
 		}
 		if z.polled[1].Revents != 0 {
-			call(unix.SYS_READ, signalFD, scratch, unsafe.Sizeof(z.scratch), 0, 0)
+			call(unix.SYS_READ, signalFD, scratch, unsafe.Sizeof(z.scratch), 0)
 			if z.reap() {
 				return
 			}
@@ -236,7 +238,7 @@ func (z *zygote) supervise() {
 func (z *zygote) reap() bool {
 	const stopped = 0x7f
 	for {
-		pid := call(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&z.status.Value)), unix.WNOHANG|unix.WUNTRACED|unix.WALL, 0, 0)
+		pid := call(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&z.status.Value)), unix.WNOHANG|unix.WUNTRACED|unix.WALL, 0)
 		switch {
 		case pid <= 0:
 			return false
@@ -256,11 +258,11 @@ func (z *zygote) reap() bool {
 //go:nosplit
 //go:norace
 func (z *zygote) killLeftovers() {
-	if call(unix.SYS_WAIT4, ^uintptr(0), 0, unix.WNOHANG|unix.WALL, 0, 0) == -int(unix.ECHILD) {
+	if call(unix.SYS_WAIT4, ^uintptr(0), 0, unix.WNOHANG|unix.WALL, 0) == -int(unix.ECHILD) {
 		return
 	}
-	call(unix.SYS_KILL, ^uintptr(0), uintptr(unix.SIGKILL), 0, 0, 0)
-	for call(unix.SYS_WAIT4, ^uintptr(0), 0, unix.WALL, 0, 0) != -int(unix.ECHILD) {
+	call(unix.SYS_KILL, ^uintptr(0), uintptr(unix.SIGKILL), 0, 0)
+	for call(unix.SYS_WAIT4, ^uintptr(0), 0, unix.WALL, 0) != -int(unix.ECHILD) {
 		z.status.Leftovers++
 	}
 }
@@ -275,12 +277,12 @@ func (z *zygote) sendReport() {
 	const statusBytes = unsafe.Sizeof(Status{})
 	buffer, limit := uintptr(unsafe.Pointer(z.job)), z.header().maxReportBytes
 	// The command chose what is there: a link could lead to the init's own memory.
-	if fd := call(unix.SYS_OPENAT, atCwd, z.header().report, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0, 0); fd >= 0 {
-		if n := call(unix.SYS_READ, uintptr(fd), buffer+statusBytes, limit+1, 0, 0); n > 0 && uintptr(n) <= limit {
+	if fd := call(unix.SYS_OPENAT, atCwd, z.header().report, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0); fd >= 0 {
+		if n := call(unix.SYS_READ, uintptr(fd), buffer+statusBytes, limit+1, 0); n > 0 && uintptr(n) <= limit {
 			z.status.ReportBytes = uint32(n)
 		}
 	}
 	z.status.Kind = Exited
 	*(*Status)(unsafe.Pointer(z.job)) = z.status
-	call(unix.SYS_WRITE, SocketFD, buffer, statusBytes+uintptr(z.status.ReportBytes), 0, 0)
+	call(unix.SYS_WRITE, SocketFD, buffer, statusBytes+uintptr(z.status.ReportBytes), 0)
 }

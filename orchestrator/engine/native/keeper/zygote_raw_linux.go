@@ -13,7 +13,7 @@ func callWith(number, a0, a1, a2, a3, a4, a5 uintptr) int
 
 //go:nosplit
 //go:norace
-func call(number, a0, a1, a2, a3, a4 uintptr) int { return callWith(number, a0, a1, a2, a3, a4, 0) }
+func call(number, a0, a1, a2, a3 uintptr) int { return callWith(number, a0, a1, a2, a3, 0, 0) }
 
 // vfork returns first in a child that shares this process's memory and stack,
 // and again here once that child has called exec or exited.
@@ -23,7 +23,7 @@ func vfork() int
 //go:norace
 func exit() {
 	for {
-		call(unix.SYS_EXIT_GROUP, 0, 0, 0, 0, 0)
+		call(unix.SYS_EXIT_GROUP, 0, 0, 0, 0)
 	}
 }
 
@@ -32,7 +32,7 @@ func exit() {
 //go:nosplit
 //go:norace
 func (z *zygote) start() syscall.Errno {
-	pid := call(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0)
+	pid := call(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0)
 	if pid == 0 {
 		z.shed()
 		z.serve()
@@ -54,7 +54,7 @@ func (z *zygote) shed() {
 		return
 	}
 	// The zygote uses no variable of the program's, and its code comes back from the file.
-	call(unix.SYS_MADVISE, 0, programEnd, unix.MADV_DONTNEED, 0, 0)
+	call(unix.SYS_MADVISE, 0, programEnd, unix.MADV_DONTNEED, 0)
 	for from = programEnd; ; {
 		next := span{start: ^uintptr(0)}
 		for i := range z.kept {
@@ -66,7 +66,7 @@ func (z *zygote) shed() {
 			return
 		}
 		if to := next.start &^ (z.pageBytes - 1); to > from {
-			call(unix.SYS_MUNMAP, from, to-from, 0, 0, 0)
+			call(unix.SYS_MUNMAP, from, to-from, 0, 0)
 		}
 		from = (next.end + z.pageBytes - 1) &^ (z.pageBytes - 1)
 	}
@@ -81,13 +81,13 @@ func (z *zygote) serve() {
 	z.keepOnlySocket(z.socket)
 	for signal := uintptr(1); signal <= lastSignal; signal++ {
 		if signal != uintptr(unix.SIGCHLD) {
-			call(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&z.defaultAction)), 0, sigsetBytes, 0)
+			call(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&z.defaultAction)), 0, sigsetBytes)
 		}
 	}
 	fds := &z.request.rights.fds
 	for {
 		z.request.header.Controllen = uint64(unsafe.Sizeof(z.request.rights))
-		if call(unix.SYS_RECVMSG, SocketFD, uintptr(unsafe.Pointer(&z.request.header)), 0, 0, 0) <= 0 || z.request.header.Flags&unix.MSG_CTRUNC != 0 {
+		if call(unix.SYS_RECVMSG, SocketFD, uintptr(unsafe.Pointer(&z.request.header)), 0, 0) <= 0 || z.request.header.Flags&unix.MSG_CTRUNC != 0 {
 			exit()
 		}
 		var pid int
@@ -115,10 +115,10 @@ func (z *zygote) serve() {
 //go:nosplit
 //go:norace
 func (z *zygote) keepOnlySocket(socket uintptr) {
-	if socket != SocketFD && call(unix.SYS_DUP3, socket, SocketFD, unix.O_CLOEXEC, 0, 0) < 0 {
+	if socket != SocketFD && call(unix.SYS_DUP3, socket, SocketFD, unix.O_CLOEXEC, 0) < 0 {
 		exit()
 	}
-	if call(unix.SYS_CLOSE_RANGE, SocketFD+1, uintptr(^uint32(0)), 0, 0, 0) < 0 {
+	if call(unix.SYS_CLOSE_RANGE, SocketFD+1, uintptr(^uint32(0)), 0, 0) < 0 {
 		exit()
 	}
 }
@@ -128,5 +128,5 @@ func (z *zygote) keepOnlySocket(socket uintptr) {
 //go:nosplit
 //go:norace
 func (z *zygote) tell(socket uintptr) {
-	call(unix.SYS_WRITE, socket, uintptr(unsafe.Pointer(&z.status)), unsafe.Sizeof(z.status), 0, 0)
+	call(unix.SYS_WRITE, socket, uintptr(unsafe.Pointer(&z.status)), unsafe.Sizeof(z.status), 0)
 }
