@@ -36,14 +36,14 @@ type Process struct {
 	pool      *pool
 	guard     *mounts.Guard
 	watch     *mounts.Watch
-	ownDir    string
+	ownDir    string // holds its home and /tmp, if those are not the workspace's
 	disks     *diskWatch
 	unretain  func()
 	unlisten  func() bool
+	ran       bool // its program was started
 
 	neighbours  *neighbourhood
-	endedAlone  bool
-	ran         bool
+	endedAlone  bool // it ran, and no neighbour outlived it
 	longLived   bool
 	writeGrants []string
 	// mayHoldView is true once a neighbour has ended whose mounts could not be sealed.

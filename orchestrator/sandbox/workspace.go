@@ -34,7 +34,7 @@ type Workspace struct {
 	idle  *time.Timer
 	guard *sharedGuard // nil while the workspace rests
 
-	cachesStale atomic.Bool
+	cachesStale atomic.Bool // see refreshCaches
 
 	mu    sync.Mutex
 	space engine.Space
