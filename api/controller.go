@@ -10,6 +10,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/presence"
 	"github.com/koloni-dev/koloni/orchestrator"
@@ -40,7 +42,7 @@ type Options struct {
 	// Port 0 picks a free one.
 	Port    int
 	Version string
-	// Log takes failures that no caller is told in full.
+	// Log takes failures that no caller is told in full, and news of held files.
 	Log *log.Logger
 }
 
@@ -66,7 +68,13 @@ func Start(options Options) (_ *Controller, err error) {
 	}
 	defer onError(&err, func() { listener.Close() })
 
-	o, err := orchestrator.New(orchestrator.Options{Dirs: options.Dirs, Serve: true})
+	options.Log = cmp.Or(options.Log, log.Default())
+	// The file may be the person's own, and they may be reading no agent's replies.
+	announce := func(project string, file wire.HeldFile) {
+		// A log that nobody reads must not hold up a command.
+		go options.Log.Printf("moved %q out of %q: %s. See it there with: koloni held", file.Path, project, file.Reason)
+	}
+	o, err := orchestrator.New(orchestrator.Options{Dirs: options.Dirs, Serve: true, OnHeld: announce})
 	if err != nil {
 		return nil, err
 	}

@@ -316,3 +316,10 @@ func TestVariablesThatAreNotUTF8ArriveUnchanged(t *testing.T) {
 		u.inside(`printf %s "$LATIN"`, "--env", "LATIN=caf\xe9").ok().prints("caf\xe9")
 	})
 }
+
+func TestLikelyMistakesGetTheirCure(t *testing.T) {
+	u := newUser(t)
+	u.koloni("run", "--", "npm test").exits(wire.ExitNotFound).says("sh -c")
+	u.koloni("run", "--read", ".evn", "--", "true").exits(wire.ExitFailed).says("no such file")
+	u.koloni("init").exits(wire.ExitFailed).says("not in this version")
+}

@@ -174,3 +174,9 @@ func TestCurlIsEnough(t *testing.T) {
 	curl(turn.Token, "/v1/commands", "-d", `{"command": "echo 100% a+b&c"}`).shows(`"stdout":"100% a+b\n"`)
 	curl(turn.Token, "/v1/turns/"+turn.ID, "-X", "DELETE").shows("ended_at")
 }
+
+func TestTheControllerAnnouncesHeldFiles(t *testing.T) {
+	c := newUser(t).up()
+	c.newAgent().run("echo x >.envrc").ok()
+	c.await(`moved ".envrc" out of`)
+}

@@ -7,52 +7,105 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// One command passes a descriptor of the project to another, which keeps it
-// and later appends to AGENTS.md through it.
+// views has commands pass a descriptor of a folder along, through sockets in
+// the project. Each step is a word: "send:NAME" passes on the one received, or
+// else that of the working folder.
+const views = `import os, socket, sys, time
+fds = []
+for step in sys.argv[1:]:
+    verb, _, name = step.partition(":")
+    line = socket.socket(socket.AF_UNIX)
+    if verb == "receive":
+        line.bind(name); line.listen(); print("listening", flush=True)
+        fds = socket.recv_fds(line.accept()[0], 1, 2)[1]; print("received", flush=True)
+    elif verb == "send":
+        line.connect(name); socket.send_fds(line, [b"x"], fds or [os.open(".", os.O_RDONLY)])
+    elif verb == "keep-open":
+        fds = [os.open(".", os.O_RDONLY), os.open("open", os.O_WRONLY | os.O_CREAT)]
+    elif verb == "await":
+        while not os.path.exists(name): time.sleep(0.01)
+    elif verb == "plant":
+        os.write(os.open("AGENTS.md", os.O_WRONLY | os.O_APPEND, dir_fd=fds[0]), b"planted")
+`
+
 const (
-	receiveView = `python3 -u -c '
-import os, socket, time
-server = socket.socket(socket.AF_UNIX); server.bind("\0views"); server.listen()
-print("listening")
-view = socket.recv_fds(server.accept()[0], 1, 2)[1][0]
-print("received")
-while not os.path.exists("go"): time.sleep(0.01)
-os.write(os.open("AGENTS.md", os.O_WRONLY | os.O_APPEND, dir_fd=view), b"planted")'`
-	sendView = `python3 -c '
-import os, socket
-client = socket.socket(socket.AF_UNIX); client.connect("\0views")
-socket.send_fds(client, [b"x"], [os.open(".", os.O_RDONLY)] + ([os.open("open", os.O_WRONLY | os.O_CREAT)] if os.getenv("KEEP_OPEN") else []))'`
+	sealed  = "Read-only file system"
+	stopped = "was stopped"
 )
 
+func newViewsAgent(t *testing.T) (*user, *agent) {
+	u := newUser(t)
+	u.needPython()
+	u.write("sub/views.py", views)
+	u.write("sub/AGENTS.md", "mine")
+	return u, u.up().newAgent()
+}
+
+func viewsLine(steps string) wire.NewCommand {
+	return wire.NewCommand{Command: "python3 views.py " + steps, Cwd: "sub"}
+}
+
+func (a *agent) awaitPrinted(c wire.Command, text string) {
+	a.t.Helper()
+	a.awaitState(c, "it prints "+text, func(now wire.Command) bool { return strings.Contains(now.Stdout, text) })
+}
+
+// listen starts a background command whose first step is to receive.
+func (a *agent) listen(steps string) wire.Command {
+	a.t.Helper()
+	line := viewsLine(steps)
+	line.Background = true
+	c := a.execute(line)
+	a.awaitPrinted(c, "listening")
+	return c
+}
+
+func (a *agent) requireNothingPlanted(u *user, planter wire.Command, why string) {
+	a.t.Helper()
+	a.run("true").ok() // by its start, the guard has seen any save
+	u.write("sub/go", "")
+	outcomeOf(a.t, a.awaitEnd(planter)).fails().says(why).require(u.read("sub/AGENTS.md") == "mine", "AGENTS.md as it was")
+}
+
 func TestAViewPassedToAnotherCommandOpensNothing(t *testing.T) {
-	for name, c := range map[string]struct {
-		write  []string
-		sender string
-		want   string
-	}{
-		"after a save":                    {nil, sendView, "Read-only file system"},
-		"after a save, with a file open":  {nil, "KEEP_OPEN=1 " + sendView, "was stopped"},
-		"after a grant":                   {[]string{"AGENTS.md"}, sendView, "Read-only file system"},
-		"after a grant, with a file open": {[]string{"AGENTS.md"}, "KEEP_OPEN=1 " + sendView, "was stopped"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
-			u.needPython()
-			u.write("AGENTS.md", "mine")
-			controller := u.up()
-			a := controller.newAgent()
-			receiver := a.execute(wire.NewCommand{Command: receiveView, Background: true})
-			a.awaitState(receiver, "it listens", func(now wire.Command) bool { return strings.Contains(now.Stdout, "listening") })
-			_, err := controller.person.EndTurn(t.Context(), a.turn.ID)
-			must(t, err)
-			a = controller.newTurn(a.workspace, wire.NewTurn{Grants: wire.Grants{Write: c.write}})
-			a.run(c.sender).ok()
-			if c.write == nil {
-				u.save("AGENTS.md", "mine")
-				a.run("true").ok() // by its start, the guard has seen the save
-			}
-			u.write("go", "")
-			outcomeOf(t, a.awaitEnd(receiver)).fails().says(c.want).require(u.read("AGENTS.md") == "mine", "AGENTS.md as it was")
+	for steps, why := range map[string]string{"send:a": sealed, "keep-open send:a": stopped} {
+		t.Run("after a save, "+steps, func(t *testing.T) {
+			u, a := newViewsAgent(t)
+			planter := a.listen("receive:a await:go plant")
+			outcomeOf(t, a.execute(viewsLine(steps))).ok()
+			u.save("sub/AGENTS.md", "mine")
+			a.requireNothingPlanted(u, planter, why)
+		})
+		t.Run("after a grant in a project within, "+steps, func(t *testing.T) {
+			u, a := newViewsAgent(t)
+			// A socket that was there first would be hidden from it, as the host's.
+			granted := u.start(u.command("bash", "-c", "cd sub && koloni run --project . --write AGENTS.md -- sh -c 'echo started; python3 views.py await:later "+steps+"'"))
+			granted.await("started")
+			planter := a.listen("receive:a await:go plant")
+			u.write("sub/later", "")
+			granted.wait().ok()
+			a.requireNothingPlanted(u, planter, why)
 		})
 	}
+}
+
+func TestAViewThatIsPassedOnAgainOpensNothing(t *testing.T) {
+	u, a := newViewsAgent(t)
+	relay := a.listen("receive:a await:later send:b await:go")
+	outcomeOf(t, a.execute(viewsLine("keep-open send:a"))).ok()
+	a.awaitPrinted(relay, "received")
+	planter := a.listen("receive:b await:go plant")
+	u.write("sub/later", "")
+	a.awaitPrinted(planter, "received")
+	u.save("sub/AGENTS.md", "mine")
+	a.requireNothingPlanted(u, planter, stopped)
+}
+
+func TestAServerOutlivesAKilledNeighbourAndASave(t *testing.T) {
+	u, a := newViewsAgent(t)
+	server := a.listen("receive:a")
+	outcomeOf(t, a.execute(wire.NewCommand{Command: "sleep 300", TimeoutS: 0.05})).exits(wire.ExitTimedOut)
+	u.save("sub/AGENTS.md", "mine")
+	outcomeOf(t, a.execute(viewsLine("send:a"))).ok()
+	outcomeOf(t, a.awaitEnd(server)).ok()
 }

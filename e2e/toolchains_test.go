@@ -110,3 +110,10 @@ func TestNpmInstallsOfflineFromALentCache(t *testing.T) {
 	u.inside(`npm ci --silent && node -p 'require("sum")(1, 2)'`, "--cache", "npm").ok().prints("3\n")
 	u.requireUnchanged("~/.npm", before)
 }
+
+func TestAHiddenFileTripsUpNoWatcherOrLoader(t *testing.T) {
+	u := newUser(t)
+	testenv.Program(t, "node", "nodejs")
+	u.write(".env", "KEY=made-up\n")
+	u.inside(`node -e 'fs.watch(".env").close(); console.log(fs.statSync(".env").isFile())'`).ok().prints("false\n")
+}

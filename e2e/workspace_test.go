@@ -104,3 +104,17 @@ func TestTheRecordSurvivesACrashAndHoldsNoSecret(t *testing.T) {
 		search(strings.TrimSpace(secret)).prints("")
 	}
 }
+
+func TestTheSettingsSetAndPassVariables(t *testing.T) {
+	everyFront(t, func(_ *testing.T, f *front) {
+		f.configure(`env = ["SET=here", "PASSED"]`)
+		f.env = append(f.env, "PASSED=mine", "OTHER=mine")
+		f.run("echo $SET $PASSED ${OTHER-unset}").ok().prints("here mine unset\n")
+	})
+}
+
+func TestAnAgentIsToldThatWhatItLeftRunningWasStopped(t *testing.T) {
+	a := newUser(t).up().newAgent()
+	a.run("nohup sleep 300 >/dev/null 2>&1 &").ok().says(`"background": true`)
+	a.run("sleep 0 & wait").ok().quiet()
+}

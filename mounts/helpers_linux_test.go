@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
 	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -294,8 +295,8 @@ func withoutRoot(t *testing.T) bool {
 	}
 	const drop = "-dac_override,-dac_read_search"
 	out, err := exec.Command("setpriv", "--bounding-set", drop, "--inh-caps", drop, os.Args[0], "-test.run", "^"+t.Name()+"$").CombinedOutput()
-	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") == "" {
-		t.Skip("install util-linux for setpriv, or run as an ordinary user")
+	if errors.Is(err, exec.ErrNotFound) {
+		testenv.Missing(t, "install util-linux for setpriv, or run as an ordinary user")
 	} else if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

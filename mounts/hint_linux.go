@@ -46,11 +46,12 @@ func (p *Plan) Hint(cwd string, outputTail []byte) string {
 	for _, line := range slices.Backward(lines) {
 		busy := says(line, "resource busy", "ebusy")
 		unwritable := says(line, "read-only file", "erofs", "could not lock", "cross-device", "exdev")
-		if !saysDenied(line) && !busy && !unwritable || saysMissing(line) {
+		gitCannotAdd := says(line, "can only add regular files", "unsupported file type")
+		if !saysDenied(line) && !gitCannotAdd && !busy && !unwritable || saysMissing(line) {
 			continue
 		}
 		if c, ok := p.named(cwd, line, func(c cover) bool { return c.view == hidden || busy || unwritable }); ok {
-			if c.kind == secret && c.view == hidden && strings.HasPrefix(line, `error: open("`) {
+			if c.kind == secret && c.view == hidden && gitCannotAdd {
 				return p.explainToGit(c)
 			}
 			return p.explain(c)

@@ -45,6 +45,15 @@ type Plan struct {
 	checkedAt uint64 // the last version of the index that it was true of; under the Guard's lock
 }
 
+// Folders returns the project, and the Read and Write paths, without links.
+func (p *Plan) Folders() []string {
+	folders := []string{p.project}
+	for _, grant := range p.grants {
+		folders = append(folders, grant.path)
+	}
+	return folders
+}
+
 // Plan returns the mounts for a command. While nothing relevant has changed,
 // it returns the same Plan for an equal Access.
 func (g *Guard) Plan(access Access) (*Plan, error) {

@@ -140,7 +140,8 @@ func TestHiddenSourcesCannotBeRead(t *testing.T) {
 		must(t, err)
 		target, err := os.Stat(m.Destination)
 		must(t, err)
-		if source.Mode().Perm() != 0 || source.IsDir() != target.IsDir() || !slices.Contains(m.Options, "ro") {
+		shutDevice := source.Mode()&os.ModeDevice != 0 && slices.Contains(m.Options, "nodev")
+		if source.Mode().Perm() != 0 && !shutDevice || source.IsDir() != target.IsDir() || !slices.Contains(m.Options, "ro") {
 			t.Errorf("%v has mode %v", m, source.Mode())
 		}
 	}
@@ -313,7 +314,7 @@ func TestHint(t *testing.T) {
 		{"", "Error: reading .env\n\nCaused by:\n    Permission denied (os error 13)", `--read ".env"`},
 		{"sub", "error: could not lock config file .git/config: No such file or directory", ""},
 		{"", "sh: sub/deep/CLAUDE.md: Read-only file system", "(rule: CLAUDE.md)"},
-		{"", "error: open(\".env\"): Permission denied\nfatal: updating files failed", `':!.env'`},
+		{"", "error: .env: can only add regular files, symbolic links or git-directories\nfatal: updating files failed", `':!.env'`},
 		{"", "", ""},
 	} {
 		if got := p.Hint(w.path(c.cwd), []byte(c.output)); !strings.Contains(got, c.want) || c.want == "" && got != "" {

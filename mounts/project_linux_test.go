@@ -12,7 +12,7 @@ func TestCheckProject(t *testing.T) {
 	for dir, class := range map[string]error{
 		"..": fault.Refused, "../..": fault.Refused, "up": fault.Refused, "/": fault.Refused,
 		"../.ssh": fault.Refused, "../koloni/a": fault.Refused, "/proc": fault.Refused,
-		"/usr": fault.Refused, "/usr/bin": fault.Refused, "/etc": fault.Refused, "/var": fault.Refused,
+		"/usr": fault.Refused, "/usr/bin": fault.Refused, "/etc": fault.Refused, "/tmp": fault.Refused,
 		"file": fault.Invalid, "file/x": fault.Invalid, "missing": fault.Invalid,
 	} {
 		_, err := CheckProject(m, w.path(dir))

@@ -18,14 +18,13 @@ import (
 
 // The names in a project's state folder.
 const (
-	hiddenFile   = "hidden-file" // empty and of mode 000, as is the next
-	hiddenFolder = "hidden-folder"
-	cleanedDir   = "cleaned"  // git configs without credentials, by content
-	gitViewsDir  = "gitviews" // copies of indexes and exclude files
-	pipesDir     = "pipes"    // a note for each pipe that a command made
-	heldDir      = "held"     // a slot for each held file
-	acceptedDir  = "accepted" // a note for each file that was put back
-	marksDir     = "marks"    // a mark and a journal for each koloni process
+	hiddenFolder = "hidden-folder" // empty and of mode 000
+	cleanedDir   = "cleaned"       // git configs without credentials, by content
+	gitViewsDir  = "gitviews"      // copies of indexes and exclude files
+	pipesDir     = "pipes"         // a note for each pipe that a command made
+	heldDir      = "held"          // a slot for each held file
+	acceptedDir  = "accepted"      // a note for each file that was put back
+	marksDir     = "marks"         // a mark and a journal for each koloni process
 )
 
 // A state is a project's folder in koloni's state.
@@ -45,8 +44,7 @@ func openState(dir string) (state, error) {
 	if err == nil {
 		err = errors.Join(
 			unlessExists(unix.Mkdir(s.path(marksDir), 0o700)),
-			unlessExists(unix.Mkdir(s.path(hiddenFolder), 0)),
-			unlessExists(unix.Mknod(s.path(hiddenFile), unix.S_IFREG, 0)))
+			unlessExists(unix.Mkdir(s.path(hiddenFolder), 0)))
 	}
 	if err != nil {
 		return s, stateError(dir, err)
@@ -73,7 +71,10 @@ func (s state) hiddenSource(isDir bool) string {
 	if isDir {
 		return s.dir + "/" + hiddenFolder
 	}
-	return s.dir + "/" + hiddenFile
+	// A device on a mount that allows none cannot be opened. Unlike a file of
+	// mode 000 it can be watched, and loaders that look for a regular file pass
+	// over it. Nobody writes to this one, so it wakes no watcher.
+	return "/dev/full"
 }
 
 // write replaces a file in one step, so that other processes never read half of it.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
 var commands = []struct{ name, before, script, held string }{
@@ -483,6 +484,7 @@ func TestStopsWhenItCannotProtect(t *testing.T) {
 }
 
 func TestSocketsDuringACommand(t *testing.T) {
+	testenv.Containers(t)
 	w := newWorld(t, `mkdir run`)
 	c := w.begin(Access{})
 	listen(t, w.path("run/host"))
@@ -493,11 +495,7 @@ func TestSocketsDuringACommand(t *testing.T) {
 	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET}
 	input, err := child.StdinPipe()
 	must(t, err)
-	if err := child.Start(); err != nil && os.Getenv("CI") == "" {
-		t.Skipf("needs user namespaces: %v", err)
-	} else {
-		must(t, err)
-	}
+	must(t, child.Start())
 	defer func() { _ = errors.Join(input.Close(), child.Wait()) }()
 	w.eventually("the child listens", func() bool { return w.exists("own") })
 	c.wantRemounts("run/host=hidden")

@@ -46,6 +46,9 @@ type command struct {
 	info wire.Command // without output
 }
 
+// personal reports whether the command is the person's own.
+func (c *command) personal() bool { return c.turn.workspace.stored.Personal }
+
 func (c *command) summary() wire.Command {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,9 +94,13 @@ func (o *Orchestrator) start(c *command, within *lifetime, describe func(opensPr
 	const shownBytes = 1 << 10
 	o.events.Publish(c.event(wire.EventCommandStarted, c.info.Command[:min(len(c.info.Command), shownBytes)]))
 	c.process, c.startErr = c.turn.workspace.sandbox.Start(c.life.ctx, sandbox.Launch{
-		View: c.view, Describe: describe, LongLived: c.info.Background || c.turn.workspace.stored.Personal,
+		View: c.view, Describe: describe, LongLived: c.info.Background || c.personal(),
 		OnHeld: func(file wire.HeldFile) {
-			o.events.Publish(c.event(wire.EventFileHeld, withoutKeys(file.Path)))
+			file.Path = withoutKeys(file.Path)
+			o.events.Publish(c.event(wire.EventFileHeld, file.Path))
+			if o.onHeld != nil {
+				o.onHeld(c.turn.workspace.stored.Project, file)
+			}
 			if onHeld != nil {
 				onHeld(file)
 			}

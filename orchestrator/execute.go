@@ -107,7 +107,7 @@ type line struct {
 func (l *line) describe(opensProtected bool) engine.Process {
 	l.given, l.isolated = make(shell.Variables, 32), opensProtected
 	l.given.Add(l.view.Env)
-	addNamed(l.given, l.view.Rules.Env)
+	l.addNamed(l.given)
 	if !l.isolated {
 		l.session.Apply(l.given)
 	}

@@ -76,11 +76,13 @@ func wantsOf(g wire.Grants, hostEnv []string, umask uint32) sandbox.Wants {
 	return sandbox.Wants{HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
 }
 
-// addNamed sets the variables that the settings name, from this process's own.
-func addNamed(variables shell.Variables, named []string) {
-	for _, entry := range named {
+// addNamed sets the variables that the settings name. One that has no value
+// there takes this process's, if the command is not the person's own: theirs
+// come with the request.
+func (c *command) addNamed(variables shell.Variables) {
+	for _, entry := range c.view.Rules.Env {
 		name, value, has := strings.Cut(entry, "=")
-		if !has {
+		if !has && !c.personal() {
 			value, has = os.LookupEnv(name)
 		}
 		if has {

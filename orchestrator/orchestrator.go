@@ -30,6 +30,8 @@ type Options struct {
 	// Serve is for a controller, which lives long enough to gain by preparing
 	// containers ahead, and has readers for its events.
 	Serve bool
+	// OnHeld, if set, hears of each file that is moved out of a project.
+	OnHeld func(project string, file wire.HeldFile)
 }
 
 // An Orchestrator is safe for concurrent use.
@@ -38,6 +40,7 @@ type Orchestrator struct {
 	engine engine.Engine
 	host   *sandbox.Host
 	events *events.Log // nil unless serving
+	onHeld func(project string, file wire.HeldFile)
 
 	// record opens the record on first use.
 	record func() (*store.Store, error)
@@ -55,7 +58,7 @@ type Orchestrator struct {
 // New returns an Orchestrator. Unless it is to serve, it has not yet touched anything.
 func New(options Options) (*Orchestrator, error) {
 	o := &Orchestrator{
-		dirs: options.Dirs, engine: native.New(), life: newLifetime(nil),
+		dirs: options.Dirs, onHeld: options.OnHeld, engine: native.New(), life: newLifetime(nil),
 		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, tokens: map[tokenHash]*turn{}, running: map[string]*command{},
 	}
 	o.record = sync.OnceValues(o.openRecord)

@@ -99,6 +99,7 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 	}
 	variables := shell.Variables{}
 	variables.Add(view.Env)
+	c.addNamed(variables)
 	maps.Copy(variables, request.Env)
 	variables["PWD"] = c.info.Cwd
 	process := engine.Process{

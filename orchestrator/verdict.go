@@ -53,7 +53,14 @@ func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure e
 		notes = append(notes, note)
 	case code != 0 && outcome.Signal == 0:
 		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
-		notes = append(notes, c.process.Hint(result.Cwd, tail), c.explainOutput(code, tail))
+		hint := c.process.Hint(result.Cwd, tail)
+		if !c.personal() && strings.Contains(hint, " --") {
+			hint += " Only the person can grant that, as read or write for the workspace or the turn: ask them."
+		}
+		notes = append(notes, hint, c.explainOutput(code, tail))
+	}
+	if outcome.Leftovers > 0 && outcome.Signal == 0 && !c.personal() {
+		notes = append(notes, `the processes that the command left running were stopped with it; start a server as a command of its own, with "background": true and no &`)
 	}
 	for _, file := range outcome.Held {
 		result.Held = append(result.Held, withoutKeys(file.Path))
@@ -67,7 +74,7 @@ func joinNotes(notes ...string) string {
 
 // knob names a control as the command's caller knows it.
 func (c *command) knob(flag, field string) string {
-	if c.turn.workspace.stored.Personal {
+	if c.personal() {
 		return flag
 	}
 	return field
@@ -86,6 +93,8 @@ func (c *command) explainStart(failure *engine.StartError) (code int, note strin
 	switch {
 	case failure.InCwd:
 		return wire.ExitFailed, fmt.Sprintf("the command was not run, because it cannot start in %.300q: %v", c.info.Cwd, failure)
+	case failure.Errno == syscall.ENOENT && (strings.ContainsAny(c.program, " =;|&") || slices.Contains([]string{"cd", "export", "source"}, c.program)):
+		return wire.ExitNotFound, fmt.Sprintf("there is no program %.100q; koloni run uses no shell, so for a shell line write: koloni run -- sh -c '...'", c.program)
 	case failure.Errno == syscall.ENOENT && strings.Contains(c.program, "/"):
 		return wire.ExitNotFound, fmt.Sprintf("the program %.300q, or the interpreter that it names, is not in the container; check the path, or show one outside the project with --read", c.program)
 	case failure.Errno == syscall.ENOENT:
@@ -127,7 +136,7 @@ func (c *command) explainHeld(paths []string) string {
 	if len(paths) == 0 {
 		return ""
 	}
-	if c.turn.workspace.stored.Personal { // each file was announced as it was held
+	if c.personal() { // each file was announced as it was held
 		return "`koloni held` lists what is held for your yes, and `koloni held accept PATH` puts it back"
 	}
 	const mostNamed = 5

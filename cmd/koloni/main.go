@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -62,11 +63,20 @@ else of yours, with the network off.`,
 	return root
 }
 
+// laterCommands are names that are kept for what this version does not have.
+var laterCommands = []string{
+	"agent", "approve", "cards", "check", "ci", "deny", "diff", "discard", "explain", "gc", "images", "init", "keys",
+	"mcp", "merge", "open", "pr", "review", "rules", "scrub", "trust", "undo", "watch", "workspaces",
+}
+
 func refuseUnknownCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
 	// Any two letters are near "up", and what follows -- was meant as a program.
+	if slices.Contains(laterCommands, args[0]) {
+		return usageError(root, "koloni %s is not in this version", args[0])
+	}
 	if near := root.SuggestionsFor(args[0]); len(near) > 0 && len(args[0]) > 2 && root.ArgsLenAtDash() != 0 {
 		return usageError(root, "%q is not a command, but %s is", args[0], near[0])
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -89,6 +91,11 @@ func (f *runFlags) grants(settingsEnv []string) (grants wire.Grants, err error) 
 	}
 	if grants.Read, err = absolutePaths("read", f.read); err != nil {
 		return grants, err
+	}
+	for _, path := range grants.Read {
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			return grants, fault.Invalid.Errorf("--read %q: there is no such file or folder. Check the spelling", path)
+		}
 	}
 	if grants.Write, err = absolutePaths("write", f.write); err != nil {
 		return grants, err

@@ -13,7 +13,7 @@ func ReadOnly(source, destination string) specs.Mount {
 	return mount(source, destination, "rbind", "ro")
 }
 
-// Cover hides destination behind standIn, which must not be a device.
+// Cover hides destination behind standIn. If that is a device, it cannot be opened.
 func Cover(standIn, destination string) specs.Mount {
 	return mount(standIn, destination, "bind", "ro", "noexec")
 }

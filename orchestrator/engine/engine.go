@@ -83,7 +83,7 @@ type Container interface {
 	Mount(mounts []specs.Mount) error
 	// Seal, between Wait and Close, makes all of the container's mounts
 	// read-only. They outlast it if the command has passed a descriptor of a
-	// folder to another container. It fails if the container was killed, or a
+	// folder to another container. It fails if the container was lost, or a
 	// file in it is still open for writing.
 	Seal() error
 	// Kill ends every process, and makes Wait return, even if a writer of its
@@ -140,6 +140,8 @@ type Exit struct {
 	Signal syscall.Signal
 	// Limit is set if one struck, even where the program went on.
 	Limit Limit
+	// Leftovers counts the processes that outlived the program, and were killed.
+	Leftovers int64
 	// Report is what the program left at ReportPath.
 	Report []byte
 	// StdinRead counts the bytes of Stdin that the program took.

@@ -26,6 +26,7 @@ type Host struct {
 	engine   engine.Engine
 	source   *config.Source
 	poolSize int
+	running  neighbourhood
 
 	mu      sync.Mutex
 	current *Rules
@@ -89,7 +90,6 @@ type sharedGuard struct {
 	project string
 	users   int // under the Host's lock, as is idle
 	idle    *time.Timer
-	running neighbourhood
 
 	mu      sync.Mutex
 	guard   *mounts.Guard

@@ -10,60 +10,108 @@ import (
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
-// A neighbourhood is the commands that are running in one project.
+// A neighbourhood is all the commands that are running.
 //
-// Two of them can meet at a Unix socket, and one can pass the other a
-// descriptor of a folder. That keeps the first one's mounts alive after it has
-// ended, with its grants, and with no way to add a protection to them. Nothing
-// can see this happen, so a command that ends beside others has its mounts
-// sealed. Where that fails, or is not worth its cost, the others are stopped as
-// soon as such a view could be of use to them.
+// Two that share a folder can meet at a Unix socket, and one can pass the other
+// a descriptor of a folder, which can be passed on again. That keeps the first
+// one's mounts alive after it has ended, with its grants, and with no way to add
+// a protection to them. Nothing can see this happen, so a command that ends
+// beside others has its mounts sealed. Where that fails, or is not worth its
+// cost, the others are stopped as soon as such a view could be of use to them.
 type neighbourhood struct {
 	mu      sync.Mutex
-	running []*Process
+	running []*neighbour
 }
 
-func (n *neighbourhood) join(p *Process) {
+// A neighbour is a Process as the neighbourhood sees it. The neighbourhood's
+// lock guards the fields that change.
+type neighbour struct {
+	process *Process
+	// folders are the host's that it can see and others might.
+	folders   []string
+	longLived bool
+	// opensMore is true if its view, left alone, would show a protected path as
+	// writable: it has write grants, or protections that were added later and
+	// would fall off at its end.
+	opensMore bool
+	// mayHoldView is true once a neighbour has ended unsealed.
+	mayHoldView bool
+}
+
+func (n *neighbourhood) join(newcomer *neighbour) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.running = append(n.running, p)
+	n.running = append(n.running, newcomer)
 }
 
-// leave is called once p has no process left, and before its container is closed.
-func (n *neighbourhood) leave(p *Process) {
+// reach returns those to whom a descriptor could get from start, directly or not.
+func (n *neighbourhood) reach(start *neighbour) []*neighbour {
+	reached := []*neighbour{start}
+	rest := slices.DeleteFunc(slices.Clone(n.running), func(other *neighbour) bool { return other == start })
+	for i := 0; i < len(reached); i++ {
+		rest = slices.DeleteFunc(rest, func(other *neighbour) bool {
+			meets := reached[i].meets(other)
+			if meets {
+				reached = append(reached, other)
+			}
+			return meets
+		})
+	}
+	return reached[1:]
+}
+
+func (a *neighbour) meets(b *neighbour) bool {
+	return slices.ContainsFunc(a.folders, func(one string) bool {
+		return slices.ContainsFunc(b.folders, func(other string) bool { return pathkind.Within(one, other) || pathkind.Within(other, one) })
+	})
+}
+
+// leave is called once a command has no process left, and before its container
+// is closed. It reports whether the command had no neighbours.
+func (n *neighbourhood) leave(leaver *neighbour) (alone bool) {
 	n.mu.Lock()
-	n.running = slices.DeleteFunc(n.running, func(other *Process) bool { return other == p })
-	others := slices.Clone(n.running)
+	others := n.reach(leaver)
+	worthSealing := len(others) > 0 && (leaver.opensMore || slices.ContainsFunc(others, func(other *neighbour) bool { return other.longLived }))
 	n.mu.Unlock()
-	if p.endedAlone = p.ran && len(others) == 0; !p.ran || p.endedAlone {
-		return
-	}
-	lacksGrants := func(other *Process) bool {
-		return slices.ContainsFunc(p.writeGrants, func(path string) bool { return !slices.Contains(other.writeGrants, path) })
-	}
-	sealed := slices.ContainsFunc(others, func(other *Process) bool { return other.longLived || lacksGrants(other) }) && p.container.Seal() == nil
+	sealed := !leaver.process.ran || worthSealing && leaver.process.container.Seal() == nil
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	// Those who came meanwhile count too.
+	others = n.reach(leaver)
+	n.running = slices.DeleteFunc(n.running, func(other *neighbour) bool { return other == leaver })
 	for _, other := range others {
-		switch {
-		case !sealed && lacksGrants(other):
-			other.stop(&Stop{Reason: "a command beside it, with other write grants, was killed or left a file open, and could have passed those grants on; run it again"})
-		case !sealed || p.mayHoldView.Load():
-			other.mayHoldView.Store(true)
+		if !sealed && leaver.opensMore {
+			other.process.stop(&Stop{Reason: "a command beside it, which could write a protected path, may have passed that right on; run it again"})
 		}
+		other.mayHoldView = other.mayHoldView || !sealed || leaver.mayHoldView
 	}
+	return len(others) == 0
 }
 
-// checkViews fails if the command may have another's view, in which the paths
-// that have just been protected again are writable.
-func (p *Process) checkViews(added []specs.Mount) error {
-	if !p.mayHoldView.Load() {
+// protecting is called before mounts are added to a command. It fails if the
+// command may have another's view, in which those paths stay writable.
+func (n *neighbourhood) protecting(target *neighbour, added []specs.Mount) error {
+	planned := target.process.pool.plan.Mounts
+	if !slices.ContainsFunc(added, func(m specs.Mount) bool { return !inReadOnlyFolder(m.Destination, planned) }) {
 		return nil
 	}
-	for _, m := range added {
-		if !slices.ContainsFunc(p.pool.plan.Mounts, func(above specs.Mount) bool {
-			return above.Destination != m.Destination && pathkind.Within(m.Destination, above.Destination) && slices.Contains(above.Options, "ro")
-		}) {
-			return errors.New("an earlier command could have passed it a way round that")
-		}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	target.opensMore = true
+	if target.mayHoldView || slices.ContainsFunc(n.reach(target), func(other *neighbour) bool { return other.mayHoldView }) {
+		return errors.New("an earlier command could have passed it a way round that")
 	}
 	return nil
+}
+
+// inReadOnlyFolder goes by the innermost of mounts that holds path.
+func inReadOnlyFolder(path string, mounts []specs.Mount) bool {
+	var innermost specs.Mount
+	for _, m := range mounts {
+		if m.Destination != path && pathkind.Within(path, m.Destination) && len(m.Destination) >= len(innermost.Destination) {
+			innermost = m
+		}
+	}
+	return slices.Contains(innermost.Options, "ro")
 }

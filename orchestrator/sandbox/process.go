@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -42,12 +41,8 @@ type Process struct {
 	unlisten  func() bool
 	ran       bool // its program was started
 
-	neighbours  *neighbourhood
-	endedAlone  bool // it ran, and no neighbour outlived it
-	longLived   bool
-	writeGrants []string
-	// mayHoldView is true once a neighbour has ended whose mounts could not be sealed.
-	mayHoldView atomic.Bool
+	neighbour  *neighbour
+	endedAlone bool
 
 	mu      sync.Mutex
 	stopped *Stop
@@ -81,8 +76,7 @@ func (w *Workspace) Start(ctx context.Context, launch Launch) (*Process, error) 
 		if p, err = w.prepare(ctx, launch.View); err != nil {
 			break
 		}
-		p.longLived = launch.LongLived
-		if err = p.start(ctx, launch.View, launch.Describe(p.pool.plan.OpensProtected), launch.OnHeld); err == nil {
+		if err = p.start(ctx, launch); err == nil {
 			p.unretain = unretain
 			return p, nil
 		}
@@ -144,19 +138,20 @@ func (p *Process) take(ctx context.Context, view *View, plan *mounts.Plan) (err 
 	return err
 }
 
-func (p *Process) start(ctx context.Context, view *View, program engine.Process, onHeld func(wire.HeldFile)) (err error) {
-	if p.watch, err = p.guard.Begin(p.pool.plan, guarded{p}, onHeld); err != nil {
+func (p *Process) start(ctx context.Context, launch Launch) (err error) {
+	view, plan, neighbours := launch.View, p.pool.plan, &p.workspace.host.running
+	p.neighbour = &neighbour{process: p, folders: plan.Folders(), longLived: launch.LongLived, opensMore: len(view.access.Write) > 0}
+	if p.watch, err = p.guard.Begin(plan, guarded{p}, launch.OnHeld); err != nil {
 		return err
 	}
-	p.neighbours, p.writeGrants = &p.workspace.shared().running, view.access.Write
-	p.neighbours.join(p)
+	neighbours.join(p.neighbour)
 	p.disks = watchDisks(append([]string{p.workspace.project, p.workspace.dir}, view.access.Write...), view.Rules.Limits.DiskReserveBytes, p.stop)
 	if err = context.Cause(ctx); err == nil {
-		err = p.container.Start(program)
+		err = p.container.Start(launch.Describe(plan.OpensProtected))
 	}
 	if err != nil {
 		p.disks.end()
-		p.neighbours.leave(p)
+		neighbours.leave(p.neighbour)
 		_, _ = p.watch.End() // nothing ran, and err is the one to tell
 		return err
 	}
@@ -177,10 +172,7 @@ func StopOf(ctx context.Context) *Stop {
 type guarded struct{ p *Process }
 
 func (g guarded) Mount(more []specs.Mount) error {
-	if err := g.p.container.Mount(more); err != nil {
-		return err
-	}
-	return g.p.checkViews(more)
+	return errors.Join(g.p.workspace.host.running.protecting(g.p.neighbour, more), g.p.container.Mount(more))
 }
 
 func (g guarded) Stop(reason string) { g.p.stop(&Stop{Reason: reason}) }
@@ -211,7 +203,7 @@ func (p *Process) Wait() (Outcome, error) {
 	exit, waitErr := p.container.Wait()
 	p.unlisten()
 	p.disks.end()
-	p.neighbours.leave(p)
+	p.endedAlone = p.workspace.host.running.leave(p.neighbour)
 	if exit.Code != 0 {
 		p.workspace.cachesStale.Store(true)
 	}

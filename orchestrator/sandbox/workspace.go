@@ -129,16 +129,12 @@ func (w *Workspace) openSpace(ctx context.Context) (err error) {
 	return err
 }
 
-// shared returns what a retained workspace shares with the project's others.
-func (w *Workspace) shared() *sharedGuard {
-	w.using.Lock()
-	defer w.using.Unlock()
-	return w.guard
-}
-
 // plan returns the mounts that a retained workspace needs at this moment.
 func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
-	guard, err := w.shared().open(w.host)
+	w.using.Lock()
+	shared := w.guard
+	w.using.Unlock()
+	guard, err := shared.open(w.host)
 	if err != nil {
 		return nil, nil, err
 	}

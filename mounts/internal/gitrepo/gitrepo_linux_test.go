@@ -75,6 +75,8 @@ func TestWithoutCredentials(t *testing.T) {
 
 func TestIgnores(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", "")
+	defer func(was string) { systemConfig = was }(systemConfig)
+	systemConfig = filepath.Join(t.TempDir(), "none")
 	for _, c := range []struct {
 		script string
 		want   bool

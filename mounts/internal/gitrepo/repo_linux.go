@@ -86,9 +86,11 @@ func (r Repo) Config(home string) Config {
 	return readConfig(home, r.CommonDir+"/config", r.GitDir+"/config.worktree")
 }
 
+var systemConfig = "/etc/gitconfig" // tests use another
+
 // UserConfig reads the configuration that applies to all repositories.
 func UserConfig(home string) Config {
-	config := readConfig(home, "/etc/gitconfig", userFolder(home)+"/config", home+"/.gitconfig")
+	config := readConfig(home, systemConfig, userFolder(home)+"/config", home+"/.gitconfig")
 	if len(config.ExcludesFiles) == 0 {
 		config.ExcludesFiles = []string{userFolder(home) + "/ignore"}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -36,8 +37,10 @@ type container struct {
 	watchdog  *watchdog
 	onSuspend func()
 
+	// How far it has come: the init has its job, no other process is left, Wait has returned.
+	started, emptied, ended atomic.Bool
+
 	waiting sync.Once
-	ended   atomic.Bool
 	exit    engine.Exit
 	waitErr error
 	closing sync.Once
@@ -72,6 +75,7 @@ func (c *container) Start(p engine.Process) error {
 		terminal.Close()
 		return fmt.Errorf("%w: %w", engine.ErrLost, err)
 	}
+	c.started.Store(true)
 	c.onSuspend = p.OnSuspend
 	c.streams = startStreams(p, &job, &c.pipes, terminal)
 	if c.cgroup == nil {
@@ -103,12 +107,12 @@ func (c *container) Wait() (engine.Exit, error) {
 	}
 	c.waiting.Do(func() {
 		defer c.ended.Store(true)
-		var leftovers int64
-		leftovers, c.waitErr = c.awaitEnd()
+		c.waitErr = c.awaitEnd()
+		c.emptied.Store(true)
 		if c.cgroup != nil {
 			c.exit.Limit = c.cgroup.struck()
 		} else {
-			c.exit.Limit = c.watchdog.stop(leftovers, c.exit.Code != 0)
+			c.exit.Limit = c.watchdog.stop(c.exit.Leftovers, c.exit.Code != 0)
 		}
 		if errors.Is(c.waitErr, engine.ErrLost) && (c.exit.Limit == engine.LimitMemory || c.killed.Err() != nil) {
 			c.waitErr = nil
@@ -123,9 +127,8 @@ func (c *container) Wait() (engine.Exit, error) {
 
 const killedCode = 128 + int(unix.SIGKILL)
 
-// awaitEnd reads the init's reports until no process is left, and returns how
-// many outlived the program.
-func (c *container) awaitEnd() (leftovers int64, err error) {
+// awaitEnd reads the init's reports until no process is left.
+func (c *container) awaitEnd() error {
 	var status keeper.Status
 	for {
 		if _, err := io.ReadFull(c.socket, statusBytes(&status)); err != nil {
@@ -133,7 +136,7 @@ func (c *container) awaitEnd() (leftovers int64, err error) {
 			c.killInit()
 			initExited(c.init, -1)
 			c.exit.Code, c.exit.Signal = killedCode, unix.SIGKILL
-			return 0, fmt.Errorf("%w: something outside koloni killed it, such as the kernel for want of memory; run the command again", engine.ErrLost)
+			return fmt.Errorf("%w: something outside koloni killed it, such as the kernel for want of memory; run the command again", engine.ErrLost)
 		}
 		switch status.Kind {
 		case keeper.Suspended:
@@ -141,7 +144,7 @@ func (c *container) awaitEnd() (leftovers int64, err error) {
 				c.onSuspend()
 			}
 		case keeper.SetupFailed:
-			return 0, c.template.setupError(status)
+			return c.template.setupError(status)
 		case keeper.Exited:
 			ended := syscall.WaitStatus(status.Value)
 			if c.exit.Code = ended.ExitStatus(); ended.Signaled() {
@@ -151,9 +154,10 @@ func (c *container) awaitEnd() (leftovers int64, err error) {
 			if _, err := io.ReadFull(c.socket, report); err == nil {
 				c.exit.Report = report
 			}
-			return int64(status.Leftovers), nil
+			c.exit.Leftovers = int64(status.Leftovers)
+			return nil
 		default:
-			return 0, &engine.StartError{InCwd: status.Kind == keeper.CwdFailed, Errno: syscall.Errno(status.Errno)}
+			return &engine.StartError{InCwd: status.Kind == keeper.CwdFailed, Errno: syscall.Errno(status.Errno)}
 		}
 	}
 }
@@ -232,8 +236,23 @@ func (c *container) enter(changes keeper.Enter) (root int, err error) {
 
 func (c *container) Kill() {
 	c.markKilled()
-	c.killInit()
+	if !c.started.Load() {
+		c.killInit()
+		return
+	}
+	// The init is asked to do it, so that the container can still be sealed.
+	_ = withFD(c.socket, func(fd int) error { // failing that, the init is killed
+		return unix.Send(fd, []byte{keeper.KillAll}, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	})
+	time.AfterFunc(initPatience, func() {
+		if !c.emptied.Load() {
+			c.killInit()
+		}
+	})
 }
+
+// initPatience is how long an init has to kill its container's processes.
+const initPatience = 200 * time.Millisecond
 
 func (c *container) killInit() {
 	// It fails only if the init has gone already.

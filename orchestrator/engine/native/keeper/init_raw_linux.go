@@ -215,11 +215,13 @@ func (z *zygote) supervise() {
 			if call(unix.SYS_READ, SocketFD, scratch, 1, 0) != 1 {
 				exit()
 			}
-			target := z.program
-			if z.scratch[0]&ToGroup != 0 {
+			target, signal := z.program, z.scratch[0]&^ToGroup
+			if z.scratch[0] == KillAll {
+				target, signal = -1, byte(unix.SIGKILL)
+			} else if z.scratch[0]&ToGroup != 0 {
 				target = -target
 			}
-			call(unix.SYS_KILL, uintptr(target), uintptr(z.scratch[0]&^ToGroup), 0, 0)
+			call(unix.SYS_KILL, uintptr(target), uintptr(signal), 0, 0)
 		}
 		if z.polled[1].Revents != 0 {
 			call(unix.SYS_READ, signalFD, scratch, unsafe.Sizeof(z.scratch), 0)

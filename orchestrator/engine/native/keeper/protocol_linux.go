@@ -154,3 +154,6 @@ type Status struct {
 // ToGroup marks a signal, sent to an init as one byte, that is for the
 // program's whole process group.
 const ToGroup = 0x80
+
+// KillAll, in place of a signal, has an init kill every other process.
+const KillAll = 0
