@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
@@ -96,11 +97,16 @@ var isolationTests = map[string]func(*Fixture){
 		f.startIn(both[1], shell("ls /dev/shm; echo /proc/[0-9]*; wc -l </proc/sysvipc/shm")).expect("/proc/1 /proc/2\n1")
 	},
 	"leaves nothing of use in a descriptor that it passed on": func(f *Fixture) {
+		cover := filepath.Join(f.folder(), "cover")
+		f.write(cover, "")
+		f.write(filepath.Join(f.HostWork, "hidden"), "private")
+		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.Cover(cover, Work+"/hidden"))
 		for i, c := range []struct {
 			folder, attempt string
 			seal            bool
 		}{
 			{Work, "! touch $passed/new", true},
+			{Work, "! grep -s private $passed/hidden", false},
 			{"/", `test -z "$(ls $passed/proc)" && ! test -e $passed/dev/proc`, false},
 			{"/proc", "! test -w $passed/sys/kernel/core_pattern", false},
 		} {
