@@ -155,5 +155,5 @@ type Status struct {
 // program's whole process group.
 const ToGroup = 0x80
 
-// KillAll, in place of a signal, has an init kill every other process.
+// KillAll is sent in place of a signal, to have an init kill every other process.
 const KillAll = 0
