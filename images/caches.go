@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // A Cache is a package manager's downloads on the host.
@@ -54,7 +55,7 @@ func FindCache(name string, env []string, home, project string) (Cache, error) {
 		case found.inProject:
 			return Cache{}, fault.Refused.Errorf("the %s cache is set to %q, which is in the project, where a command could turn it into a link; commands see it there anyway, so leave the cache out", name, source)
 		case !host.isDir(source):
-		case within(home, source), within(project, source):
+		case pathkind.Within(home, source), pathkind.Within(project, source):
 			return Cache{}, fault.Refused.Errorf("the %s cache is set to %q, which holds your home folder or the project; give it a folder of its own", name, source)
 		default:
 			cache.Dirs = append(cache.Dirs, CacheDir{source, dir.Destination, existingIn(source, dir.Hide)})

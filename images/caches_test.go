@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 func TestFindCache(t *testing.T) {
@@ -39,7 +40,7 @@ func TestFindCache(t *testing.T) {
 		}
 		m.create(test.source + "/x")
 		cache, err := FindCache(test.name, env, m.home, m.project)
-		if err != nil || len(cache.Dirs) != 1 || cache.Dirs[0].Source != m.expand(test.source) || !within(cache.Dirs[0].Destination, m.home) {
+		if err != nil || len(cache.Dirs) != 1 || cache.Dirs[0].Source != m.expand(test.source) || !pathkind.Within(cache.Dirs[0].Destination, m.home) {
 			t.Errorf("%v: got %v, %v", test, cache, err)
 		}
 		if strings.Contains(strings.Join(cache.Env, " "), "made-up") {

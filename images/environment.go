@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 const (
@@ -129,7 +131,7 @@ func (v *view) readablePath(path string) string {
 }
 
 func (v *view) writablePath(path string) string {
-	if path = filepath.Clean(path); within(path, v.project) || within(path, v.home) && !v.visible(path) {
+	if path = filepath.Clean(path); pathkind.Within(path, v.project) || pathkind.Within(path, v.home) && !v.visible(path) {
 		return path
 	}
 	return ""

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // A machine is a throwaway home and project on the real system. In its paths
@@ -62,7 +64,7 @@ func (m *machine) env(variables ...string) (env []string) {
 func (m *machine) options(variables ...string) HostOptions {
 	return HostOptions{
 		Env: FilterEnv(m.env(variables...)), Home: m.home, Project: m.project, CacheDir: m.cache,
-		Blocked: func(path string) bool { return within(path, m.home+"/.ssh") },
+		Blocked: func(path string) bool { return pathkind.Within(path, m.home+"/.ssh") },
 	}
 }
 
@@ -76,7 +78,7 @@ func (m *machine) image(variables ...string) *Image {
 // sees reports whether the last mount over path shows the host's own file.
 func sees(image *Image, path string) bool {
 	for _, mount := range slices.Backward(image.Mounts) {
-		if within(path, mount.Destination) {
+		if pathkind.Within(path, mount.Destination) {
 			return mount.Source == mount.Destination
 		}
 	}

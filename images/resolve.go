@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // A resolver follows the host's links, but none that an agent may have made.
@@ -38,8 +40,8 @@ func (r *resolver) resolve(path string) resolution {
 	}
 	var links []link
 	for dir, rest := "/", path; ; {
-		if within(dir, r.project) {
-			if end := filepath.Join(dir, rest); within(end, r.project) {
+		if pathkind.Within(dir, r.project) {
+			if end := filepath.Join(dir, rest); pathkind.Within(end, r.project) {
 				return resolution{path: end, inProject: true, links: links}
 			}
 			return resolution{}
@@ -74,7 +76,7 @@ func (r *resolver) resolve(path string) resolution {
 // whose folders may still be on PATH.
 func (r *resolver) escapesRepository(links []link, end string) bool {
 	for _, l := range links {
-		if repository := r.repositoryOf(filepath.Dir(l.path)); repository != "" && !within(end, repository) {
+		if repository := r.repositoryOf(filepath.Dir(l.path)); repository != "" && !pathkind.Within(end, repository) {
 			return true
 		}
 	}
@@ -83,7 +85,7 @@ func (r *resolver) escapesRepository(links []link, end string) bool {
 
 // repositoryOf passes over home and /etc, which people keep in git too.
 func (r *resolver) repositoryOf(dir string) string {
-	for ; !within(r.home, dir) && dir != "/etc" && dir != "/"; dir = filepath.Dir(dir) {
+	for ; !pathkind.Within(r.home, dir) && dir != "/etc" && dir != "/"; dir = filepath.Dir(dir) {
 		if r.exists(dir + "/.git") {
 			return dir
 		}
@@ -108,9 +110,3 @@ func (r *resolver) kind(path string) uint32 {
 func (r *resolver) exists(path string) bool { return r.kind(path) != missing }
 func (r *resolver) isDir(path string) bool  { return r.kind(path) == syscall.S_IFDIR }
 func (r *resolver) isFile(path string) bool { return r.kind(path) == syscall.S_IFREG }
-
-// within reports whether the clean path is dir or lies beneath it.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}

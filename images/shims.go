@@ -3,6 +3,8 @@ package images
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // shimmedParts are what pyenv and its kin need of their root. A shim is a
@@ -19,7 +21,7 @@ func (f *toolFinder) findShimmedRoots() {
 		shims := f.resolve(entry)
 		root := filepath.Dir(shims.path)
 		// A folder in /opt is shown whole anyway.
-		if !shims.onHost() || f.managerOf(root) != nil || within(root, "/opt") || !f.fitToShow(root) || !f.isDir(root+"/versions") {
+		if !shims.onHost() || f.managerOf(root) != nil || pathkind.Within(root, "/opt") || !f.fitToShow(root) || !f.isDir(root+"/versions") {
 			continue
 		}
 		if m, ok := f.managerNamedBy(shims.path); ok {

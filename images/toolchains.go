@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // maxLinksFollowed bounds the time spent on one folder of PATH.
@@ -69,7 +71,7 @@ func (f *toolFinder) expand(place string) string {
 
 func (f *toolFinder) managerOf(path string) *managerRoot {
 	for _, root := range f.roots {
-		if within(path, root.path) {
+		if pathkind.Within(path, root.path) {
 			return root
 		}
 	}

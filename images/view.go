@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // A view collects the parts of the host that a container is shown.
@@ -80,12 +81,12 @@ func (v *view) fitToShow(path string) bool {
 	// A folder above the project holds its neighbours too.
 	for _, private := range []string{v.project, v.cacheDir, v.home + "/.local/share", v.home + "/.local/state", v.home + "/.config", v.home + "/.cache",
 		"/root", "/home", "/tmp", "/var/tmp", "/var/lib", "/opt", "/srv", "/mnt", "/media"} {
-		if within(private, path) {
+		if pathkind.Within(private, path) {
 			return false
 		}
 	}
 	for _, tree := range []string{v.project, v.cacheDir, "/etc", "/proc", "/sys", "/dev", "/run"} {
-		if within(path, tree) {
+		if pathkind.Within(path, tree) {
 			return false
 		}
 	}
@@ -109,7 +110,7 @@ func (v *view) visible(path string) bool {
 // leadsToShown reports whether dir exists inside as the way to something shown.
 func (v *view) leadsToShown(dir string) bool {
 	for path, shown := range v.shown {
-		if shown && within(path, dir) {
+		if shown && pathkind.Within(path, dir) {
 			return true
 		}
 	}
@@ -123,7 +124,7 @@ func (v *view) pathInside(path string, found resolution) string {
 	for _, l := range found.links {
 		switch {
 		case v.visible(l.path):
-		case filepath.Dir(l.path) == "/" && l.path != "/tmp" && l.path != "/etc" && !within(v.home, l.path):
+		case filepath.Dir(l.path) == "/" && l.path != "/tmp" && l.path != "/etc" && !pathkind.Within(v.home, l.path):
 			v.rootLinks[l.path[1:]] = l.target
 		default:
 			return found.path

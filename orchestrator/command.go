@@ -33,7 +33,6 @@ type command struct {
 	program string
 	// stdout and stderr keep the output, or for the person's own command just enough to explain a failure.
 	stdout, stderr *output.Buffer
-	keepsOutput    bool
 	// awaited is true if its caller learns its id only with its result.
 	awaited bool
 
@@ -69,7 +68,7 @@ func (c *command) withOutput(info wire.Command) wire.Command {
 	stdout, stdoutBytes, stdoutCut := c.stdout.Text()
 	stderr, stderrBytes, stderrCut := c.stderr.Text()
 	info.StdoutBytes, info.StderrBytes = stdoutBytes, stderrBytes
-	if c.keepsOutput {
+	if !c.personal() {
 		info.Stdout, info.Stderr, info.Truncated = withoutKeys(stdout), withoutKeys(stderr), stdoutCut || stderrCut
 	}
 	return info

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"strings"
 	"time"
@@ -37,7 +36,7 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	half := int(view.Rules.Limits.OutputBytes / 2)
 	l := &line{request: request, session: &t.workspace.session, command: &command{
 		turn: t, view: view, program: view.Shell, timeout: t.timeout(request, view.Rules.Limits.Timeout),
-		stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half), keepsOutput: true,
+		stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
 		awaited: !request.Background && (request.Wait == nil || *request.Wait),
 		info:    wire.Command{Command: request.Command, Background: request.Background},
 	}}
@@ -105,14 +104,11 @@ type line struct {
 }
 
 func (l *line) describe(opensProtected bool) engine.Process {
-	l.given, l.isolated = make(shell.Variables, 32), opensProtected
-	l.given.Add(l.view.Env)
-	l.addNamed(l.given)
-	if !l.isolated {
-		l.session.Apply(l.given)
+	carried := l.session
+	if l.isolated = opensProtected; l.isolated {
+		carried = nil
 	}
-	maps.Copy(l.given, l.turn.grants.Env)
-	l.given["PWD"] = l.info.Cwd
+	l.given = l.environment(carried)
 	process := engine.Process{Args: shell.Args(l.view.Shell, l.request.Command), Env: l.given.List(), Cwd: l.info.Cwd, Stdout: &l.outputs[0], Stderr: &l.outputs[1]}
 	if l.request.Stdin != "" {
 		process.Stdin = strings.NewReader(l.request.Stdin)

@@ -15,13 +15,10 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/shell"
 )
 
-// The bounds of what can be granted. Below the least, not even a shell starts.
+// The bounds of a request's grants, beside those in package wire.
 const (
-	leastMemoryBytes = 4 << 20
-	leastPids        = 2
-	mostPids         = 4 << 20
-	mostPaths        = 1000
-	longestTime      = 365 * 24 * time.Hour
+	leastPids = 2
+	mostPaths = 1000
 )
 
 const hostImage = "host"
@@ -48,11 +45,11 @@ func checkGrants(g wire.Grants) error {
 		return fault.TooLarge.Errorf("%d paths are granted, and the limit is %d; grant a folder above them", len(paths), mostPaths)
 	case slices.ContainsFunc(paths, func(path string) bool { return path == "" || strings.ContainsRune(path, 0) }):
 		return fault.Invalid.Errorf("a path to read or write is empty or has a NUL; name a file or folder")
-	case g.MemoryBytes != 0 && g.MemoryBytes < leastMemoryBytes:
+	case g.MemoryBytes != 0 && g.MemoryBytes < wire.LeastMemoryBytes:
 		return fault.Invalid.Errorf("no program can run in %d bytes of memory; give at least 4m, as in 512m", g.MemoryBytes)
-	case g.Pids != 0 && (g.Pids < leastPids || g.Pids > mostPids):
-		return fault.Invalid.Errorf("the limit on processes must be from %d to %d, and counts koloni's own one; %d is not", leastPids, mostPids, g.Pids)
-	case g.TimeoutS < 0 || g.TimeoutS > longestTime.Seconds():
+	case g.Pids != 0 && (g.Pids < leastPids || g.Pids > wire.MostPids):
+		return fault.Invalid.Errorf("the limit on processes must be from %d to %d, and counts koloni's own one; %d is not", leastPids, wire.MostPids, g.Pids)
+	case g.TimeoutS < 0 || g.TimeoutS > wire.LongestTime.Seconds():
 		return fault.Invalid.Errorf("a time limit must be above zero and at most a year; %g seconds is not", g.TimeoutS)
 	}
 	return nil
@@ -76,12 +73,14 @@ func wantsOf(g wire.Grants, hostEnv []string, umask uint32) sandbox.Wants {
 	return sandbox.Wants{HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
 }
 
-// addNamed sets the variables that the settings name. One that has no value
-// there takes this process's, if the command is not the person's own: theirs
-// come with the request.
-func (c *command) addNamed(variables shell.Variables) {
+// environment returns the command's variables. Later sources win: the image, the
+// settings, what session carries over if it is not nil, and the turn's grants.
+func (c *command) environment(session *shell.Session) shell.Variables {
+	variables := make(shell.Variables, 32)
+	variables.Add(c.view.Env)
 	for _, entry := range c.view.Rules.Env {
 		name, value, has := strings.Cut(entry, "=")
+		// The person's own values come with their request.
 		if !has && !c.personal() {
 			value, has = os.LookupEnv(name)
 		}
@@ -89,6 +88,12 @@ func (c *command) addNamed(variables shell.Variables) {
 			variables[name] = value
 		}
 	}
+	if session != nil {
+		session.Apply(variables)
+	}
+	maps.Copy(variables, c.turn.grants.Env)
+	variables["PWD"] = c.info.Cwd
+	return variables
 }
 
 func seconds(s float64) time.Duration {

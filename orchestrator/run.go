@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +16,6 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/output"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
-	"github.com/koloni-dev/koloni/orchestrator/shell"
 )
 
 // Streams join the person's command to its caller. They behave as those of an engine.Process.
@@ -52,7 +50,7 @@ func (o *Orchestrator) Run(ctx context.Context, request wire.NewRun, streams Str
 		return nil, err
 	}
 	t := &turn{workspace: w, grants: request.Grants, wants: wantsOf(request.Grants, images.FilterEnv(request.HostEnv), request.Umask&0o777)}
-	if err := o.beginTurn(t, "", longestTime); err != nil {
+	if err := o.beginTurn(t, wire.LongestTime); err != nil {
 		return nil, err
 	}
 	c, err := o.startRun(ctx, t, request, streams)
@@ -81,7 +79,7 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 	defer recording.Wait()
 	recording.Go(func() {
 		// A full disk must not stop the person from clearing it. finish tells of the failure.
-		_ = o.recordTurn(t, "")
+		_ = o.recordTurn(t)
 	})
 	view, err := o.currentView(t)
 	if err != nil {
@@ -97,13 +95,8 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 		stdout: output.NewBuffer(0, explainedBytes), stderr: output.NewBuffer(0, explainedBytes),
 		info: wire.Command{Command: shellLine(args), Cwd: cmp.Or(string(request.Cwd), t.workspace.stored.Project)},
 	}
-	variables := shell.Variables{}
-	variables.Add(view.Env)
-	c.addNamed(variables)
-	maps.Copy(variables, request.Env)
-	variables["PWD"] = c.info.Cwd
 	process := engine.Process{
-		Args: args, Env: variables.List(), Cwd: c.info.Cwd, Terminal: request.Terminal,
+		Args: args, Env: c.environment(nil).List(), Cwd: c.info.Cwd, Terminal: request.Terminal,
 		Stdin: streams.Stdin, Stdout: alsoTo(c.stdout, streams.Stdout), OnStdinTaken: streams.OnStdinTaken, OnSuspend: streams.OnSuspend,
 	}
 	if !request.MergeOutput {

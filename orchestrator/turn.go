@@ -22,6 +22,8 @@ type turn struct {
 	info      wire.Turn
 	workspace *workspace
 	life      *lifetime
+	// token is nil for the person's own turn.
+	token *tokenHash
 	// grants include the workspace's.
 	grants wire.Grants
 	// hasOwnAccess is true if some of them end with the turn.
@@ -72,10 +74,11 @@ func (o *Orchestrator) StartTurn(ctx context.Context, workspaceID string, reques
 		return wire.Turn{}, err
 	}
 	token := newToken()
-	if err := o.beginTurn(t, token, cmp.Or(seconds(request.DeadlineS), view.Rules.Limits.Turn)); err != nil {
+	t.token = new(sha256.Sum256([]byte(token)))
+	if err := o.beginTurn(t, cmp.Or(seconds(request.DeadlineS), view.Rules.Limits.Turn)); err != nil {
 		return wire.Turn{}, err
 	}
-	if err := cmp.Or(w.sandbox.Warm(ctx, view), o.recordTurn(t, token), ctx.Err()); err != nil {
+	if err := cmp.Or(w.sandbox.Warm(ctx, view), o.recordTurn(t), ctx.Err()); err != nil {
 		t.life.end(&sandbox.Stop{Reason: "it could not start"})
 		return wire.Turn{}, err
 	}
@@ -84,13 +87,13 @@ func (o *Orchestrator) StartTurn(ctx context.Context, workspaceID string, reques
 	return started, nil
 }
 
-// beginTurn makes t live. The person's own turns have no token.
-func (o *Orchestrator) beginTurn(t *turn, token string, length time.Duration) error {
-	w, hash := t.workspace, sha256.Sum256([]byte(token))
+// beginTurn makes t live.
+func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
+	w := t.workspace
 	release := w.sandbox.Retain()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if token != "" && w.turn != nil {
+	if t.token != nil && w.turn != nil {
 		release()
 		return fault.Conflict.Errorf("the workspace already has the live turn %s; end that first with DELETE /v1/turns/%[1]s", w.turn.info.ID)
 	}
@@ -102,8 +105,8 @@ func (o *Orchestrator) beginTurn(t *turn, token string, length time.Duration) er
 	now := time.Now().UTC()
 	t.info.ID, t.info.Workspace, t.info.StartedAt, t.info.Deadline = newID("turn"), w.stored.ID, now, now.Add(length)
 	o.turns[t.info.ID] = t
-	if token != "" {
-		o.tokens[hash], w.turn = t, t
+	if t.token != nil {
+		o.tokens[*t.token], w.turn = t, t
 	}
 	o.events.Publish(wire.Event{Type: wire.EventTurnStarted, Workspace: w.stored.ID, Turn: t.info.ID})
 
@@ -117,8 +120,8 @@ func (o *Orchestrator) beginTurn(t *turn, token string, length time.Duration) er
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		delete(o.turns, t.info.ID)
-		if token != "" {
-			delete(o.tokens, hash)
+		if t.token != nil {
+			delete(o.tokens, *t.token)
 			w.turn = nil
 		}
 		o.events.Publish(wire.Event{Type: wire.EventTurnEnded, Workspace: w.stored.ID, Turn: t.info.ID, Text: why.Reason})
@@ -126,19 +129,18 @@ func (o *Orchestrator) beginTurn(t *turn, token string, length time.Duration) er
 	return nil
 }
 
-func (o *Orchestrator) recordTurn(t *turn, token string) error {
+func (o *Orchestrator) recordTurn(t *turn) error {
 	record, err := o.record()
 	if err != nil {
 		return err
 	}
-	if token == "" {
+	if t.token == nil {
 		if err := record.SaveWorkspace(t.workspace.stored); err != nil {
 			return err
 		}
 		return record.StartTurn(t.info, nil)
 	}
-	hash := sha256.Sum256([]byte(token))
-	return record.StartTurn(t.info, hash[:])
+	return record.StartTurn(t.info, t.token[:])
 }
 
 // EndTurn returns once the turn's commands have been stopped. It does not mind

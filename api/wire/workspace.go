@@ -12,6 +12,16 @@ const (
 	LevelFullAuto Level = "full-auto"
 )
 
+// The bounds of what can be granted, by a request, a flag or a setting.
+const (
+	LeastMemoryBytes = 4 << 20 // below it, not even a shell starts
+	MostPids         = 4 << 20
+	LongestTime      = 365 * 24 * time.Hour
+)
+
+// CacheNames are the package caches that can be lent.
+var CacheNames = []string{"go", "npm", "pip", "cargo"}
+
 // Grants is what commands get beyond the project. The settings, a workspace,
 // a turn and the flags of koloni run all take the same. Lists add up, and the
 // narrowest scope that names a limit sets it.

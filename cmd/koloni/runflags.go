@@ -18,8 +18,6 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
-var cacheNames = []string{"go", "npm", "pip", "cargo"}
-
 // laterFlags are names that are kept for what this version does not have.
 var laterFlags = []struct{ name, short, meanwhile string }{
 	{"workspace", "w", "Leave it out, and the command works in the project itself"},
@@ -29,8 +27,6 @@ var laterFlags = []struct{ name, short, meanwhile string }{
 	{"secret", "", "--env NAME passes a variable, but does not mask it"},
 	{"publish", "", "Reach the server from another command inside"},
 }
-
-const longestTimeout = 365 * 24 * time.Hour
 
 type runFlags struct {
 	project, engine, image  string
@@ -45,7 +41,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.env, "env", nil, "pass your variable `NAME`, or set NAME=VALUE")
 	flags.StringArrayVar(&f.read, "read", nil, "show `PATH` read-only")
 	flags.StringArrayVar(&f.write, "write", nil, "open a protected or outside `PATH` for writing")
-	flags.StringSliceVar(&f.cache, "cache", nil, "lend your package cache `NAME`, copy-on-write: "+strings.Join(cacheNames, ", "))
+	flags.StringSliceVar(&f.cache, "cache", nil, "lend your package cache `NAME`, copy-on-write: "+strings.Join(wire.CacheNames, ", "))
 	flags.StringVar(&f.timeout, "timeout", "", "stop the command after `DURATION`, such as 30s")
 	flags.StringVar(&f.memory, "memory", "", "limit its memory to `SIZE`, such as 512m")
 	flags.StringVar(&f.pids, "pids", "", "limit it to `N` processes and threads")
@@ -57,7 +53,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	}
 
 	complete(cmd, "env", completeVariables)
-	complete(cmd, "cache", oneOf(cacheNames...))
+	complete(cmd, "cache", oneOf(wire.CacheNames...))
 	complete(cmd, "timeout", oneOf("30s", "5m", "1h"))
 	complete(cmd, "memory", oneOf("512m", "2g", "8g"))
 	complete(cmd, "pids", oneOf("256", "1024"))
@@ -101,8 +97,8 @@ func (f *runFlags) grants(settingsEnv []string) (grants wire.Grants, err error) 
 		return grants, err
 	}
 	for _, name := range f.cache {
-		if !slices.Contains(cacheNames, name) {
-			return grants, fault.Invalid.Errorf("there is no --cache %q. Use one of: %s", name, strings.Join(cacheNames, ", "))
+		if !slices.Contains(wire.CacheNames, name) {
+			return grants, fault.Invalid.Errorf("there is no --cache %q. Use one of: %s", name, strings.Join(wire.CacheNames, ", "))
 		}
 	}
 	grants.Cache = f.cache
@@ -134,7 +130,7 @@ func (f *runFlags) variables(settingsEnv []string) (map[string]string, error) {
 func (f *runFlags) limits(grants *wire.Grants) (err error) {
 	if f.timeout != "" {
 		timeout, err := time.ParseDuration(f.timeout)
-		if err != nil || timeout <= 0 || timeout > longestTimeout {
+		if err != nil || timeout <= 0 || timeout > wire.LongestTime {
 			return fault.Invalid.Errorf("--timeout %q is not a time above zero and within a year. Write it like 30s, 5m or 2h", f.timeout)
 		}
 		grants.TimeoutS = timeout.Seconds()

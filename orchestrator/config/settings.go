@@ -1,6 +1,10 @@
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+)
 
 // Settings are the person's choices, with defaults filled in. They are
 // shared, so callers must not change them.
@@ -56,14 +60,14 @@ func (s *Settings) setters() map[string]setter {
 		"engine":              text(&s.Engine, oneOf("native")),
 		"image":               text(&s.Image, oneOf("host")),
 		"port":                number(&s.Port, 0, 65535),
-		"cache":               list(&s.Cache, oneOf("go", "npm", "pip", "cargo")),
+		"cache":               list(&s.Cache, oneOf(wire.CacheNames...)),
 		"read":                list(&s.Read, anyPath),
 		"write":               list(&s.Write, anyPath),
 		"env":                 list(&s.Env, variable),
 		"limits.timeout":      duration(&s.Limits.Timeout),
 		"limits.turn":         duration(&s.Limits.Turn),
-		"limits.memory":       size(&s.Limits.MemoryBytes, 4<<20, 1<<60, true),
-		"limits.pids":         number(&s.Limits.Pids, 1, 4<<20),
+		"limits.memory":       size(&s.Limits.MemoryBytes, wire.LeastMemoryBytes, 1<<60, true),
+		"limits.pids":         number(&s.Limits.Pids, 1, wire.MostPids),
 		"limits.output":       size(&s.Limits.OutputBytes, 1<<10, 256<<20, false),
 		"limits.disk_reserve": size(&s.Limits.DiskReserveBytes, 1<<20, 1<<60, true),
 		"paths.secret":        list(&s.Paths.Secret, pattern),

@@ -13,10 +13,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/docker/go-units"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 )
-
-const longestDuration = 365 * 24 * time.Hour
 
 // ParseBytes reads a size such as "512m", "2g" or "1GiB". Every unit is a
 // power of 1024, and a bare number counts bytes.
@@ -83,7 +82,7 @@ func duration(into *time.Duration) setter {
 	return func(value any) error {
 		s, _ := value.(string)
 		d, err := time.ParseDuration(strings.TrimSpace(s))
-		if err != nil || d <= 0 || d > longestDuration {
+		if err != nil || d <= 0 || d > wire.LongestTime {
 			return errors.New(`must be a time above zero and up to a year, in quotes and with a unit, like "30s", "10m" or "1h30m"`)
 		}
 		*into = d

@@ -56,7 +56,7 @@ func (s *space) call(request keeper.Request, fds ...int) (reply keeper.Reply, fd
 	}
 	if err != nil {
 		_ = s.keeper.Kill() // a late reply must not answer the next request
-		return reply, -1, fmt.Errorf("%w: their keeper does not answer: %w", engine.ErrLost, err)
+		return reply, -1, fmt.Errorf("%w: its keeper does not answer: %w", engine.ErrLost, err)
 	}
 	if reply.Error != "" {
 		return reply, -1, keeperError{reply.Error, reply.Errno}
