@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -35,6 +34,7 @@ type space struct {
 
 	viewing sync.Mutex
 	views   map[string]string // by the host's folder
+	layers  []*layer
 }
 
 // A keeperError is a request that a sound keeper could not carry out.
@@ -96,11 +96,13 @@ func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 		_, _, err := s.call(keeper.Request{Overlay: &keeper.Overlay{Merged: keeper.Path(merged)}})
 		return merged, err
 	}
-	layer, lock, err := claimLayer(filepath.Join(s.dir, "views", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir)))))
+	claimed, err := claimLayer(filepath.Join(s.dir, "views", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir)))))
 	if err != nil {
 		return "", fmt.Errorf("make room for changes to %q: %w", dir, err)
 	}
-	defer lock.Close()
+	defer claimed.mounted.Close()
+	s.layers = append(s.layers, claimed)
+	layer := claimed.dir
 	// A volatile overlay leaves a mark, in folders that it shuts, and will not mount with that there.
 	for _, shut := range []string{"work", "work/incompat", "work/incompat/volatile"} {
 		_ = os.Chmod(filepath.Join(layer, "work", shut), 0o700) // missing the first time
@@ -115,30 +117,7 @@ func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 		return "", fault.Unavailable.Errorf("cannot lend %q copy-on-write (%w): koloni's state must be on a local file system such as ext4, XFS or Btrfs; set KOLONI_HOME to a folder on one", dir, err)
 	}
 	s.views[dir] = string(overlay.Merged)
-	return s.views[dir], s.Keep(lock)
-}
-
-// claimLayer locks the first upper layer in dir that no other keeper has
-// mounted. Two overlays must not share one.
-func claimLayer(dir string) (layer string, lock *os.File, err error) {
-	for n := 0; ; n++ {
-		layer = filepath.Join(dir, strconv.Itoa(n))
-		for _, part := range []string{"upper", "work", "merged"} {
-			if err := os.MkdirAll(filepath.Join(layer, part), 0o700); err != nil {
-				return "", nil, err
-			}
-		}
-		if lock, err = os.Open(layer); err != nil {
-			return "", nil, err
-		}
-		if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			return layer, lock, nil
-		}
-		lock.Close()
-		if err != unix.EWOULDBLOCK { //nolint:errorlint // a bare errno
-			return "", nil, err
-		}
-	}
+	return s.views[dir], s.Keep(claimed.mounted)
 }
 
 // Keep implements engine.Outliver.
@@ -150,6 +129,8 @@ func (s *space) Keep(file *os.File) error {
 
 // Close has the keeper end every process, and waits until it has.
 func (s *space) Close() error {
+	s.viewing.Lock()
+	defer s.viewing.Unlock()
 	s.calling.Lock()
 	defer s.calling.Unlock()
 	err := withFD(s.socket, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) })
@@ -162,6 +143,9 @@ func (s *space) Close() error {
 	}
 	s.socket.Close()
 	s.cgroups.close()
+	for _, l := range s.layers {
+		l.used.Close()
+	}
 	return nil
 }
 
