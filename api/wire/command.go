@@ -4,12 +4,14 @@ import "time"
 
 // NewCommand asks for a shell line to run in a new container.
 type NewCommand struct {
-	Command    string  `json:"command" minLength:"1" doc:"A line for bash, of at most 1 MiB."`
-	Cwd        string  `json:"cwd,omitempty" maxLength:"4096" doc:"Where this command starts: absolute, or relative to the project. By default, where the last one ended."`
-	Stdin      string  `json:"stdin,omitempty"`
-	TimeoutS   float64 `json:"timeout_s,omitempty" minimum:"0" maximum:"31536000"`
-	Background bool    `json:"background,omitempty" doc:"Reply at once, and let the command outlive the turn."`
-	Wait       *bool   `json:"wait,omitempty" doc:"False replies at once. The command still ends with the turn."`
+	Command    string   `json:"command" minLength:"1" doc:"A line for bash, of at most 1 MiB."`
+	Cwd        string   `json:"cwd,omitempty" maxLength:"4096" doc:"Where this command starts: absolute, or relative to the project. By default, where the last one ended."`
+	Stdin      string   `json:"stdin,omitempty"`
+	TimeoutS   float64  `json:"timeout_s,omitempty" minimum:"0" maximum:"31536000"`
+	Background bool     `json:"background,omitempty" doc:"Reply once it has started, and let the command outlive the turn."`
+	Read       []string `json:"read,omitempty" maxItems:"100" doc:"Secret files, or paths outside the project, to open for this command. It takes a card."`
+	Write      []string `json:"write,omitempty" maxItems:"100" doc:"Steering or secret paths in the project to open for this command. It takes a card."`
+	Wait       *bool    `json:"wait,omitempty" doc:"False replies at once, even while a card waits. The command still ends with the turn."`
 }
 
 // CommandStatus is how far a command has come.
@@ -39,13 +41,15 @@ const (
 	LimitDisk   = "disk"
 )
 
-// Command is one program run, and what came of it.
+// Command is one program run, and what came of it. The record keeps file
+// actions in the same form.
 type Command struct {
 	ID          string        `json:"id"`
 	Workspace   string        `json:"workspace"`
 	Turn        string        `json:"turn"`
 	Project     string        `json:"project"`
-	Command     string        `json:"command"`
+	Action      ActionKind    `json:"action" enum:"command,read,write,edit,glob,search,list"`
+	Command     string        `json:"command" doc:"The line, or a file action's path."`
 	Cwd         string        `json:"cwd"`
 	Background  bool          `json:"background,omitempty"`
 	Status      CommandStatus `json:"status" enum:"running,done,refused,timed_out"`
@@ -58,8 +62,9 @@ type Command struct {
 	Reason      string        `json:"reason,omitempty" doc:"Why it was refused or stopped, or why it may have failed, and the next step."`
 	Limit       string        `json:"limit,omitempty" enum:"time,memory,pids,disk" doc:"The limit that struck."`
 	Held        []string      `json:"held,omitempty" doc:"Steering files that were moved out of the project while it ran."`
-	StartedAt   time.Time     `json:"started_at"`
-	DurationMS  float64       `json:"duration_ms"`
+	Permission
+	StartedAt  time.Time `json:"started_at"`
+	DurationMS float64   `json:"duration_ms"`
 }
 
 // NewRun is the person's own command, as koloni run sends it. It is a turn of

@@ -14,6 +14,9 @@ const (
 	EventCommandStarted   EventType = "command.started"
 	EventCommandOutput    EventType = "command.output"
 	EventCommandEnded     EventType = "command.ended"
+	EventCardRaised       EventType = "card.raised"
+	EventCardEnded        EventType = "card.ended"
+	EventApproverFailed   EventType = "approver.failed"
 	EventFileHeld         EventType = "file.held"
 	// EventGap says that events after the reader's last one are no longer
 	// kept, so it should list the present state again.
@@ -25,9 +28,13 @@ type Event struct {
 	ID        int64         `json:"id" doc:"Grows with each event, also across restarts."`
 	Type      EventType     `json:"type"`
 	Time      time.Time     `json:"time"`
+	Project   string        `json:"project,omitempty"`
 	Workspace string        `json:"workspace,omitempty"`
 	Turn      string        `json:"turn,omitempty"`
 	Command   string        `json:"command,omitempty" doc:"The command's id."`
+	Card      string        `json:"card,omitempty" doc:"The card's id."`
+	CardKind  CardKind      `json:"card_kind,omitempty"`
+	CardState CardState     `json:"card_state,omitempty"`
 	Stream    string        `json:"stream,omitempty" enum:"stdout,stderr"`
 	Text      string        `json:"text,omitempty" doc:"The output, the start of the command line, the held file's path, or why something ended."`
 	Status    CommandStatus `json:"status,omitempty"`

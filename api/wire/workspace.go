@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Level is how much an agent may do without asking.
 type Level string
@@ -11,6 +14,17 @@ const (
 	LevelAutoEdit Level = "auto-edit"
 	LevelFullAuto Level = "full-auto"
 )
+
+// Levels lists them, from the most careful.
+var Levels = []Level{LevelAsk, LevelAutoEdit, LevelFullAuto}
+
+// AtMost returns the more careful of two levels. An empty ceiling is none.
+func (l Level) AtMost(ceiling Level) Level {
+	if ceiling != "" && slices.Index(Levels, ceiling) < slices.Index(Levels, l) {
+		return ceiling
+	}
+	return l
+}
 
 // The bounds of what can be granted, by a request, a flag or a setting.
 const (
@@ -39,7 +53,7 @@ type Grants struct {
 type NewWorkspace struct {
 	Project string `json:"project" minLength:"1" maxLength:"4096" doc:"The absolute path of the project's folder."`
 	Name    string `json:"name,omitempty" maxLength:"100"`
-	Level   Level  `json:"level,omitempty" enum:"ask,auto-edit,full-auto"`
+	Level   Level  `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"By default, the one in the settings."`
 	InPlace bool   `json:"in_place,omitempty" doc:"Work in the folder itself."`
 	Engine  string `json:"engine,omitempty"`
 	Image   string `json:"image,omitempty"`
@@ -63,8 +77,9 @@ type Workspace struct {
 
 // NewTurn asks for a turn.
 type NewTurn struct {
-	Unattended bool    `json:"unattended,omitempty" doc:"Nobody watches this turn."`
-	DeadlineS  float64 `json:"deadline_s,omitempty" minimum:"0" maximum:"31536000" doc:"The turn ends by itself after this long."`
+	Unattended   bool    `json:"unattended,omitempty" doc:"Nobody watches this turn, so whatever would be a card is refused at once."`
+	CardTimeoutS float64 `json:"card_timeout_s,omitempty" minimum:"0" maximum:"31536000" doc:"How long its cards wait for an answer."`
+	DeadlineS    float64 `json:"deadline_s,omitempty" minimum:"0" maximum:"31536000" doc:"The turn ends by itself after this long."`
 	Grants
 }
 
@@ -77,6 +92,7 @@ type Turn struct {
 	StartedAt  time.Time `json:"started_at"`
 	Deadline   time.Time `json:"deadline"`
 	EndedAt    time.Time `json:"ended_at,omitzero"`
+	Refused    []Command `json:"refused,omitempty" doc:"When it has ended: its last 100 actions that were refused."`
 }
 
 // HeldFile is a new steering or secret file that was moved out of a project

@@ -62,6 +62,7 @@ func (s *Store) Command(id string) (wire.Command, error) {
 // means 100.
 type CommandFilter struct {
 	Project, Workspace, Turn string
+	Files                    bool
 	Cursor                   string
 	Limit                    int
 }

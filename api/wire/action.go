@@ -1,0 +1,110 @@
+package wire
+
+// ActionKind names what an agent asks to do.
+type ActionKind string
+
+// The kinds of action.
+const (
+	ActionCommand ActionKind = "command"
+	ActionRead    ActionKind = "read"
+	ActionWrite   ActionKind = "write"
+	ActionEdit    ActionKind = "edit"
+	ActionGlob    ActionKind = "glob"
+	ActionSearch  ActionKind = "search"
+	ActionList    ActionKind = "list"
+)
+
+// Action is what an agent asks to do, as cards and hooks show it.
+type Action struct {
+	Action     ActionKind `json:"action" enum:"command,read,write,edit,glob,search,list"`
+	Command    string     `json:"command,omitempty"`
+	Cwd        string     `json:"cwd,omitempty"`
+	Stdin      string     `json:"stdin,omitempty"`
+	Background bool       `json:"background,omitempty"`
+	Variables  []string   `json:"variables,omitempty" doc:"The names of the variables that earlier commands have changed."`
+	Path       string     `json:"path,omitempty" doc:"A file action's path, without links: relative if it is in the project."`
+	Pattern    string     `json:"pattern,omitempty" doc:"What a search or glob looks for."`
+	Diff       string     `json:"diff,omitempty" doc:"What a write or edit changes, as a unified diff."`
+}
+
+// Reason says why an action asks or is refused.
+type Reason struct {
+	Rule    string `json:"rule" doc:"The name of the rule that applies, such as harmful or deny-rule."`
+	Matched string `json:"matched,omitempty" doc:"The part of the command, or the path, that it applies to."`
+	Why     string `json:"why"`
+	Next    string `json:"next,omitempty" doc:"In a refusal, what to do next."`
+}
+
+// String puts the reason in one sentence or two.
+func (r Reason) String() string {
+	text := r.Why + " (rule: " + r.Rule + ")"
+	if r.Matched != "" {
+		text = "`" + r.Matched + "`: " + text
+	}
+	if r.Next != "" {
+		text += ". " + r.Next
+	}
+	return text
+}
+
+// Permission is how an action came to run, or not to.
+type Permission struct {
+	AllowedBy string  `json:"allowed_by,omitempty" doc:"What let it run: read-only, level, person, or the id of a rule or a card."`
+	Card      string  `json:"card,omitempty" doc:"The id of the card that it raised."`
+	Refusal   *Reason `json:"refusal,omitempty"`
+}
+
+// Decision is what the pipeline makes of an action before anybody is asked.
+type Decision string
+
+// The decisions.
+const (
+	DecisionRun  Decision = "run"
+	DecisionAsk  Decision = "ask"
+	DecisionDeny Decision = "deny"
+)
+
+// NewExplanation asks what would happen to an agent's shell line.
+type NewExplanation struct {
+	Project string `json:"project" minLength:"1" maxLength:"4096"`
+	Command string `json:"command"`
+	Cwd     string `json:"cwd,omitempty" maxLength:"4096" doc:"Absolute, or relative to the project."`
+	Level   Level  `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"By default, the one in the settings."`
+	Branch  bool   `json:"branch,omitempty" doc:"Judge it for a branch workspace, and not one in place."`
+}
+
+// Explanation is what would happen to a shell line, and why.
+type Explanation struct {
+	Decision        Decision `json:"decision" enum:"run,ask,deny"`
+	ReadOnly        bool     `json:"read_only"`
+	RuleEligible    bool     `json:"rule_eligible"`
+	Harmful         bool     `json:"harmful"`
+	NamesSecretFile bool     `json:"names_secret_file"`
+	Reasons         []string `json:"reasons" nullable:"false"`
+	Level           Level    `json:"level"`
+	Opens           Opens    `json:"opens,omitzero"`
+	Offers          []Offer  `json:"offers,omitempty" doc:"What its card would offer."`
+}
+
+// HookPhase says when a hook runs.
+type HookPhase string
+
+// The phases.
+const (
+	HookPre  HookPhase = "pre"
+	HookPost HookPhase = "post"
+)
+
+// HookInput is what a hook reads on standard input.
+type HookInput struct {
+	Phase     HookPhase `json:"phase"`
+	Project   string    `json:"project"`
+	Workspace string    `json:"workspace"`
+	Turn      string    `json:"turn"`
+	Level     Level     `json:"level"`
+	// Personal marks the person's own koloni run.
+	Personal bool `json:"personal,omitempty"`
+	Action
+	// Result is set after the action. It holds no file's content.
+	Result *Command `json:"result,omitempty"`
+}
