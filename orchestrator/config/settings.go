@@ -4,10 +4,14 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
 )
 
-// Settings are the person's choices, with defaults filled in. They are
-// shared, so callers must not change them.
+// LeastPids is the lowest limit on processes, which counts koloni's own one.
+const LeastPids = 2
+
+// Settings are the person's choices, and a project's on top of them, with
+// defaults filled in. They are shared, so callers must not change them.
 type Settings struct {
 	Engine, Image string
 	Port          int
@@ -18,12 +22,25 @@ type Settings struct {
 	Env    []string
 	Limits Limits
 	Paths  Paths
+	// Level is that of a workspace that names none.
+	Level wire.Level
+	// MostLevel is a project's ceiling for all its workspaces, or "".
+	MostLevel wire.Level
+	// DeletesAllowed lets file deletions in a branch workspace run at full-auto.
+	DeletesAllowed bool
+	Rules          []Rule
+	Hooks          Hooks
+	Approvers      Approvers
+	// Untrusted holds what the project's file would loosen, and does not for
+	// want of trust. Each is key = value, and safe to show.
+	Untrusted []string
 }
 
 // Limits bound each command and turn.
 type Limits struct {
 	Timeout, Turn    time.Duration
-	MemoryBytes      int64 // 0 is half the machine's
+	Card             time.Duration // how long a card waits for an answer
+	MemoryBytes      int64         // 0 is half the machine's
 	Pids             int64
 	OutputBytes      int64 // kept of each stream
 	DiskReserveBytes int64
@@ -31,8 +48,44 @@ type Limits struct {
 
 // Paths add to, or exempt from, the built-in kinds of path.
 type Paths struct {
-	Secret, Exempt []string // doublestar patterns
-	Blocked        []string // absolute
+	Secret, Steering, Exempt []string // doublestar patterns
+	Blocked                  []string // absolute
+}
+
+// A Rule lets the commands that it matches run without a card, or refuses them.
+type Rule struct {
+	Effect  wire.RuleEffect
+	Pattern rule.Pattern
+	File    string
+}
+
+// Hooks run on the host before and after each action.
+type Hooks struct{ Pre, Post []Program }
+
+// A Program is one that koloni runs on the host.
+type Program struct {
+	Command []string
+	// Timeout is 0 for an approver that may take as long as its card waits.
+	Timeout time.Duration
+	// Actions are those that it runs for. None means all.
+	Actions []wire.ActionKind
+}
+
+// Approvers answer cards, beside the person. Each is nil if it is off.
+type Approvers struct {
+	Hook       *Program
+	Phone      *Phone
+	Classifier *Classifier
+}
+
+// Phone is a topic on an ntfy server. Server has no slash at its end.
+type Phone struct{ Server, Topic, TokenEnv string }
+
+// Classifier is a model behind an OpenAI-compatible API.
+type Classifier struct {
+	// URL is a base such as https://host/v1, with no slash at its end.
+	URL, Model, KeyEnv string
+	Timeout            time.Duration
 }
 
 // Defaults returns the settings that apply without a file.
@@ -41,9 +94,11 @@ func Defaults() *Settings {
 		Engine: "native",
 		Image:  "host",
 		Port:   7433,
+		Level:  wire.LevelAsk,
 		Limits: Limits{
 			Timeout:          10 * time.Minute,
 			Turn:             2 * time.Hour,
+			Card:             10 * time.Minute,
 			Pids:             4096,
 			OutputBytes:      256 << 10,
 			DiskReserveBytes: 512 << 20,

@@ -75,6 +75,12 @@ func (h *Host) Rules() (*Rules, error) {
 	return h.current, nil
 }
 
+// RulesFor returns the rules of one project.
+func (h *Host) RulesFor(string) (*Rules, error) { return h.Rules() }
+
+// Settings returns where the rules come from.
+func (h *Host) Settings() *config.Source { return h.source }
+
 // findHome allows a home that does not exist, as a service's account has.
 func findHome() (string, error) {
 	home := filepath.Clean(os.Getenv("HOME"))
