@@ -16,10 +16,10 @@ func (o *Orchestrator) Doctor(ctx context.Context) wire.Report {
 	_, err = o.record()
 	checks = append(checks, check("record", "in "+o.dirs.State, wire.CheckFailed, err))
 	if rules != nil {
-		trial := o.host.Try(ctx, rules, agentWants(wire.Grants{}))
-		checks = append(checks, check("containers", "the native engine ran a command", wire.CheckFailed, trial.Container))
-		if trial.Container == nil {
-			checks = append(checks, check("caches", "package caches can be lent copy-on-write", wire.CheckWarning, trial.CopyOnWrite))
+		found := o.host.Diagnose(ctx, rules, agentWants(wire.Grants{}))
+		checks = append(checks, check("containers", "the native engine ran a command", wire.CheckFailed, found.Container))
+		if found.Container == nil {
+			checks = append(checks, check("caches", "package caches can be lent copy-on-write", wire.CheckWarning, found.CopyOnWrite))
 		}
 	}
 	checks = slices.Concat(checks, o.engine.Check(ctx), mounts.Check())

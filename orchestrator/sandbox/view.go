@@ -94,3 +94,17 @@ func machineMemory() int64 {
 	_ = unix.Sysinfo(&info) // fails only on a bad address
 	return int64(info.Totalram) * int64(info.Unit)
 }
+
+// ReadOnly returns the View for a command that only reads.
+func (v *View) ReadOnly() *View { return v }
+
+// Opening returns the View with more grants, for one command. The paths are absolute.
+func (v *View) Opening(read, write []string) *View {
+	opened := *v
+	opened.access.Read, opened.access.Write = slices.Concat(v.access.Read, read), slices.Concat(v.access.Write, write)
+	opened.key += fmt.Sprintf(" %q %q", read, write)
+	return &opened
+}
+
+// Access returns what a command gets beyond the project.
+func (v *View) Access() mounts.Access { return v.access }

@@ -234,3 +234,14 @@ func (w *Workspace) newOwnDir() (string, error) {
 	}
 	return os.MkdirTemp(w.dir, "apart-")
 }
+
+// Guard returns the project's guard, for a workspace that is retained.
+func (w *Workspace) Guard() (*mounts.Guard, error) {
+	w.using.Lock()
+	shared := w.guard
+	w.using.Unlock()
+	return shared.open(w.host)
+}
+
+// Tmp returns the host's folder that commands see as /tmp.
+func (w *Workspace) Tmp() string { return filepath.Join(w.dir, "tmp") }

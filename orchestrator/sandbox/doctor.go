@@ -10,18 +10,18 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
-// A Trial holds what went wrong, if anything, with each thing that was tried.
-type Trial struct{ Container, CopyOnWrite error }
+// A Diagnosis holds what went wrong, if anything, with each thing that was tried.
+type Diagnosis struct{ Container, CopyOnWrite error }
 
-// Try runs a command in an empty project of its own, and leaves nothing behind.
-func (h *Host) Try(ctx context.Context, rules *Rules, wants Wants) (trial Trial) {
+// Diagnose runs a command in an empty project of its own, and leaves nothing behind.
+func (h *Host) Diagnose(ctx context.Context, rules *Rules, wants Wants) (found Diagnosis) {
 	project, err := os.MkdirTemp("", "koloni-doctor-")
 	if err == nil {
 		defer os.Remove(project)
 		project, err = filepath.EvalSymlinks(project)
 	}
 	if err != nil {
-		return Trial{Container: fmt.Errorf("make a folder to try: %w", err)}
+		return Diagnosis{Container: fmt.Errorf("make a folder to try: %w", err)}
 	}
 	apart := NewHost(h.dirs, h.engine, 0)
 	apart.current = rules
@@ -30,10 +30,10 @@ func (h *Host) Try(ctx context.Context, rules *Rules, wants Wants) (trial Trial)
 		apart.Close(w)
 		_ = removeTree(h.dirs.Project(project)) // it holds nothing of value
 	}()
-	if trial.Container = w.tryShell(ctx, rules, wants); trial.Container == nil {
-		_, trial.CopyOnWrite = w.space.CopyOnWrite(ctx, project)
+	if found.Container = w.tryShell(ctx, rules, wants); found.Container == nil {
+		_, found.CopyOnWrite = w.space.CopyOnWrite(ctx, project)
 	}
-	return trial
+	return found
 }
 
 func (w *Workspace) tryShell(ctx context.Context, rules *Rules, wants Wants) error {
