@@ -66,7 +66,7 @@ func (s *scanner) describe(e *entry, in *folder, name string, match pathkind.Mat
 	if match.Content != nil && (writable || !e.IsLink()) {
 		e.byContent = true
 		if !s.contentMatches(e, match) {
-			if match = in.scope.Inherited(); !writable && match.Kind != pathkind.Secret {
+			if match = s.matcher.Otherwise(in.scope, name); !writable && match.Kind != pathkind.Secret {
 				match = pathkind.Match{}
 			}
 		}

@@ -25,12 +25,15 @@ type Match struct {
 	Rule string
 	// Inherited says that the rule matched a folder above the path.
 	Inherited bool
+	// Instructions says that it is steering only as a file of instructions for
+	// agents, which runs nothing.
+	Instructions bool
 	// InDependency says that the path lies in a dependency folder. A steering
 	// file there is let through if git ignores that folder. A secret file stays
 	// secret whatever git says, because a command can edit .gitignore.
 	InDependency bool
-	// Content, if set, must hold as well. If it does not, the path is what its
-	// folder's Inherited says.
+	// Content, if set, must hold as well. If it does not, the path is what
+	// Otherwise says.
 	Content ContentTest
 }
 
@@ -71,7 +74,7 @@ func (m *Matcher) Classify(rel string, isDir bool) Match {
 // Name judges one name in a folder. The result does not refer to name's memory.
 func (m *Matcher) Name(in Folder, name string, isDir bool) Match {
 	name = Fold(name)
-	match := steering(in, name, isDir)
+	match := m.steeringMatch(in, name, isDir)
 	if secret := m.secretMatch(in, name, isDir); secret.Kind == Secret {
 		match = secret
 	}
@@ -79,6 +82,14 @@ func (m *Matcher) Name(in Folder, name string, isDir bool) Match {
 		return in.Inherited()
 	}
 	return match
+}
+
+// Otherwise judges a file that has failed the content test which Name gave.
+func (m *Matcher) Otherwise(in Folder, name string) Match {
+	if pattern := m.steering.match(in, Fold(name)); pattern != "" && in.kind <= Steering && (in.dependency == notDependency || namesOnePlace(pattern)) {
+		return Match{Kind: Steering, Rule: pattern}
+	}
+	return in.Inherited()
 }
 
 // Enter returns the folder called name that lies in another.
@@ -89,7 +100,7 @@ func (m *Matcher) Enter(in Folder, name string) Folder {
 		folder.kind, folder.rule = match.Kind, match.Rule
 	}
 	name = Fold(name)
-	if !in.outside && (m.secret.anchored || m.exempt.anchored) {
+	if !in.outside && (m.secret.anchored || m.steering.anchored || m.exempt.anchored) {
 		folder.rel = in.rel + name + "/"
 	}
 	folder.exempt = in.exempt || m.exempt.match(in, name) != ""
@@ -156,30 +167,41 @@ func (p RepositoryParts) Complete() bool {
 	return p&partHead != 0 && (p&partCommondir != 0 || p&partObjects != 0 && p&partRefs != 0)
 }
 
-func steering(in Folder, name string, isDir bool) Match {
+func (m *Matcher) steeringMatch(in Folder, name string, isDir bool) Match {
 	inDependency := in.dependency != notDependency && in.kind == Ordinary
 	switch {
 	case in.git && isGitControl(name):
 		return Match{Kind: GitControl, Rule: "git's " + name}
 	case name == ".git" && !isDir:
 		return Match{Kind: GitControl, Rule: ".git", InDependency: inDependency}
+	}
+	pattern := m.steering.match(in, name)
+	switch {
+	case namesOnePlace(pattern):
+		return Match{Kind: Steering, Rule: pattern}
 	case in.sitePackages && !isDir && strings.HasSuffix(name, ".pth"):
 		return Match{Kind: Steering, Rule: "a .pth file that runs code", Content: runsCode}
 	case !isDir && isSitePackages(name):
 		// As a link it would bring in .pth files from a folder of any name.
 		return Match{Kind: Steering, Rule: "a link in place of site-packages"}
+	case pattern != "":
+		return Match{Kind: Steering, Rule: pattern, InDependency: inDependency}
 	}
-	if rule := steeringRule(name); rule != "" {
-		return Match{Kind: Steering, Rule: rule, InDependency: inDependency}
+	if rule, instructions := steeringRule(name); rule != "" {
+		return Match{Kind: Steering, Rule: rule, Instructions: instructions && !isDir && in.kind == Ordinary, InDependency: inDependency}
 	}
 	return Match{}
+}
+
+// namesOnePlace is true of a pattern that counts even among dependencies.
+func namesOnePlace(pattern string) bool {
+	return strings.Contains(pattern, "/") && !strings.HasPrefix(pattern, "**/")
 }
 
 func (m *Matcher) secretMatch(in Folder, name string, isDir bool) Match {
 	match := Match{Kind: Secret, Rule: m.secret.match(in, name)}
 	switch {
-	case strings.Contains(match.Rule, "/") && !strings.HasPrefix(match.Rule, "**/"):
-		// The person named this very place, so it counts even among dependencies.
+	case namesOnePlace(match.Rule):
 	case in.dependency == sureDependency:
 		return Match{}
 	case match.Rule != "":

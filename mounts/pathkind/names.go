@@ -6,8 +6,8 @@ import "strings"
 // cost nothing when the program starts.
 
 // steeringRule returns the entry in the list of steering files that name
-// matches, or "".
-func steeringRule(name string) string {
+// matches, or "", and whether that is a file of instructions.
+func steeringRule(name string) (rule string, instructions bool) {
 	switch name {
 	case ".koloni", ".git", ".github", ".gitlab-ci.yml",
 		".claude", ".codex", ".gemini", ".copilot", ".cursor", ".cursorrules",
@@ -15,15 +15,15 @@ func steeringRule(name string) string {
 		".vscode", ".idea", ".devcontainer", ".devcontainer.json", ".envrc",
 		".husky", ".pre-commit-config.yaml",
 		"lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "lefthook-local.yml":
-		return strings.Clone(name)
+		return strings.Clone(name), false
 	case "agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md":
 		agent, rest, _ := strings.Cut(name, ".")
-		return strings.ToUpper(agent) + "." + rest
+		return strings.ToUpper(agent) + "." + rest, true
 	}
 	if strings.HasPrefix(name, ".lintstagedrc") {
-		return ".lintstagedrc*"
+		return ".lintstagedrc*", false
 	}
-	return ""
+	return "", false
 }
 
 // isGitControl lists what, in a git folder, makes git run a program or look

@@ -22,17 +22,17 @@ type Rules struct {
 	Own []string
 	// Blocked holds absolute paths.
 	Blocked []string
-	// Secret and Exempt hold doublestar patterns. One without a slash matches a
-	// name at any depth, and one with a slash is relative to the project.
-	// Exempt applies to secret files only.
-	Secret, Exempt []string
+	// Secret, Steering and Exempt hold doublestar patterns. One without a slash
+	// matches a name at any depth, and one with a slash is relative to the
+	// project. Exempt applies to secret files only.
+	Secret, Steering, Exempt []string
 }
 
 // A Matcher judges paths. It is safe for concurrent use.
 type Matcher struct {
-	homes          []string
-	places         []place
-	secret, exempt patterns
+	homes                    []string
+	places                   []place
+	secret, steering, exempt patterns
 }
 
 // New checks the rules, and looks up where blocked places that are links lead.
@@ -46,12 +46,16 @@ func New(rules Rules) (*Matcher, error) {
 	if err != nil {
 		return nil, err
 	}
+	steering, err := compile(rules.Steering)
+	if err != nil {
+		return nil, err
+	}
 	exempt, err := compile(rules.Exempt)
 	if err != nil {
 		return nil, err
 	}
 	homes := homeFolders(rules.Home)
-	return &Matcher{homes, blockedPlaces(homes, rules), secret, exempt}, nil
+	return &Matcher{homes, blockedPlaces(homes, rules), secret, steering, exempt}, nil
 }
 
 // Fold returns the spelling by which names are compared. It joins all names

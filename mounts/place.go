@@ -1,0 +1,38 @@
+package mounts
+
+// A PlaceKind is what a path is. A greater one is guarded more closely.
+type PlaceKind uint8
+
+// The kinds.
+const (
+	Ordinary PlaceKind = iota
+	// Instructions are AGENTS.md and its like, where nothing else makes them steering.
+	Instructions
+	Steering
+	Secret
+	// Blocked is what nothing opens: a blocked place, a socket or pipe of the
+	// host, or a folder that could not be checked.
+	Blocked
+)
+
+// A Place is a path, as the mounts judge it.
+type Place struct {
+	// Path is absolute, with its links resolved.
+	Path string
+	Kind PlaceKind
+	// Rule is what matched.
+	Rule string
+	// Outside says that it is not in the project, and Mounted that it lies in
+	// the project or in something else that the Access gives.
+	Outside, Mounted bool
+	Exists, IsDir    bool
+	// Readable and Writable say what a command with the Access can already do.
+	Readable, Writable bool
+	// NeverWritten is why its name must not be written, or "".
+	NeverWritten string
+	// LeadsOut is a link on the way that leaves the folder in which a command
+	// could have made it, or "".
+	LeadsOut string
+	// StandIn is the copy without credentials that commands see instead, or "".
+	StandIn string
+}
