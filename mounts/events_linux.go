@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -124,10 +124,10 @@ func (g *Guard) isRepository(f *folder) bool {
 	defer unix.Close(fd)
 	buffer := listingBuffers.Get().(*[]byte)
 	defer listingBuffers.Put(buffer)
-	listing, _ := readListing(fd, buffer)
+	listing, _ := nofollow.ReadListing(fd, buffer)
 	var parts pathkind.RepositoryParts
-	for d := range dirents(listing) {
-		parts |= pathkind.RepositoryPart(d.name)
+	for d := range nofollow.Names(listing) {
+		parts |= pathkind.RepositoryPart(d.Text)
 	}
 	return !f.isPastDepth() && s.countsAsRepository(f, parts)
 }

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/internal/sockets"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -112,6 +112,9 @@ func (s *scanner) describe(e *entry, in *folder, name string, match pathkind.Mat
 // through another hard link raises no event in this folder.
 func (s *scanner) contentMatches(e *entry, match pathkind.Match) bool {
 	path := e.path
+	if q := s.asking; q != nil && q.path == path && (q.written || q.missing) {
+		return !q.written || match.Content(q.content[:min(len(q.content), pathkind.MaxContent)])
+	}
 	if e.IsLink() {
 		if match.Kind != pathkind.Secret {
 			return true

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/internal/gitrepo"
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -67,7 +67,7 @@ type Guard struct {
 	troubled                                   []location
 	modeChanged                                map[location]struct{}
 	pried                                      priedFolders
-	probedAt                                   time.Time
+	probedAt, askedAt                          time.Time
 	pollCost                                   time.Duration
 
 	plans []*Plan // the most recently used last

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/internal/testenv"
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 

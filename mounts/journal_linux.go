@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // A mark is a file that a koloni process keeps locked while it lives. Its one

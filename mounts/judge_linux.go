@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/internal/sockets"
 )
 

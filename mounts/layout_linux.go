@@ -9,7 +9,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 

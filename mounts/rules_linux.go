@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -45,10 +45,10 @@ func (rs folderRules) at(name string) (rule, bool) {
 	return r, ok
 }
 
-func (rs folderRules) names() iter.Seq[dirent] {
-	return func(yield func(dirent) bool) {
+func (rs folderRules) names() iter.Seq[nofollow.Name] {
+	return func(yield func(nofollow.Name) bool) {
 		for _, r := range rs {
-			if !yield(dirent{name: filepath.Base(r.path)}) {
+			if !yield(nofollow.Name{Text: filepath.Base(r.path)}) {
 				return
 			}
 		}

@@ -1,20 +1,16 @@
 package mounts
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"iter"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -31,6 +27,8 @@ const (
 type scanner struct {
 	*Guard
 	tree *tree
+	// asking is set while a path is only judged, and nothing is indexed or watched.
+	asking *question
 
 	listed    atomic.Int64
 	helpers   atomic.Int32
@@ -161,22 +159,22 @@ func (s *scanner) listOne(f *folder) (below []finding, err error) {
 	if !f.isPastDepth() {
 		buffer := listingBuffers.Get().(*[]byte)
 		defer listingBuffers.Put(buffer)
-		listing, err := readListing(fd, buffer)
+		listing, err := nofollow.ReadListing(fd, buffer)
 		if err != nil {
 			return nil, err
 		}
-		names = dirents(listing)
+		names = nofollow.Names(listing)
 		s.recogniseRepository(f, names)
 	}
 	for d := range names {
 		stat := func() (nofollow.Info, error) {
-			info, statErr := nofollow.StatAt(fd, d.name)
+			info, statErr := nofollow.StatAt(fd, d.Text)
 			if statErr != nil && !nofollow.Gone(statErr) {
 				err = statErr
 			}
 			return info, statErr
 		}
-		if found := s.examine(f, rules, d.name, d.inode, d.fileType, stat); found.folder != nil {
+		if found := s.examine(f, rules, d.Text, d.Inode, d.Type, stat); found.folder != nil {
 			below = append(below, found)
 		} else if found.entry != nil {
 			f.put(found.entry.path[len(f.path)+1:], found)
@@ -194,13 +192,13 @@ func (s *scanner) listOne(f *folder) (below []finding, err error) {
 // isPastDepth is true of a folder in a lent path where only rules are looked up.
 func (f *folder) isPastDepth() bool { return f.tree.role == lentRole && int(f.depth) >= f.tree.depth }
 
-func (s *scanner) recogniseRepository(f *folder, names iter.Seq[dirent]) {
+func (s *scanner) recogniseRepository(f *folder, names iter.Seq[nofollow.Name]) {
 	var parts pathkind.RepositoryParts
 	var hasHead, hasConfig bool
 	for d := range names {
-		parts |= pathkind.RepositoryPart(d.name)
-		hasHead = hasHead || d.name == "HEAD"
-		hasConfig = hasConfig || d.name == "config" || d.name == "commondir"
+		parts |= pathkind.RepositoryPart(d.Text)
+		hasHead = hasHead || d.Text == "HEAD"
+		hasConfig = hasConfig || d.Text == "config" || d.Text == "commondir"
 	}
 	if s.countsAsRepository(f, parts) {
 		f.repository, f.scope = true, f.scope.AsRepository()
@@ -213,6 +211,9 @@ func (s *scanner) countsAsRepository(f *folder, parts pathkind.RepositoryParts) 
 }
 
 func (s *scanner) watch(fd int, mask uint32) int32 {
+	if s.asking != nil {
+		return 0
+	}
 	wd, ok := s.events.add(fd, mask)
 	if !ok {
 		s.unwatched.Store(true)
@@ -233,42 +234,6 @@ func (s *scanner) unlistable(path string, named *entry, cause error) *entry {
 		info.Mode = unix.S_IFDIR
 	}
 	return &entry{tree: s.tree, path: path, Info: info, kind: unlistable, rule: "a folder that cannot be listed", cause: cause}
-}
-
-type dirent struct {
-	name     string // valid only while its listing is
-	inode    uint64
-	fileType uint32 // an S_IF constant, or 0 if unknown
-}
-
-func readListing(fd int, buffer *[]byte) ([]byte, error) {
-	const room = 4 << 10
-	for used := 0; ; {
-		if len(*buffer)-used < room {
-			*buffer = slices.Grow(*buffer, len(*buffer))[:2*len(*buffer)]
-		}
-		n, err := unix.Getdents(fd, (*buffer)[used:])
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if n <= 0 {
-			return (*buffer)[:used], err
-		}
-		used += n
-	}
-}
-
-// dirents decodes linux_dirent64 records without copying the names.
-func dirents(listing []byte) iter.Seq[dirent] {
-	const lengthAt, typeAt, nameAt, typeToMode = 16, 18, 19, 12
-	return func(yield func(dirent) bool) {
-		for rest := listing; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
-			name := unsafe.String(&rest[nameAt], bytes.IndexByte(rest[nameAt:], 0))
-			if name != "." && name != ".." && !yield(dirent{name, binary.NativeEndian.Uint64(rest), uint32(rest[typeAt]) << typeToMode}) {
-				return
-			}
-		}
-	}
 }
 
 // changesUnseen reports whether another machine may write to a file system,

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/koloni-dev/koloni/mounts/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // MaxIndexBytes is the size of the largest index that is read.

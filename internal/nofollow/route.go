@@ -19,7 +19,10 @@ type Route struct {
 }
 
 // Trace reads the links in an absolute path, without opening anything.
-func Trace(path string) Route {
+func Trace(path string) Route { return TraceWith(path, os.Readlink) }
+
+// TraceWith is Trace for a path whose links readlink knows.
+func TraceWith(path string, readlink func(string) (string, error)) Route {
 	route := Route{Target: "/"}
 	for path != "" {
 		var name string
@@ -30,7 +33,7 @@ func Trace(path string) Route {
 			continue
 		}
 		route.Steps = append(route.Steps, next)
-		text, err := os.Readlink(next)
+		text, err := readlink(next)
 		if err != nil {
 			route.Target = next
 			continue
