@@ -1,0 +1,89 @@
+package approvers
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/orchestrator/output"
+)
+
+// ntfy takes 4,096 bytes, but the push services behind it cut a message that
+// does not fit in 4,000 with its buttons, and a screen shows far less.
+const (
+	maxMessageBytes = 1000
+	maxMessageLines = 20
+	maxTitleBytes   = 100
+)
+
+// A notification is ntfy's form for publishing as JSON.
+type notification struct {
+	Topic      string   `json:"topic"`
+	SequenceID string   `json:"sequence_id"`
+	Title      string   `json:"title"`
+	Message    string   `json:"message"`
+	Actions    []button `json:"actions"`
+}
+
+// A button has the phone post Body to URL.
+type button struct {
+	Action string `json:"action"`
+	Label  string `json:"label"`
+	Method string `json:"method"`
+	URL    string `json:"url"`
+	Body   string `json:"body"`
+	Clear  bool   `json:"clear"`
+}
+
+func title(card wire.Card) string {
+	return firstBytes("koloni: "+string(card.Kind)+" in "+filepath.Base(card.Project), maxTitleBytes)
+}
+
+// describe returns a card as a message, and whether that shows all that a yes would allow.
+func describe(card wire.Card) (message string, whole bool) {
+	var text strings.Builder
+	add := func(label string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				// The bar keeps an agent's further lines from passing for koloni's.
+				text.WriteString(label + ": " + strings.ReplaceAll(strings.TrimSuffix(value, "\n"), "\n", "\n│ ") + "\n")
+			}
+		}
+	}
+	add("Project", card.Project)
+	for _, reason := range card.Reasons {
+		add("Why", reason.Why)
+	}
+	add("Opens to read", card.Opens.Read...)
+	add("Opens to write", card.Opens.Write...)
+	add("Changed variables", strings.Join(card.Variables, " "))
+	if card.Cwd != card.Project {
+		add("In", card.Cwd)
+	}
+	switch {
+	case card.Kind != wire.CardCommand:
+		add("Action", string(card.Action.Action)+" "+card.Path)
+	case card.Background:
+		add("Run in the background", card.Command)
+	default:
+		add("Run", card.Command)
+	}
+	add("Input", card.Stdin)
+	add("Pattern", card.Pattern)
+	add("Diff", card.Diff)
+
+	message = strings.TrimSuffix(text.String(), "\n")
+	lines := strings.SplitN(firstBytes(message, maxMessageBytes), "\n", maxMessageLines+1)
+	if len(message) <= maxMessageBytes && len(lines) <= maxMessageLines {
+		return message, true
+	}
+	notice := "Too long to allow from here. See card " + card.ID + " with: koloni watch\n"
+	return notice + strings.Join(lines[:min(len(lines), maxMessageLines)], "\n"), false
+}
+
+func firstBytes(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return text[:output.WholeRunes([]byte(text[:n]))] + "…"
+}

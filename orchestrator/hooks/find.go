@@ -1,0 +1,146 @@
+package hooks
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The kernel's limits.
+const (
+	maxLinks         = 40
+	maxFirstLineSize = 256
+)
+
+// A finder finds a hook's program, and checks that the hook's command leads
+// nowhere that agents can write. It serves for one run.
+type finder struct {
+	Runner
+	folders []string // what is safe of PATH
+	checked map[string]bool
+}
+
+func (r Runner) newFinder() *finder {
+	f := &finder{Runner: r, checked: map[string]bool{}}
+	f.folders = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
+		return !filepath.IsAbs(folder) || f.checkPlace(folder) != nil
+	})
+	return f
+}
+
+// program returns the absolute path of a command's program.
+func (f *finder) program(command []string) (string, error) {
+	if len(command) == 0 {
+		return "", errors.New("its command is empty")
+	}
+	path := command[0]
+	if !filepath.IsAbs(path) {
+		if strings.Contains(path, "/") {
+			return "", fmt.Errorf("its program %s is a relative path: give an absolute one, outside every project", path)
+		}
+		if path = f.search(path); path == "" {
+			return "", fmt.Errorf("there is no program %q on PATH, outside the places where agents can write", command[0])
+		}
+	}
+	return path, f.checkWords(append([]string{path}, command[1:]...))
+}
+
+func (f *finder) search(name string) string {
+	for _, folder := range f.folders {
+		if path := folder + "/" + name; isProgram(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+func isProgram(path string) bool {
+	_, err := exec.LookPath(path)
+	return err == nil
+}
+
+// checkWords checks all that words may name, since any may be a script to run.
+// It looks into each too, for --require=FILE, a -c script or a #! line.
+func (f *finder) checkWords(words []string) error {
+	for _, word := range words {
+		pieces := strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(" \t\n\x00=:,;&|<>()'\"`", r) })
+		for _, piece := range append(pieces, word) {
+			if err := f.checkFile(f.named(piece)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// named returns the absolute path that a word may stand for, or "".
+func (f *finder) named(word string) string {
+	head, rest, hasSlash := strings.Cut(word, "/")
+	switch {
+	case !hasSlash:
+		return f.search(word)
+	case head == "~", head == "$HOME", head == "${HOME}":
+		return os.Getenv("HOME") + "/" + rest
+	case head == "", head[0] == '-': // as in -r/path
+		return "/" + rest
+	case head == "..": // the hook's folder is empty, so no other relative path leads anywhere
+		return f.Dir + "/" + word
+	}
+	return ""
+}
+
+// checkFile checks a path and, if it is a script that can be run, its #! line.
+// A missing file counts too: an agent could make it just after the check.
+func (f *finder) checkFile(path string) error {
+	if path == "" || f.checked[path] {
+		return nil
+	}
+	f.checked[path] = true
+	if err := f.checkPlace(path); err != nil || !isProgram(path) {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("it cannot be checked: %w", err)
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, maxFirstLineSize))
+	if err != nil {
+		return fmt.Errorf("it cannot be checked: %w", err)
+	}
+	line, _, _ := strings.Cut(string(start), "\n")
+	if interpreter, isScript := strings.CutPrefix(line, "#!"); isScript {
+		return f.checkWords([]string{strings.TrimSpace(interpreter)})
+	}
+	return nil
+}
+
+// checkPlace walks an absolute path as the kernel would. Every step counts,
+// since an agent could swap any that it can write for a link.
+func (f *finder) checkPlace(path string) error {
+	for at, rest, links := "/", path, 0; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		step := filepath.Join(at, name)
+		if f.AgentsWrite(step) {
+			return fmt.Errorf("%s leads into %s, where agents can write, so koloni will not run it: move it out", path, step)
+		}
+		target, err := os.Readlink(step)
+		if err != nil {
+			at = step
+			continue
+		}
+		if links++; links > maxLinks {
+			return fmt.Errorf("%s leads through too many links", path)
+		}
+		if rest = target + "/" + rest; filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return nil
+}
