@@ -88,13 +88,7 @@ func (g *Guard) checkGrant(typed, path string) error {
 	if path == "" {
 		return fault.Invalid.Errorf("cannot open %q: %w; correct the links", typed, unix.ELOOP)
 	}
-	place, isBlocked := g.matcher.Blocked(path)
-	for _, other := range append([]string{g.state.dir}, g.mountTable.kernelPoints...) {
-		if !isBlocked && pathkind.Within(path, other) {
-			place, isBlocked = other, true
-		}
-	}
-	if isBlocked {
+	if place, isBlocked := g.blockedPlace(path); isBlocked {
 		return fault.Refused.Errorf("%q cannot be opened, because %q is a blocked place, which no grant opens; copy what the command needs into the project", typed, place)
 	}
 	if g.matcher.HoldsHome(path) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -19,9 +20,10 @@ var kernelFileSystems = []string{
 // A mountTable follows the host's mounts, of which inotify says nothing. Its
 // descriptor stays out of Go's poller, which would swallow the signal of a change.
 type mountTable struct {
-	fd           int
-	points       map[mountPoint]bool
-	kernelPoints []string
+	fd            int
+	points        map[mountPoint]bool
+	kernelPoints  []string
+	windowsPoints []string
 }
 
 type mountPoint struct {
@@ -64,7 +66,7 @@ func (m *mountTable) reload() (changed []string, err error) {
 		return nil, fmt.Errorf("cannot read the list of mounts: %w", err)
 	}
 	old := m.points
-	m.points, m.kernelPoints = make(map[mountPoint]bool, len(all)), nil
+	m.points, m.kernelPoints, m.windowsPoints = make(map[mountPoint]bool, len(all)), nil, nil
 	for _, mount := range all {
 		point := mountPoint{mount.Mountpoint, mount.ID, [2]int{mount.Major, mount.Minor}}
 		if m.points[point] = true; !old[point] {
@@ -73,10 +75,23 @@ func (m *mountTable) reload() (changed []string, err error) {
 		delete(old, point)
 		if slices.Contains(kernelFileSystems, mount.FSType) {
 			m.kernelPoints = append(m.kernelPoints, point.path)
+		} else if isWindowsDrive(mount) {
+			m.windowsPoints = append(m.windowsPoints, point.path)
 		}
 	}
 	for point := range old {
 		changed = append(changed, point.path)
 	}
 	return changed, nil
+}
+
+// isWindowsDrive takes in fuseblk, as which ntfs-3g appears.
+func isWindowsDrive(mount *mountinfo.Info) bool {
+	switch mount.FSType {
+	case "drvfs", "ntfs", "ntfs3", "fuseblk", "cifs", "smb3":
+		return true
+	case "9p", "virtiofs":
+		return strings.Contains(mount.Source+" "+mount.VFSOptions, "drvfs")
+	}
+	return false
 }

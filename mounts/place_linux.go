@@ -1,13 +1,19 @@
 package mounts
 
-import "errors"
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
-// Place says what an absolute path is.
-func (g *Guard) Place(access Access, path string) (Place, error) {
-	return Place{}, errors.ErrUnsupported
-}
+	"golang.org/x/sys/unix"
 
-// A question is a path to judge that is not as the file system has it.
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+)
+
+// A question is a path to judge, with what the file system cannot say of it.
 type question struct {
 	path string
 	// missing is a file that only its name speaks for.
@@ -15,4 +21,177 @@ type question struct {
 	// written is a file that is about to hold content.
 	written bool
 	content []byte
+}
+
+// Place says what an absolute path is. A link is judged by its name and by its
+// target, and a missing file by its name alone.
+func (g *Guard) Place(access Access, path string) (Place, error) {
+	place, _, err := g.ask(access, question{path: path})
+	return place, err
+}
+
+// PlaceWritten is Place for a file that is to be given content. It counts both
+// what the file is and what it would become.
+func (g *Guard) PlaceWritten(access Access, path string, content []byte) (Place, error) {
+	place, _, err := g.ask(access, question{path: path, written: true, content: content})
+	return place, err
+}
+
+// Survey is Place for a walk, which goes on from the Spot.
+func (g *Guard) Survey(access Access, path string) (Place, Spot, error) {
+	return g.ask(access, question{path: path})
+}
+
+func (g *Guard) ask(access Access, q question) (Place, Spot, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := g.catchUp(); err != nil {
+		return Place{}, Spot{}, err
+	}
+	return g.place(access, q)
+}
+
+// catchUp does not walk a tree without events for every question. The path
+// itself is looked at anew in any case.
+func (g *Guard) catchUp() error {
+	if g.closed {
+		return errClosed
+	}
+	if g.pollCost > 0 && time.Since(g.askedAt) < max(pollPeriod, 4*g.pollCost) {
+		g.followMounts()
+		g.settle(false)
+	} else {
+		g.settle(true)
+		g.askedAt = time.Now()
+	}
+	return g.checkProject()
+}
+
+func (g *Guard) place(access Access, q question) (Place, Spot, error) {
+	if !filepath.IsAbs(q.path) {
+		return Place{}, Spot{}, fault.Invalid.Errorf("the path %q is not absolute; write it in full", q.path)
+	}
+	route := nofollow.Trace(q.path)
+	if q.path = route.Target; q.path == "" {
+		q.path = route.Links[len(route.Links)-1] // a loop, which fails when it is opened
+	}
+	v, err := g.newSurvey(access, len(route.Links) == 0 && pathkind.Within(q.path, g.project))
+	if err != nil {
+		return Place{}, Spot{}, err
+	}
+	spot, info := v.find(q)
+	place := v.describe(spot, q.path)
+	raise := func(other Spot, path string) {
+		if by := v.describe(other, path); by.Kind > place.Kind {
+			place.Kind, place.Rule = by.Kind, by.Rule
+			place.Readable, place.Writable = place.Readable && by.Readable, place.Writable && by.Writable
+		}
+	}
+	if place.Exists, place.IsDir, place.ID = info.Mode != 0, info.IsDir(), info.ID; place.Exists && q.written {
+		before, _ := v.find(question{path: q.path})
+		raise(before, q.path)
+		place.StandIn = before.StandIn
+	}
+	for _, link := range route.Links {
+		// One that is only the way to something protected says nothing of other paths.
+		if at, _ := v.find(question{path: link}); at.entry != nil && (!at.entry.derived || at.entry.inherited) {
+			raise(at, link)
+		}
+		if r, ok := v.rootOf(link); ok && r.writable && !pathkind.Within(q.path, r.root) && place.LeadsOut == "" {
+			place.LeadsOut = link
+		}
+	}
+	onWindows := slices.ContainsFunc(g.mountTable.windowsPoints, func(point string) bool { return pathkind.Within(q.path, point) })
+	if q.path != g.project {
+		place.NeverWritten = pathkind.NeverWritten(g.relative(q.path), onWindows)
+	}
+	return place, spot, nil
+}
+
+func (g *Guard) blockedPlace(path string) (place string, isBlocked bool) {
+	if place, isBlocked = g.matcher.Blocked(path); isBlocked {
+		return place, true
+	}
+	if pathkind.Within(path, g.state.dir) {
+		return g.state.dir, true
+	}
+	for _, point := range g.mountTable.kernelPoints {
+		if pathkind.Within(path, point) {
+			return point, true
+		}
+	}
+	return "", false
+}
+
+// A survey judges paths for one Access.
+type survey struct {
+	*Guard
+	scope
+	lent []Lent
+}
+
+func (g *Guard) newSurvey(access Access, onlyProject bool) (*survey, error) {
+	v := &survey{Guard: g, lent: access.Lent}
+	if onlyProject && len(access.Read)+len(access.Write) == 0 {
+		v.roots = []root{{g.projectKey(), true}}
+		return v, nil
+	}
+	asked, err := g.resolveGrants(access)
+	if err != nil {
+		return nil, err
+	}
+	v.roots, v.grants = g.rootsFor(nil, asked)
+	for _, r := range v.roots {
+		g.addTrees(r.treeKey)
+	}
+	g.findAjar(&v.scope)
+	return v, nil
+}
+
+// find judges a resolved path. The Info is empty if nothing is there.
+func (v *survey) find(q question) (Spot, nofollow.Info) {
+	final, err := nofollow.Stat(q.path)
+	q.missing = err != nil
+	spot := v.start(q.path)
+	for rest := strings.TrimPrefix(q.path[len(spot.path):], "/"); rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		if in := spot.folder; rest != "" && in != nil && in.folders[name] != nil {
+			spot = v.spotOf(in.folders[name].path, finding{in.entries[name], in.folders[name]})
+			continue
+		}
+		info, standIn := final, uint32(unix.S_IFREG)
+		if rest != "" {
+			info, _ = nofollow.Stat(spot.path + "/" + name)
+			standIn = unix.S_IFDIR
+		}
+		if info.Mode == 0 {
+			info.Mode = standIn
+			spot = v.withPart(spot, name)
+		}
+		spot = v.step(spot, nofollow.Name{Text: name, Inode: info.ID.Inode, Type: info.Type()}, &q, func() (nofollow.Info, error) { return info, nil })
+	}
+	return spot, final
+}
+
+// describe says what the Access makes of a spot.
+func (v *survey) describe(spot Spot, path string) Place {
+	place := Place{Path: path, Kind: spot.Kind, StandIn: spot.StandIn, Outside: !pathkind.Within(path, v.project)}
+	r, inRoot := v.rootOf(path)
+	place.Mounted, place.MountedWritable = inRoot, r.writable
+	for _, grant := range v.grants {
+		if grant.path == path {
+			place.Mounted, place.MountedWritable = true, place.MountedWritable || grant.write
+		}
+	}
+	place.Readable = place.Mounted || slices.ContainsFunc(v.lent, func(l Lent) bool { return pathkind.Within(path, l.Path) })
+	place.Writable = place.MountedWritable
+	if spot.entry != nil {
+		place.Rule = spot.entry.rule
+		place.Readable, place.Writable = place.Readable && spot.view != hidden, place.Writable && spot.view == writable
+	}
+	if name, isBlocked := v.blockedPlace(path); isBlocked {
+		place.Kind, place.Rule, place.Readable, place.Writable = Blocked, "the blocked place "+name, false, false
+	}
+	return place
 }

@@ -1,5 +1,7 @@
 package mounts
 
+import "github.com/koloni-dev/koloni/internal/nofollow"
+
 // A PlaceKind is what a path is. A greater one is guarded more closely.
 type PlaceKind uint8
 
@@ -22,10 +24,14 @@ type Place struct {
 	Kind PlaceKind
 	// Rule is what matched.
 	Rule string
-	// Outside says that it is not in the project, and Mounted that it lies in
-	// the project or in something else that the Access gives.
-	Outside, Mounted bool
-	Exists, IsDir    bool
+	// Outside says that it is not in the project.
+	Outside bool
+	// Mounted says that it lies in the project, its git folder, or a Read or
+	// Write path, and MountedWritable that commands can write there.
+	Mounted, MountedWritable bool
+	Exists, IsDir            bool
+	// ID is the file that was judged.
+	ID nofollow.ID
 	// Readable and Writable say what a command with the Access can already do.
 	Readable, Writable bool
 	// NeverWritten is why its name must not be written, or "".
