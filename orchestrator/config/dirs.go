@@ -1,4 +1,5 @@
-// Package config finds koloni's own folders and reads the person's settings.
+// Package config finds koloni's own folders, and reads the person's settings
+// and each project's.
 package config
 
 import (
@@ -98,4 +99,4 @@ func (d Dirs) Project(resolvedPath string) string {
 }
 
 // File is the path of the person's settings.
-func (d Dirs) File() string { return filepath.Join(d.Config, "config.toml") }
+func (d Dirs) File() string { return filepath.Join(d.Config, fileName) }

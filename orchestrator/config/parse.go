@@ -3,106 +3,66 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
-	"github.com/agnivade/levenshtein"
-	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
-// parse reads the content of a settings file. Of several mistakes it reports
-// the one that comes first.
-func parse(file string, content []byte) (*Settings, error) {
-	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+// A layer is one file, on top of the settings so far.
+type layer struct {
+	Settings
+	file    string
+	project string // "" for the person's file
+	trusted bool
+	loosens []string // what applies only with trust
+}
+
+// parse reads the person's file.
+func parse(file, content string) (*Settings, error) {
+	l := layer{Settings: *Defaults(), file: file, trusted: true}
+	if err := l.read(content); err != nil {
+		return nil, err
+	}
+	return &l.Settings, nil
+}
+
+// parseProject reads a project's file on top of the person's settings.
+func parseProject(person *Settings, project, content string, trusted bool) (*layer, error) {
+	l := &layer{Settings: *person, file: ProjectFile(project), project: project, trusted: trusted, loosens: []string{}}
+	if err := l.read(content); err != nil {
+		return nil, err
+	}
+	if !trusted && len(l.loosens) > 0 {
+		l.Untrusted = l.loosens
+	}
+	return l, nil
+}
+
+func (l *layer) read(content string) error {
+	fields := l.fields()
+	line, err := readDocument([]byte(decode(content)), section("", fields...).set)
+	if unknown, ok := errors.AsType[unknownKey](err); ok {
+		err = unknown.explain(validKeys("", fields))
+	}
 	if err != nil {
-		return nil, fault.Invalid.Errorf("%s: %w; save it as UTF-8", file, err)
+		return shownErrorf(fault.Invalid, "%s:%d: %v", l.file, line, err)
 	}
-	var tree map[string]any
-	if err := toml.Unmarshal(content, &tree); err != nil {
-		line := 1
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ = syntax.Position()
-		}
-		return nil, fault.Invalid.Errorf(`%s:%d: %s; the file must be TOML in UTF-8, with lines like engine = "native"`,
-			file, line, strings.TrimPrefix(err.Error(), "toml: "))
-	}
-
-	settings := Defaults()
-	mistakes := apply(settings.setters(), "", tree)
-	if len(mistakes) == 0 {
-		return settings, nil
-	}
-	lines := keyLines(content)
-	first := slices.MinFunc(mistakes, func(a, b mistake) int { return lines[a.place] - lines[b.place] })
-	return nil, fault.Invalid.Errorf("%s:%d: %w", file, lines[first.place], first.err)
+	return nil
 }
 
-type mistake struct {
-	place place
-	err   error
+// decode follows a byte-order mark.
+func decode(content string) string {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return content // and the parser says what is wrong with it
+	}
+	return text
 }
 
-func apply(setters map[string]setter, prefix string, table map[string]any) (mistakes []mistake) {
-	for _, name := range slices.Sorted(maps.Keys(table)) {
-		key, value := prefix+name, table[name]
-		inner, isTable := value.(map[string]any)
-		switch {
-		case setters[key] != nil:
-			if err := setters[key](value); err != nil {
-				at := place{key, wholeValue}
-				if item, ok := errors.AsType[itemError](err); ok {
-					at.item = item.index
-				}
-				mistakes = append(mistakes, mistake{at, fmt.Errorf("%s: %w", key, err)})
-			}
-		case slices.Contains(sections, key) && isTable:
-			mistakes = append(mistakes, apply(setters, key+".", inner)...)
-		case slices.Contains(sections, key):
-			mistakes = append(mistakes, mistake{place{key, wholeValue}, fmt.Errorf("%s is a section; write [%[1]s] on a line of its own, with its settings below", key)})
-		default:
-			mistakes = append(mistakes, mistake{place{key, wholeValue}, unknownKey(setters, prefix, name, isTable)})
-		}
-	}
-	return mistakes
-}
-
-var sections = []string{"limits", "paths"}
-
-// unknownKey compares names without their sections, because a right name in
-// the wrong section is as common as a misspelt one.
-func unknownKey(setters map[string]setter, prefix, name string, isTable bool) error {
-	if isTable {
-		return fmt.Errorf("there is no section %q; did you mean [%s]?", prefix+name, nearest(name, sections))
-	}
-	sectionOf := map[string]string{}
-	for key := range setters {
-		dot := strings.IndexByte(key, '.') + 1
-		sectionOf[key[dot:]] = key[:dot]
-	}
-	meant := nearest(name, slices.Sorted(maps.Keys(sectionOf)))
-	where := ""
-	switch section := sectionOf[meant]; section {
-	case prefix:
-	case "":
-		where = ", above the first [section]"
-	default:
-		where = " under [" + strings.TrimSuffix(section, ".") + "]"
-	}
-	return fmt.Errorf("there is no setting %q; did you mean %q%s?", prefix+name, meant, where)
-}
-
-func nearest(name string, choices []string) string {
-	name = strings.ToLower(name)
-	distance := func(choice string) int {
-		if strings.HasPrefix(name, choice) || strings.HasPrefix(choice, name) {
-			return 0
-		}
-		return levenshtein.ComputeDistance(name, choice)
-	}
-	return slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
+// shownErrorf is for errors with a project's names or text in them.
+func shownErrorf(class fault.Class, format string, args ...any) error {
+	return class.Errorf("%s", visible.Line(fmt.Sprintf(format, args...)))
 }

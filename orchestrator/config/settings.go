@@ -3,6 +3,8 @@ package config
 import (
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
 )
@@ -44,6 +46,18 @@ type Limits struct {
 	Pids             int64
 	OutputBytes      int64 // kept of each stream
 	DiskReserveBytes int64
+}
+
+// Memory returns the bytes that one command may use.
+func (l Limits) Memory() int64 { return orHalfTheMachine(l.MemoryBytes) }
+
+func orHalfTheMachine(memoryBytes int64) int64 {
+	if memoryBytes != 0 {
+		return memoryBytes
+	}
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // fails only on a bad address
+	return int64(info.Totalram) * int64(info.Unit) / 2
 }
 
 // Paths add to, or exempt from, the built-in kinds of path.
@@ -103,30 +117,5 @@ func Defaults() *Settings {
 			OutputBytes:      256 << 10,
 			DiskReserveBytes: 512 << 20,
 		},
-	}
-}
-
-// A setter checks a value from the file and stores it.
-type setter func(value any) error
-
-// setters maps each dotted key of the file to its place in s.
-func (s *Settings) setters() map[string]setter {
-	return map[string]setter{
-		"engine":              text(&s.Engine, oneOf("native")),
-		"image":               text(&s.Image, oneOf("host")),
-		"port":                number(&s.Port, 0, 65535),
-		"cache":               list(&s.Cache, oneOf(wire.CacheNames...)),
-		"read":                list(&s.Read, anyPath),
-		"write":               list(&s.Write, anyPath),
-		"env":                 list(&s.Env, variable),
-		"limits.timeout":      duration(&s.Limits.Timeout),
-		"limits.turn":         duration(&s.Limits.Turn),
-		"limits.memory":       size(&s.Limits.MemoryBytes, wire.LeastMemoryBytes, 1<<60, true),
-		"limits.pids":         number(&s.Limits.Pids, 1, wire.MostPids),
-		"limits.output":       size(&s.Limits.OutputBytes, 1<<10, 256<<20, false),
-		"limits.disk_reserve": size(&s.Limits.DiskReserveBytes, 1<<20, 1<<60, true),
-		"paths.secret":        list(&s.Paths.Secret, pattern),
-		"paths.exempt":        list(&s.Paths.Exempt, pattern),
-		"paths.blocked":       list(&s.Paths.Blocked, absolutePath),
 	}
 }

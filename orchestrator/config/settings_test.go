@@ -11,12 +11,17 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/visible"
+	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
 )
 
 const everySetting = `engine = "native"
 image = "host"
 port = 0
+level = "auto-edit"
+deletes = "allow"
 cache = ["go", "npm"]
 read = ["~/données", "../shared/"]
 write = [".vscode"]
@@ -25,15 +30,45 @@ env = ["EDITOR", "MODE=a=b"]
 [limits]
 timeout = "30s"
 turn = "1h30m"
+card = "1m"
 memory = "2g"
 pids = 100
-output = 4096
+output = 4_096
 disk_reserve = "0"
 
 [paths]
 secret = ["**/*.token"]
 exempt = ["testdata/*.pem"]
 blocked = ["~/taxes"]
+steering = ["deploy.sh"]
+
+[rules]
+allow = ["go test"]
+deny = ["git push"]
+
+[[hooks.pre]]
+command = ["python3", "~/check.py", "a b"]
+timeout = "2s"
+actions = ["command", "write"]
+
+[[hooks.post]]
+command = "logger"
+
+[[hooks.pre]]
+command = "~/bin/second"
+
+[approvers.hook]
+command = ["/opt/ask me"]
+
+[approvers.phone]
+server = "https://ntfy.example/"
+topic = "cards"
+token_env = "NTFY_TOKEN"
+
+[approvers.classifier]
+url = "http://127.0.0.1:8080/v1"
+model = "small"
+key_env = "MODEL_KEY"
 `
 
 func TestEverySettingAsEditorsSaveIt(t *testing.T) {
@@ -41,19 +76,38 @@ func TestEverySettingAsEditorsSaveIt(t *testing.T) {
 	want := &Settings{
 		Engine: "native", Image: "host", Cache: []string{"go", "npm"},
 		Read: []string{"/home/ada/données", "../shared"}, Write: []string{".vscode"}, Env: []string{"EDITOR", "MODE=a=b"},
-		Limits: Limits{Timeout: 30 * time.Second, Turn: 90 * time.Minute, MemoryBytes: 2 << 30, Pids: 100, OutputBytes: 4096},
-		Paths:  Paths{Secret: []string{"**/*.token"}, Exempt: []string{"testdata/*.pem"}, Blocked: []string{"/home/ada/taxes"}},
+		Limits: Limits{Timeout: 30 * time.Second, Turn: 90 * time.Minute, Card: time.Minute, MemoryBytes: 2 << 30, Pids: 100, OutputBytes: 4096},
+		Paths:  Paths{Secret: []string{"**/*.token"}, Exempt: []string{"testdata/*.pem"}, Blocked: []string{"/home/ada/taxes"}, Steering: []string{"deploy.sh"}},
+		Level:  wire.LevelAutoEdit, DeletesAllowed: true,
+		Rules: []Rule{{wire.RuleAllow, rule.Pattern{"go", "test"}, "config.toml"}, {wire.RuleDeny, rule.Pattern{"git", "push"}, "config.toml"}},
+		Hooks: Hooks{
+			Pre: []Program{
+				{[]string{"python3", "/home/ada/check.py", "a b"}, 2 * time.Second, []wire.ActionKind{wire.ActionCommand, wire.ActionWrite}},
+				{[]string{"/home/ada/bin/second"}, 10 * time.Second, nil},
+			},
+			Post: []Program{{[]string{"logger"}, 10 * time.Second, nil}},
+		},
+		Approvers: Approvers{
+			Hook:       &Program{Command: []string{"/opt/ask me"}},
+			Phone:      &Phone{"https://ntfy.example", "cards", "NTFY_TOKEN"},
+			Classifier: &Classifier{"http://127.0.0.1:8080/v1", "small", "MODEL_KEY", 20 * time.Second},
+		},
 	}
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(everySetting)
 	must(t, err)
 	for name, content := range map[string]string{
 		"plain": everySetting, "marked": "\ufeff" + everySetting, "UTF-16": utf16, "CRLF": strings.ReplaceAll(everySetting, "\n", "\r\n"),
 	} {
-		if got, err := parse("config.toml", []byte(content)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := parse("config.toml", content); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
 }
+
+const (
+	hook        = "[[hooks.pre]]\ncommand = 'a'\n"
+	phoneServer = "[approvers.phone]\nserver = 'https://ntfy.example'\n"
+)
 
 var mistakes = map[string]string{
 	"\nprot = 1":                       `:2: there is no setting "prot"; did you mean "port"?`,
@@ -81,25 +135,85 @@ var mistakes = map[string]string{
 	"port = 1\nport = 2":               `:2: `,
 	"port = 1\nenv = ['KEY=made-up\n]": `:2: `,
 	"port = 1\nengine = \"a\\u0000b\"": `:2: engine: holds a NUL`,
+
+	"level = 'fullauto'":              `:1: level: "fullauto" is not known; did you mean "full-auto"?`,
+	"deletes = true":                  `:1: deletes: must be text`,
+	"deletes = 'alow'":                `:1: deletes: "alow" is not known; did you mean "allow"?`,
+	"limits.pids = 1":                 `:1: limits.pids: must be a whole number from 2 to`,
+	"timeout = '1m'":                  `:1: there is no setting "timeout"; did you mean "timeout" under [limits]?`,
+	"'limits.pids' = 5":               `:1: there is no setting "limits.pids"; did you mean "pids" under [limits]?`,
+	"[rules]\nlevel = 'ask'":          `:2: there is no setting "rules.level"; did you mean "level", above the first`,
+	"[rules]\nalow = []":              `:2: there is no setting "rules.alow"; did you mean "allow"?`,
+	"rules.deny = [\n'a | b']":        `:2: rules.deny: the rule "a | b"`,
+	"rules.allow = [\n'git']":         `:2: rules.allow: `,
+	"paths.steering = ['../x']":       `:1: paths.steering: "../x" names nothing in a project`,
+	"paths.secret = ['{,}{,}{,}{,}']": `:1: paths.secret: "{,}{,}{,}{,}" has more than`,
+
+	"[hooks.pre]\ncommand = 'a'":           `:1: hooks.pre: write [[hooks.pre]]`,
+	"[hooks]\npre = ['a']":                 `:2: hooks.pre: write [[hooks.pre]]`,
+	"[[hook.pre]]":                         `:1: there is no section "hook"; did you mean [hooks]?`,
+	"[[hooks.psot]]":                       `:1: there is no section "hooks.psot"; did you mean [[hooks.post]]?`,
+	hook + "[[hooks.pre]]\ncomand = 'b'":   `:4: there is no setting "hooks.pre.comand"; did you mean "command"?`,
+	hook + "[[hooks.pre]]":                 `:3: hooks.pre: has no command`,
+	hook + "actions = [\n'edit',\n'wrte']": `:5: hooks.pre.actions: "wrte" is not known; did you mean "write"?`,
+	hook + "actions = []":                  `:3: hooks.pre.actions: is empty`,
+	"hooks.post = [\n{command = 'a'},\n{command = 'b', timeout = 5}]": `:3: hooks.post.timeout: must be a time`,
+	"[[hooks.pre]]\ncommand = 'sh check.sh'":                          `:2: hooks.pre.command: no shell splits it`,
+	"[[hooks.pre]]\ncommand = './check.sh'":                           `:2: hooks.pre.command: "./check.sh" is relative`,
+	"[[hooks.pre]]\ncommand = []":                                     `:2: hooks.pre.command: names no program`,
+
+	"[approvers.fone]":                                           `:1: there is no section "approvers.fone"; did you mean [approvers.phone]?`,
+	"[phone]":                                                    `:1: there is no section "phone"; did you mean [approvers.phone]?`,
+	"[approvers.hook]\nactions = ['read']":                       `:2: there is no setting "approvers.hook.actions"; did you mean "actions" under [[hooks.pre]]?`,
+	phoneServer:                                                  `:1: approvers.phone: has no topic`,
+	phoneServer + "topic = 'made-up'":                            `:1: approvers.phone: whoever guesses the topic`,
+	phoneServer + "topic = 'made-up/x'":                          `:3: approvers.phone.topic: must be 1 to 64`,
+	phoneServer + "token = 'made-up'":                            `:3: there is no setting "approvers.phone.token"; did you mean "token_env"?`,
+	phoneServer + "token_env = 'made-up'":                        `:3: approvers.phone.token_env: must be the name of a variable`,
+	"approvers.phone.server = 'ntfy.example'":                    `:1: approvers.phone.server: must be an address`,
+	"approvers.phone.server = 'http://localhost.example'":        `:1: approvers.phone.server: must start with https://`,
+	"approvers.phone.server = 'https://me:made-up@ntfy.example'": `:1: approvers.phone.server: must have no password`,
+	"approvers.classifier.url = 'https://a.example/v1'":          `:1: approvers.classifier: has no model`,
+	"approvers.classifier = {url = 'https://a.example/v1/chat/completions', model = 'm'}": `:1: approvers.classifier: the url must be the API's base`,
+
+	"\nread = " + strings.Repeat("[", 9) + strings.Repeat("]", 9): `:2: the file has more than 5000 values, or nests them more than 8 deep`,
+	"\n" + strings.Repeat("a.", 9) + "a = 1":                      `:2: the file has more than`,
+	"\nread = [" + strings.Repeat("'a',", maxValues) + "]":        `:2: the file has more than`,
+	"\nread = " + strings.Repeat("[", 100_000):                    `:2: `,
 }
 
 func TestMistakesNameTheLineAndTheCure(t *testing.T) {
 	for content, want := range mistakes {
-		_, err := parse("config.toml", []byte(content))
+		_, err := parse("config.toml", content)
 		if !errors.Is(err, fault.Invalid) || !strings.HasPrefix(err.Error(), "config.toml"+want) || strings.Contains(err.Error(), "made-up") {
-			t.Errorf("%q\ngot  %v\nwant %s", content, err, want)
+			t.Errorf("%.200q\ngot  %v\nwant %s", content, err, want)
 		}
 	}
 }
 
-func FuzzEveryMistakeHasALine(f *testing.F) {
+func TestPhoneServersAndTopics(t *testing.T) {
+	for _, server := range []string{"https://ntfy.example/sub", "http://localhost:80", "http://127.0.0.2", "http://[::1]:8080"} {
+		got, err := parse("config.toml", "approvers.phone = {server = '"+server+"', topic = 'koloni_made-up-12345'}")
+		if err != nil || got.Approvers.Phone.Server != server {
+			t.Errorf("%s: got %+v, %v", server, got, err)
+		}
+	}
+}
+
+func FuzzEveryMistakeIsShownSafely(f *testing.F) {
 	f.Add(everySetting)
+	f.Add("\"\\u001b[2J\\u3164\" = 1")
+	f.Add("'\u202e' = 1\n'\u202e' = 2")
 	for content := range mistakes {
-		f.Add(content)
+		f.Add(content[:min(len(content), 500)])
 	}
 	f.Fuzz(func(t *testing.T, content string) {
-		if _, err := parse("f", []byte(content)); err != nil && (!errors.Is(err, fault.Invalid) || strings.HasPrefix(err.Error(), "f:0:")) {
-			t.Error(err)
+		_, personal := parse("f", content)
+		_, ofProject := parseProject(Defaults(), "/app", content, false)
+		for _, err := range []error{personal, ofProject} {
+			if err != nil && (!errors.Is(err, fault.Invalid) || visible.Line(err.Error()) != err.Error()) {
+				t.Errorf("%q", err)
+			}
 		}
 	})
 }
@@ -170,8 +284,8 @@ func TestUnreadableFiles(t *testing.T) {
 func TestTheManualListsEverySetting(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/settings.md")
 	must(t, err)
-	for key := range Defaults().setters() {
-		if !strings.Contains(string(manual), "| `"+key+"` |") {
+	for _, k := range validKeys("", new(layer).fields()) {
+		if key := dotted(k.section, k.name); k.inner == nil && !strings.Contains(string(manual), "| `"+key+"` |") {
 			t.Errorf("%s is not in docs/settings.md", key)
 		}
 	}

@@ -1,96 +1,156 @@
 package config
 
 import (
-	"bytes"
-	"errors"
-	"io"
+	"cmp"
 	"io/fs"
-	"os"
+	"maps"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
-const maxFileBytes = 256 << 10
-
-// settleTime is longer than the coarsest clock of a file system. Within it a
-// second save can leave a file with the same size and time as the first.
-const settleTime = 2 * time.Second
+// maxProjects is how many projects' settings are kept in memory.
+const maxProjects = 256
 
 // A Source gives the settings as they are now. It is safe for concurrent use.
+// Its methods take a project as an absolute path without links.
 type Source struct {
-	file string
+	dirs Dirs
+	now  func() time.Time
 
 	mu       sync.Mutex
-	settled  fs.FileInfo // nil unless this alone shows that content is current
-	content  []byte
+	file     cachedFile
+	parsed   snapshot
 	settings *Settings
+	projects map[string]*project
+	uses     uint64
 }
 
-// NewSource returns the Source for the person's config.toml.
-func NewSource(dirs Dirs) *Source { return &Source{file: dirs.File()} }
+// A project holds its files, and the settings that were last made of them.
+type project struct {
+	dir     string
+	lastUse uint64 // under the Source's lock
 
-// Current returns the same pointer until the file's content changes. Without
-// a file it returns the defaults.
+	mu          sync.Mutex
+	file, trust cachedFile
+	madeOf      ingredients
+	settings    *Settings
+	err         error
+}
+
+type ingredients struct {
+	person      *Settings
+	file, trust snapshot
+}
+
+// NewSource returns the Source for the person whose folders these are.
+func NewSource(dirs Dirs) *Source {
+	return &Source{dirs: dirs, now: time.Now, file: ownFile(dirs.File()), projects: map[string]*project{}}
+}
+
+// Current returns the person's settings: the same pointer until the file's
+// content changes. Without a file it returns the defaults.
 func (s *Source) Current() (*Settings, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-
-	info, err := s.stat()
-	if err == nil && unchanged(s.settled, info) {
-		return s.settings, nil
-	}
-	s.settled = nil
-	var content []byte
-	if info != nil {
-		content, err = readLimited(s.file)
-	}
+	file, err := s.file.current(s.now())
 	if err != nil {
-		return nil, fault.Invalid.Errorf("cannot read the settings in %s: %w; mend the file, or remove it to use the defaults", s.file, err)
+		return nil, fault.Invalid.Errorf("cannot read the settings in %s: %w; mend the file, or remove it to use the defaults", s.dirs.File(), err)
 	}
-	if s.settings == nil || !bytes.Equal(content, s.content) {
-		settings, err := parse(s.file, content)
+	if s.settings == nil || file != s.parsed {
+		settings, err := parse(s.dirs.File(), file.content)
 		if err != nil {
 			return nil, err
 		}
-		s.content, s.settings = content, settings
-	}
-	if info != nil && time.Since(info.ModTime()) > settleTime {
-		s.settled = info
+		s.parsed, s.settings = file, settings
 	}
 	return s.settings, nil
 }
 
-// stat returns nil for a file that is not there. A link to nowhere is an
-// error, since the defaults would silently drop the person's protections.
-func (s *Source) stat() (fs.FileInfo, error) {
-	info, err := os.Lstat(s.file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err == nil && info.Mode().Type() == fs.ModeSymlink {
-		info, err = os.Stat(s.file)
-	}
-	if err == nil && !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	return info, err
-}
-
-func unchanged(before, now fs.FileInfo) bool {
-	return before != nil && now != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
-}
-
-func readLimited(path string) ([]byte, error) {
-	file, err := os.Open(path)
+// For returns the person's settings with a project's on top: the same pointer
+// until either file or the trust changes, and the person's own if the project
+// has no file.
+func (s *Source) For(dir string) (*Settings, error) {
+	p, now, err := s.look(dir)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(content) > maxFileBytes {
-		return nil, errors.New("it is larger than 256 KiB")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now != p.madeOf {
+		p.madeOf = now
+		p.settings, p.err = now.combine(dir)
 	}
-	return content, err
+	return p.settings, p.err
 }
+
+func (in ingredients) combine(dir string) (*Settings, error) {
+	trusted, err := in.checkTrust(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !in.file.exists {
+		return in.person, nil
+	}
+	l, err := parseProject(in.person, dir, in.file.content, trusted)
+	if err != nil {
+		return nil, err
+	}
+	return &l.Settings, nil
+}
+
+// look returns what a project's settings are made of at this moment.
+func (s *Source) look(dir string) (p *project, now ingredients, err error) {
+	if err := checkAbsolute(dir); err != nil {
+		return nil, now, err
+	}
+	if now.person, err = s.Current(); err != nil {
+		return nil, now, err
+	}
+	p = s.project(dir)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now.file, err = p.file.current(s.now()); err != nil {
+		return nil, now, shownErrorf(fault.Invalid, "cannot read the project's settings in %s: %v; put a plain file there, or remove it", ProjectFile(dir), err)
+	}
+	if now.trust, err = p.trust.current(s.now()); err != nil {
+		return nil, now, fault.Unavailable.Errorf("cannot read %s: %w; remove it, and run `koloni trust` again", s.trustFile(dir), err)
+	}
+	return p, now, nil
+}
+
+func checkAbsolute(dir string) error {
+	if !filepath.IsAbs(dir) {
+		return fault.Invalid.Errorf("the project %.200q is not an absolute path; give it in full", dir)
+	}
+	return nil
+}
+
+func (s *Source) project(dir string) *project {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.projects[dir]
+	if p == nil {
+		if len(s.projects) >= maxProjects {
+			oldest := slices.MinFunc(slices.Collect(maps.Values(s.projects)), func(a, b *project) int { return cmp.Compare(a.lastUse, b.lastUse) })
+			delete(s.projects, oldest.dir)
+		}
+		p = &project{dir: dir, file: hostileFile(dir), trust: ownFile(s.trustFile(dir))}
+		if s.isPersons(dir) {
+			p.file.stat = func(*unix.Stat_t) error { return fs.ErrNotExist }
+		}
+		s.projects[dir] = p
+	}
+	s.uses++
+	p.lastUse = s.uses
+	return p
+}
+
+// isPersons reports whether KOLONI_HOME is the project's .koloni, so that the
+// file there is not the project's.
+func (s *Source) isPersons(dir string) bool { return ProjectFile(dir) == s.dirs.File() }

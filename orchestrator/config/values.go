@@ -3,15 +3,19 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/docker/go-units"
+	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -23,113 +27,177 @@ func ParseBytes(s string) (int64, error) {
 	n, err := units.RAMInBytes(strings.TrimSpace(s))
 	// A size past int64 comes back as one of its ends.
 	if err != nil || n < 0 || n > 1<<60 {
-		return 0, fault.Invalid.Errorf("%q is not a size; write one like 512m or 2g", s)
+		return 0, fault.Invalid.Errorf("%.100q is not a size; write one like 512m or 2g", s)
 	}
 	return n, nil
 }
 
-// A textRule checks a string and returns it in its normal form.
-type textRule func(string) (string, error)
+// maxTextBytes is the length of the longest path.
+const maxTextBytes = 4096
 
-// An itemError is the fault of one item of a list, which may have its own line.
-type itemError struct {
-	error
-	index int
-}
+// A reader checks a value from a file, and returns it in its normal form.
+type reader[T any] func(*value) (T, error)
 
-func text(into *string, rule textRule) setter {
-	return func(value any) (err error) {
-		s, ok := value.(string)
-		if !ok {
-			return errors.New("must be text in quotes")
+func text[T any](read func(string) (T, error)) reader[T] {
+	return func(v *value) (none T, err error) {
+		switch {
+		case v.kind != unstable.String:
+			return none, errors.New("must be text in quotes")
+		case strings.ContainsRune(v.text, 0):
+			return none, errors.New("holds a NUL character; remove it")
+		case len(v.text) > maxTextBytes:
+			return none, fmt.Errorf("is longer than %d bytes; shorten it", maxTextBytes)
 		}
-		if strings.ContainsRune(s, 0) {
-			return errors.New("holds a NUL character; remove it")
-		}
-		*into, err = rule(s)
-		return err
+		return read(v.text)
 	}
 }
 
-func list(into *[]string, rule textRule) setter {
-	return func(value any) error {
-		items, ok := value.([]any)
-		if !ok {
-			return errors.New(`must be a list; write it as ["one", "two"]`)
+func list[T any](read reader[T]) reader[[]T] {
+	return func(v *value) (items []T, err error) {
+		if v.kind != unstable.Array {
+			return nil, errors.New(`must be a list; write it as ["one", "two"]`)
 		}
-		*into = make([]string, len(items))
-		for i, item := range items {
-			if err := text(&(*into)[i], rule)(item); err != nil {
-				return itemError{err, i}
+		for _, inner := range v.inner {
+			item, err := read(inner)
+			if err != nil {
+				return nil, inner.blame(err)
 			}
+			items = append(items, item)
 		}
-		return nil
+		return items, nil
 	}
 }
 
-func number[T int | int64](into *T, least, most int64) setter {
-	return func(value any) error {
-		n, ok := value.(int64)
+func texts[T any](read func(string) (T, error)) reader[[]T] { return list(text(read)) }
+
+func (v *value) integer() (n int64, ok bool) {
+	n, err := strconv.ParseInt(v.text, 0, 64)
+	return n, err == nil && v.kind == unstable.Integer
+}
+
+func number[T int | int64](least, most int64) reader[T] {
+	return func(v *value) (T, error) {
+		n, ok := v.integer()
 		if !ok || n < least || n > most {
-			return fmt.Errorf("must be a whole number from %d to %d, without quotes", least, most)
+			return 0, fmt.Errorf("must be a whole number from %d to %d, without quotes", least, most)
 		}
-		*into = T(n)
-		return nil
+		return T(n), nil
 	}
 }
 
-func duration(into *time.Duration) setter {
-	return func(value any) error {
-		s, _ := value.(string)
-		d, err := time.ParseDuration(strings.TrimSpace(s))
-		if err != nil || d <= 0 || d > wire.LongestTime {
-			return errors.New(`must be a time above zero and up to a year, in quotes and with a unit, like "30s", "10m" or "1h30m"`)
-		}
-		*into = d
-		return nil
+func duration(v *value) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.TrimSpace(v.text))
+	if err != nil || d <= 0 || d > wire.LongestTime {
+		return 0, errors.New(`must be a time above zero and up to a year, in quotes and with a unit, like "30s", "10m" or "1h30m"`)
 	}
+	return d, nil
 }
 
 // size has a floor because a tiny size is nearly always a forgotten unit.
-func size(into *int64, least, most int64, zeroAllowed bool) setter {
-	return func(value any) error {
-		n, err := ParseBytes(fmt.Sprint(value))
+func size(least, most int64, zeroAllowed bool) reader[int64] {
+	return func(v *value) (n int64, err error) {
+		n, isInteger := v.integer()
+		if !isInteger {
+			n, err = ParseBytes(v.text)
+		}
 		switch {
 		case err != nil:
-			return err
+			return 0, err
 		case n > most:
-			return fmt.Errorf("must be at most %s", units.BytesSize(float64(most)))
+			return 0, fmt.Errorf("must be at most %s", units.BytesSize(float64(most)))
 		case n < least && (n != 0 || !zeroAllowed):
-			return fmt.Errorf(`%d bytes is less than %s; write a size with its unit, like "512m"`, n, units.BytesSize(float64(least)))
+			return 0, fmt.Errorf(`%d bytes is less than %s; write a size with its unit, like "512m"`, n, units.BytesSize(float64(least)))
 		}
-		*into = n
-		return nil
+		return n, nil
 	}
 }
 
-func oneOf(choices ...string) textRule {
-	return func(s string) (string, error) {
-		if !slices.Contains(choices, s) {
-			return "", fmt.Errorf("%q is not known; did you mean %q? The choices are: %s", s, nearest(s, choices), strings.Join(choices, ", "))
+func oneOf[T ~string](choices ...T) func(string) (T, error) {
+	return func(s string) (T, error) {
+		if slices.Contains(choices, T(s)) {
+			return T(s), nil
 		}
-		return s, nil
+		names := make([]string, len(choices))
+		for i, choice := range choices {
+			names[i] = string(choice)
+		}
+		meant := slices.MinFunc(names, func(a, b string) int { return distance(s, a) - distance(s, b) })
+		return "", fmt.Errorf("%.100q is not known; did you mean %q? The choices are: %s", s, meant, strings.Join(names, ", "))
 	}
 }
 
-// variable never quotes the entry in its error, since it may hold a secret.
+func deletesAllowed(s string) (bool, error) {
+	choice, err := oneOf("ask", "allow")(s)
+	return choice == "allow", err
+}
+
+func notEmpty(s string) (string, error) {
+	if strings.TrimSpace(s) == "" {
+		return "", errors.New("is empty; fill it in")
+	}
+	return s, nil
+}
+
+// madeOf reports whether s is ASCII letters, digits and the given marks, and not empty.
+func madeOf(s, marks string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
+		return !strings.ContainsRune(marks, r) && (r > unicode.MaxASCII || !unicode.In(r, unicode.Letter, unicode.Digit))
+	})
+}
+
+func isVariableName(s string) bool { return madeOf(s, "_") && !unicode.IsDigit(rune(s[0])) }
+
+// The errors of the next four never quote the text, since it may hold a secret.
+
 func variable(entry string) (string, error) {
-	name, _, _ := strings.Cut(entry, "=")
-	foreign := func(r rune) bool {
-		return r != '_' && (r > unicode.MaxASCII || !unicode.In(r, unicode.Letter, unicode.Digit))
-	}
-	if name == "" || unicode.IsDigit(rune(name[0])) || strings.ContainsFunc(name, foreign) {
+	if name, _, _ := strings.Cut(entry, "="); !isVariableName(name) {
 		return "", errors.New(`each entry must be "NAME" or "NAME=VALUE", with a name of letters, digits and underscores`)
 	}
 	return entry, nil
 }
 
+func variableName(s string) (string, error) {
+	if !isVariableName(s) {
+		return "", errors.New(`must be the name of a variable, like "MY_TOKEN", with no $ and not its value`)
+	}
+	return s, nil
+}
+
+func topic(s string) (string, error) {
+	if !madeOf(s, "-_") || len(s) > 64 {
+		return "", errors.New("must be 1 to 64 letters, digits, - and _, without the server's address")
+	}
+	return s, nil
+}
+
+// baseURL refuses plain http, over which others could read cards and answer them.
+func baseURL(s string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(s))
+	if err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return "", errors.New("must be an address that starts with https://")
+	}
+	if u.User != nil || strings.ContainsAny(s, "?#") {
+		return "", errors.New("must have no password, ? or #; a token or key goes in a variable")
+	}
+	if ip, _ := netip.ParseAddr(u.Hostname()); u.Scheme == "http" && !ip.IsLoopback() && !strings.EqualFold(u.Hostname(), "localhost") {
+		return "", errors.New("must start with https://, since http:// is safe only on this machine's loopback")
+	}
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// The time of a match multiplies with each pair of braces.
+const (
+	maxPatternBytes = 256
+	maxBraces       = 3
+)
+
 func pattern(s string) (string, error) {
-	if s == "" || !doublestar.ValidatePattern(s) {
+	switch {
+	case len(s) > maxPatternBytes || strings.Count(s, "{") > maxBraces:
+		return "", fmt.Errorf("%.100q has more than %d bytes or %d pairs of braces; write several simpler patterns", s, maxPatternBytes, maxBraces)
+	case strings.Trim(s, "./") == "" || strings.Contains("/"+s+"/", "/../") || strings.HasPrefix(s, "~/"):
+		return "", fmt.Errorf(`%q names nothing in a project; write a name like "*.token", or a path like "config/prod.yml"`, s)
+	case !doublestar.ValidatePattern(s):
 		return "", fmt.Errorf(`%q is not a pattern; write one like "**/*.token", and close every [ and {`, s)
 	}
 	return s, nil
@@ -144,14 +212,6 @@ func anyPath(s string) (string, error) {
 	}
 	path, err := expandHome(s)
 	return filepath.Clean(path), err
-}
-
-func absolutePath(s string) (string, error) {
-	path, err := anyPath(s)
-	if err == nil && !filepath.IsAbs(path) {
-		return "", fmt.Errorf("%q is relative; start it with / or ~/", s)
-	}
-	return path, err
 }
 
 func expandHome(path string) (string, error) {

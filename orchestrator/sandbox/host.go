@@ -7,10 +7,12 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"reflect"
 	"sync"
 	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/config"
@@ -45,7 +47,7 @@ func NewHost(dirs config.Dirs, e engine.Engine, poolSize int) *Host {
 	return &Host{dirs: dirs, engine: e, source: config.NewSource(dirs), poolSize: poolSize, guards: map[string]*sharedGuard{}}
 }
 
-// Rules returns the same pointer until the settings change.
+// Rules returns the person's rules: the same pointer until the settings change.
 func (h *Host) Rules() (*Rules, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -53,9 +55,50 @@ func (h *Host) Rules() (*Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.current != nil && h.current.Settings == settings {
-		return h.current, nil
+	if h.current == nil || h.current.Settings != settings {
+		rules, err := h.newRules(settings, h.dirs.File())
+		if err != nil {
+			return nil, err
+		}
+		h.current = rules
 	}
+	return h.current, nil
+}
+
+// RulesFor returns the rules of a project, whose path has no links: the same
+// pointer until its settings change.
+func (h *Host) RulesFor(project string) (*Rules, error) {
+	person, err := h.Rules()
+	if err != nil {
+		return nil, err
+	}
+	settings, err := h.source.For(project)
+	if err != nil {
+		return nil, err
+	} else if settings == person.Settings {
+		return person, nil
+	}
+	// They are kept with the project's guard, and dropped with it.
+	g := h.acquireGuard(project)
+	defer h.releaseGuard(g)
+	g.rulesMu.Lock()
+	defer g.rulesMu.Unlock()
+	if g.rules != nil && g.rules.Settings == settings {
+		return g.rules, nil
+	}
+	// A new matcher makes the guard walk the project again.
+	rules := &Rules{settings, person.Matcher, person.Home}
+	if !reflect.DeepEqual(settings.Paths, person.Paths) {
+		if rules, err = h.newRules(settings, config.ProjectFile(project)); err != nil {
+			return nil, err
+		}
+	}
+	g.rules = rules
+	return rules, nil
+}
+
+// newRules blames file for a path that cannot be used.
+func (h *Host) newRules(settings *config.Settings, file string) (*Rules, error) {
 	home, err := findHome()
 	if err != nil {
 		return nil, err
@@ -64,19 +107,16 @@ func (h *Host) Rules() (*Rules, error) {
 	if err != nil {
 		return nil, err
 	}
+	paths := settings.Paths
 	matcher, err := pathkind.New(pathkind.Rules{
 		Home: home, Own: append(h.dirs.All(), binary),
-		Blocked: settings.Paths.Blocked, Secret: settings.Paths.Secret, Exempt: settings.Paths.Exempt,
+		Blocked: paths.Blocked, Secret: paths.Secret, Steering: paths.Steering, Exempt: paths.Exempt,
 	})
 	if err != nil {
-		return nil, fault.Invalid.Errorf("%s: %w", h.dirs.File(), err)
+		return nil, fault.Invalid.Errorf("%s", visible.Line(file+": "+err.Error()))
 	}
-	h.current = &Rules{settings, matcher, home}
-	return h.current, nil
+	return &Rules{settings, matcher, home}, nil
 }
-
-// RulesFor returns the rules of one project.
-func (h *Host) RulesFor(string) (*Rules, error) { return h.Rules() }
 
 // Settings returns where the rules come from.
 func (h *Host) Settings() *config.Source { return h.source }
@@ -96,6 +136,9 @@ type sharedGuard struct {
 	project string
 	users   int // under the Host's lock, as is idle
 	idle    *time.Timer
+
+	rulesMu sync.Mutex
+	rules   *Rules // nil unless the project has had settings of its own
 
 	mu      sync.Mutex
 	guard   *mounts.Guard
@@ -137,9 +180,15 @@ func (h *Host) releaseGuard(g *sharedGuard) {
 func (g *sharedGuard) open(h *Host) (*mounts.Guard, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	h.mu.Lock()
-	matcher := h.current.Matcher
-	h.mu.Unlock()
+	rules, err := h.RulesFor(g.project)
+	if err != nil {
+		return nil, err
+	}
+	return g.use(h, rules.Matcher)
+}
+
+// use needs g's lock.
+func (g *sharedGuard) use(h *Host, matcher *pathkind.Matcher) (*mounts.Guard, error) {
 	if g.matcher == matcher {
 		return g.guard, nil
 	}
@@ -201,7 +250,22 @@ func (h *Host) CheckWants(rules *Rules, project string, wants Wants) error {
 
 // Recover holds the steering files that a crash left in project. Opening its guard does that.
 func (h *Host) Recover(project string) error {
-	return h.withGuard(project, func(*mounts.Guard) error { return nil })
+	g := h.acquireGuard(project)
+	defer h.releaseGuard(g)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.guard != nil {
+		return nil
+	}
+	rules, err := h.RulesFor(project)
+	if err != nil {
+		// The broken file may be the very one that a command left.
+		if rules, err = h.Rules(); err != nil {
+			return err
+		}
+	}
+	_, err = g.use(h, rules.Matcher)
+	return err
 }
 
 // Close rests the Host's workspaces, and stops guarding every project. Release
