@@ -42,6 +42,13 @@ func (g *Guard) Survey(access Access, path string) (Place, Spot, error) {
 	return g.ask(access, question{path: path})
 }
 
+// Home returns the person's home folder, or "" if there is none.
+func (g *Guard) Home() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.matcher.Home()
+}
+
 func (g *Guard) ask(access Access, q question) (Place, Spot, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -160,16 +167,17 @@ func (v *survey) find(q question) (Spot, nofollow.Info) {
 			spot = v.spotOf(in.folders[name].path, finding{in.entries[name], in.folders[name]})
 			continue
 		}
-		info, standIn := final, uint32(unix.S_IFREG)
+		path, info, ifMissing := spot.path+"/"+name, final, uint32(unix.S_IFREG)
 		if rest != "" {
-			info, _ = nofollow.Stat(spot.path + "/" + name)
-			standIn = unix.S_IFDIR
+			info, _ = nofollow.Stat(path)
+			ifMissing = unix.S_IFDIR
 		}
 		if info.Mode == 0 {
-			info.Mode = standIn
+			info.Mode = ifMissing
 			spot = v.withPart(spot, name)
 		}
 		spot = v.step(spot, nofollow.Name{Text: name, Inode: info.ID.Inode, Type: info.Type()}, &q, func() (nofollow.Info, error) { return info, nil })
+		spot.path = path
 	}
 	return spot, final
 }

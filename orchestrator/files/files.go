@@ -6,11 +6,28 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts"
+)
+
+// Limits.
+const (
+	// MaxFileBytes is the largest file that is written or edited.
+	MaxFileBytes = 16 << 20
+	// MaxResults is the most that a request's limit can ask for.
+	MaxResults = 100_000
+	// MaxContext is the most lines that a search gives on each side of a match.
+	MaxContext = 20
+
+	maxPathBytes    = 4096
+	maxPatternBytes = 4096
+	defaultMatches  = 200
+	defaultNames    = 1000
 )
 
 // A Workspace is where file actions are done. Its methods change nothing, and
@@ -43,3 +60,33 @@ var ErrChanged = errors.New("changed in the meantime")
 type Refusal struct{ wire.Reason }
 
 func (r *Refusal) Error() string { return r.String() }
+
+func refuse(rule, matched, why, next string) error {
+	return &Refusal{wire.Reason{Rule: rule, Matched: matched, Why: why, Next: next}}
+}
+
+func changed(path string) error {
+	return fault.Conflict.Errorf("%q has %w; read it again, then repeat the request", path, ErrChanged)
+}
+
+// A quota is what is left of one result, which takes its first item whatever the size.
+type quota struct {
+	items int
+	bytes int64
+	used  bool
+}
+
+func (w Workspace) quota(limit, byDefault int) (quota, error) {
+	if limit < 0 || limit > MaxResults {
+		return quota{}, fault.Invalid.Errorf("the limit %d is out of range; give one from 1 to %d", limit, MaxResults)
+	}
+	return quota{items: cmp.Or(limit, byDefault), bytes: w.OutputBytes}, nil
+}
+
+// take reports whether an item of this size still fits.
+func (q *quota) take(size int) bool {
+	q.items, q.bytes = q.items-1, q.bytes-int64(size)
+	fits := q.items >= 0 && (q.bytes >= 0 || !q.used)
+	q.used = true
+	return fits
+}

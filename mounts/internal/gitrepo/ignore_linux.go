@@ -6,8 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
-
+	"github.com/koloni-dev/koloni/internal/gitignore"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
@@ -20,7 +19,7 @@ type Ignores struct {
 }
 
 type repoIgnores struct {
-	patterns []gitignore.Pattern
+	rules *gitignore.Rules
 	index
 }
 
@@ -32,11 +31,10 @@ func (ig *Ignores) Folder(dir string) bool {
 		return true
 	}
 	repo, rel := ig.repo(top), dir[len(top)+1:]
-	names := strings.Split(rel, "/")
-	patterns := slices.Clone(repo.patterns)
-	for depth := range names {
-		patterns = appendPatterns(patterns, filepath.Join(top, filepath.Join(names[:depth]...), ".gitignore"), names[:depth])
-		if gitignore.NewMatcher(patterns).Match(names[:depth+1], true) {
+	rules, at := repo.rules, top
+	for name := range strings.SplitSeq(rel, "/") {
+		rules = rules.With(at, read(at+"/.gitignore"))
+		if at += "/" + name; rules.Ignore(at, true) {
 			return !repo.mayTrack(rel)
 		}
 	}
@@ -58,21 +56,12 @@ func (ig *Ignores) repo(top string) *repoIgnores {
 	if ig.repos[top] == nil {
 		repo := At(top)
 		excludes := slices.Concat(UserConfig(ig.Home).ExcludesFiles, repo.Config(ig.Home).ExcludesFiles)
-		patterns := appendPatterns(nil, nofollow.From(top, excludes[len(excludes)-1]), nil)
-		patterns = appendPatterns(patterns, repo.CommonDir+"/info/exclude", nil)
+		var rules *gitignore.Rules
+		rules = rules.With(top, read(nofollow.From(top, excludes[len(excludes)-1]))).With(top, read(repo.CommonDir+"/info/exclude"))
 		if ig.repos == nil {
 			ig.repos = map[string]*repoIgnores{}
 		}
-		ig.repos[top] = &repoIgnores{patterns, readIndex(repo.GitDir)}
+		ig.repos[top] = &repoIgnores{rules, readIndex(repo.GitDir)}
 	}
 	return ig.repos[top]
-}
-
-func appendPatterns(patterns []gitignore.Pattern, file string, domain []string) []gitignore.Pattern {
-	for line := range strings.Lines(strings.TrimPrefix(read(file), "\ufeff")) {
-		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
-			patterns = append(patterns, gitignore.ParsePattern(line, domain))
-		}
-	}
-	return patterns
 }

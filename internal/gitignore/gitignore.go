@@ -1,0 +1,91 @@
+// Package gitignore matches paths against git's ignore files. A search asks it
+// about every file, so most patterns are ruled out by their literal ends.
+package gitignore
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Rules are the patterns in force in one folder. Nil ignores nothing.
+type Rules struct {
+	outer    *Rules
+	dir      string
+	patterns []pattern // the last line first, since that wins
+}
+
+type pattern struct {
+	glob, prefix, suffix           string
+	negated, onlyFolders, anchored bool
+}
+
+// With adds the text of an ignore file for dir, which overrides r.
+func (r *Rules) With(dir, text string) *Rules {
+	var patterns []pattern
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		if p, ok := parse(strings.TrimRight(line, "\r\n")); ok {
+			patterns = append(patterns, p)
+		}
+	}
+	if len(patterns) == 0 {
+		return r
+	}
+	slices.Reverse(patterns)
+	return &Rules{r, dir, patterns}
+}
+
+func parse(line string) (p pattern, ok bool) {
+	glob := strings.TrimRight(line, " ")
+	if escapes := len(glob) - len(strings.TrimRight(glob, `\`)); escapes%2 == 1 && glob != line {
+		glob += " "
+	}
+	glob, p.negated = strings.CutPrefix(glob, "!")
+	glob, p.onlyFolders = strings.CutSuffix(glob, "/")
+	p.anchored = strings.Contains(glob, "/")
+	glob = withoutAlternatives(strings.TrimPrefix(glob, "/"))
+	if strings.HasSuffix(glob, "/**") {
+		glob += "/*" // to git it is not the folder itself
+	}
+	p.glob, p.prefix = glob, glob
+	if first := strings.IndexAny(glob, `*?[\`); first >= 0 {
+		p.prefix = glob[:first]
+	}
+	p.suffix = glob[strings.LastIndexAny(glob, `*?]\/`)+1:]
+	return p, glob != "" && line[0] != '#' && doublestar.ValidatePattern(glob)
+}
+
+// withoutAlternatives escapes braces, which mean nothing to git.
+func withoutAlternatives(glob string) string {
+	var out strings.Builder
+	for i := 0; i < len(glob); i++ {
+		if glob[i] == '{' || glob[i] == '}' {
+			out.WriteByte('\\')
+		} else if glob[i] == '\\' && i+1 < len(glob) {
+			out.WriteByte('\\')
+			i++
+		}
+		out.WriteByte(glob[i])
+	}
+	return out.String()
+}
+
+// Ignore judges a path below the folders that were given to With. It does not
+// ask whether a folder above the path is ignored.
+func (r *Rules) Ignore(path string, isDir bool) bool {
+	name := path[strings.LastIndexByte(path, '/')+1:]
+	for ; r != nil; r = r.outer {
+		for i := range r.patterns {
+			p, subject := &r.patterns[i], name
+			if p.anchored {
+				subject = path[len(r.dir)+1:]
+			}
+			if (isDir || !p.onlyFolders) && strings.HasSuffix(subject, p.suffix) && strings.HasPrefix(subject, p.prefix) &&
+				doublestar.MatchUnvalidated(p.glob, subject) {
+				return !p.negated
+			}
+		}
+	}
+	return false
+}

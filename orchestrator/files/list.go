@@ -1,0 +1,71 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/mounts"
+)
+
+// List gives every name in a folder.
+func (w Workspace) List(request wire.ListFiles) (*Job[wire.FileEntries], error) {
+	room, err := w.quota(request.Limit, defaultNames)
+	if err != nil {
+		return nil, err
+	}
+	t, err := w.locateFolder(request.Path)
+	if err != nil {
+		return nil, err
+	}
+	return &Job[wire.FileEntries]{Place: t.Place, Path: t.shown, Do: func(ctx context.Context) (wire.FileEntries, error) {
+		result, room := wire.FileEntries{Entries: []wire.FileEntry{}}, room
+		file, now, err := w.open(t, intent{}, true)
+		if err != nil {
+			return result, err
+		}
+		defer file.Close()
+		fd := int(file.Fd())
+		nodes, err := readNodes(fd, "/")
+		if err != nil {
+			return result, explain(t.shown, err)
+		}
+		slices.SortFunc(nodes, func(a, b node) int { return strings.Compare(a.Text, b.Text) })
+		for _, n := range nodes {
+			if result.Truncated = !room.take(len(n.Text)); result.Truncated || ctx.Err() != nil {
+				break
+			}
+			result.Entries = append(result.Entries, describeEntry(fd, n, now.spot.Below(fd, n.Name)))
+		}
+		return result, ctx.Err()
+	}}, nil
+}
+
+func describeEntry(dir int, n node, spot mounts.Spot) wire.FileEntry {
+	entry := wire.FileEntry{Name: n.Text, Type: "other"}
+	switch spot.Kind {
+	case mounts.Instructions, mounts.Steering:
+		entry.Protected = "steering"
+	case mounts.Secret:
+		entry.Protected = "secret"
+	case mounts.Blocked:
+		entry.Protected = "blocked"
+	}
+	switch n.Type {
+	case unix.S_IFDIR:
+		entry.Type = "folder"
+	case unix.S_IFLNK:
+		entry.Type = "link"
+	case unix.S_IFREG:
+		entry.Type = "file"
+		var info unix.Stat_t
+		if spot.Kind < mounts.Secret && unix.Fstatat(dir, cmp.Or(spot.StandIn, n.Text), &info, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			entry.Bytes = info.Size
+		}
+	}
+	return entry
+}
