@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,9 @@ const (
 	maxLinks         = 40
 	maxFirstLineSize = 256
 )
+
+// separators may come before and after a path, within one argument.
+const separators = " \t\n=:,;&|<>()'\"`"
 
 // A finder finds a hook's program, and checks that the hook's command leads
 // nowhere that agents can write. It serves for one run.
@@ -65,14 +69,16 @@ func isProgram(path string) bool {
 }
 
 // checkWords checks all that words may name, since any may be a script to run.
-// It looks into each too, for --require=FILE, a -c script or a #! line.
+// It looks into each too, for --require=FILE or the text after sh -c.
 func (f *finder) checkWords(words []string) error {
-	for _, word := range words {
-		pieces := strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(" \t\n\x00=:,;&|<>()'\"`", r) })
-		for _, piece := range append(pieces, word) {
-			if err := f.checkFile(f.named(piece)); err != nil {
+	for _, rest := range words {
+		for rest != "" {
+			end := strings.IndexAny(rest+" ", separators)
+			// The rest is for a path that has a separator in it.
+			if err := cmp.Or(f.checkFile(f.named(rest[:end])), f.checkFile(f.named(rest))); err != nil {
 				return err
 			}
+			rest = strings.TrimLeft(rest[end:], separators)
 		}
 	}
 	return nil
@@ -86,9 +92,9 @@ func (f *finder) named(word string) string {
 		return f.search(word)
 	case head == "~", head == "$HOME", head == "${HOME}":
 		return os.Getenv("HOME") + "/" + rest
-	case head == "", head[0] == '-': // as in -r/path
+	case head == "", head[0] == '-' && !strings.ContainsAny(head, separators): // as in -r/path
 		return "/" + rest
-	case head == "..": // the hook's folder is empty, so no other relative path leads anywhere
+	case strings.Contains(word, "../"): // the hook's folder is empty, so no other relative path leads anywhere
 		return f.Dir + "/" + word
 	}
 	return ""
@@ -115,7 +121,7 @@ func (f *finder) checkFile(path string) error {
 	}
 	line, _, _ := strings.Cut(string(start), "\n")
 	if interpreter, isScript := strings.CutPrefix(line, "#!"); isScript {
-		return f.checkWords([]string{strings.TrimSpace(interpreter)})
+		return f.checkWords(strings.Fields(interpreter))
 	}
 	return nil
 }
@@ -128,7 +134,7 @@ func (f *finder) checkPlace(path string) error {
 		name, rest, _ = strings.Cut(rest, "/")
 		step := filepath.Join(at, name)
 		if f.AgentsWrite(step) {
-			return fmt.Errorf("%s leads into %s, where agents can write, so koloni will not run it: move it out", path, step)
+			return fmt.Errorf("it uses a path in %s, where agents can write, so koloni will not run it: move that file out", step)
 		}
 		target, err := os.Readlink(step)
 		if err != nil {
@@ -136,7 +142,7 @@ func (f *finder) checkPlace(path string) error {
 			continue
 		}
 		if links++; links > maxLinks {
-			return fmt.Errorf("%s leads through too many links", path)
+			return fmt.Errorf("%s leads through too many links", step)
 		}
 		if rest = target + "/" + rest; filepath.IsAbs(target) {
 			at = "/"

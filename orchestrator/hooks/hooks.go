@@ -29,7 +29,7 @@ type Runner struct {
 func (r Runner) Pre(ctx context.Context, programs []config.Program, input wire.HookInput) (refusal, ask *wire.Reason) {
 	input.Phase = wire.HookPre
 	for _, program := range programs {
-		if !RunsFor(program, input.Action.Action) {
+		if !runsFor(program, input.Action.Action) {
 			continue
 		}
 		reason := &wire.Reason{Rule: preHookRule, Why: "the pre-hook " + Name(program)}
@@ -62,7 +62,7 @@ func (r Runner) Pre(ctx context.Context, programs []config.Program, input wire.H
 func (r Runner) Post(ctx context.Context, programs []config.Program, input wire.HookInput) (notes []string) {
 	input.Phase = wire.HookPost
 	for _, program := range programs {
-		if !RunsFor(program, input.Action.Action) {
+		if !runsFor(program, input.Action.Action) {
 			continue
 		}
 		reply, err := r.Run(ctx, program, input, "message")
@@ -89,8 +89,7 @@ func Name(program config.Program) string {
 	return fmt.Sprintf("%q", name)
 }
 
-// RunsFor reports whether a program is to run for a kind of action.
-func RunsFor(program config.Program, action wire.ActionKind) bool {
+func runsFor(program config.Program, action wire.ActionKind) bool {
 	return len(program.Actions) == 0 || slices.Contains(program.Actions, action)
 }
 

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// MaxFieldLength is how many characters a field of a reply may have.
-const MaxFieldLength = 4000
+// maxFieldLength is in characters, and is the limit of a card decision's message.
+const maxFieldLength = 4000
 
 // A Reply is a JSON object whose fields are all strings.
 type Reply map[string]string
@@ -44,8 +44,8 @@ func ParseReply(text []byte, fields ...string) (Reply, error) {
 			return nil, fmt.Errorf("its reply has the field %q twice", name)
 		case !isString:
 			return nil, fmt.Errorf("its reply's %s is not a string", name)
-		case utf8.RuneCountInString(value) > MaxFieldLength:
-			return nil, fmt.Errorf("its reply's %s is over %d characters", name, MaxFieldLength)
+		case utf8.RuneCountInString(value) > maxFieldLength:
+			return nil, fmt.Errorf("its reply's %s is over %d characters", name, maxFieldLength)
 		}
 		reply[name] = value
 	}

@@ -25,9 +25,6 @@ func newHook(program config.Program, runner hooks.Runner) *hook {
 }
 
 func (h *hook) ask(ctx context.Context, card wire.Card) (wire.CardDecision, error) {
-	if !hooks.RunsFor(h.program, card.Action.Action) {
-		return wire.CardDecision{}, nil
-	}
 	if err := h.running.Acquire(ctx, 1); err != nil {
 		return wire.CardDecision{}, err
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/output"
 )
 
-// ntfy takes 4,096 bytes, but the push services behind it cut a message that
-// does not fit in 4,000 with its buttons, and a screen shows far less.
+// ntfy takes 4,096 bytes, but the push services behind it allow no more for the
+// message and its buttons together, and a screen shows far less.
 const (
 	maxMessageBytes = 1000
 	maxMessageLines = 20
@@ -72,12 +72,13 @@ func describe(card wire.Card) (message string, whole bool) {
 	add("Pattern", card.Pattern)
 	add("Diff", card.Diff)
 
-	message = strings.TrimSuffix(text.String(), "\n")
+	// Without this line in sight, a person knows that their screen hides a part.
+	message = text.String() + "End of card " + card.ID
 	lines := strings.SplitN(firstBytes(message, maxMessageBytes), "\n", maxMessageLines+1)
 	if len(message) <= maxMessageBytes && len(lines) <= maxMessageLines {
 		return message, true
 	}
-	notice := "Too long to allow from here. See card " + card.ID + " with: koloni watch\n"
+	notice := "Too long to allow from here. Read card " + card.ID + " in a terminal.\n"
 	return notice + strings.Join(lines[:min(len(lines), maxMessageLines)], "\n"), false
 }
 

@@ -15,11 +15,12 @@ import (
 
 const (
 	maxNotifications  = 10
+	maxTopicLength    = 64
 	answerTopicSuffix = "-answers"
 )
 
 // A phone shows cards as ntfy notifications, whose buttons post a code to a
-// second topic. A code says nothing by itself: only codes gives it a meaning.
+// second topic. A code is random, and has its meaning only here.
 type phone struct {
 	config.Phone
 	ntfy  *ntfy
@@ -53,7 +54,9 @@ func newPhone(settings config.Phone) *phone {
 	}
 }
 
-func (p *phone) answerTopic() string { return p.Topic + answerTopicSuffix }
+func (p *phone) answerTopic() string {
+	return p.Topic[:min(len(p.Topic), maxTopicLength-len(answerTopicSuffix))] + answerTopicSuffix
+}
 
 func (p *phone) ask(ctx context.Context, card wire.Card) (wire.CardDecision, error) {
 	if err := p.shown.Acquire(ctx, 1); err != nil {

@@ -11,9 +11,22 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
+	"time"
 )
 
 const maxReplyBytes = 256 << 10
+
+// client follows no redirect, which could take a card or a key elsewhere.
+var client = sync.OnceValue(func() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	// Without pings, a connection that died while a laptop slept is used again and again.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: time.Minute}
+	return &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+})
 
 // A service is a JSON API that the person named. Its errors hold neither the
 // key, nor the address's path, nor a reply's body, which may quote both.
@@ -47,8 +60,7 @@ func (s service) open(ctx context.Context, method, path string, body any) (io.Re
 		}
 		request.Header.Set("Authorization", "Bearer "+s.key())
 	}
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
+	response, err := client().Do(request)
 	if err != nil {
 		return nil, s.scrub(err)
 	}
