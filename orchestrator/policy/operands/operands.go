@@ -1,7 +1,14 @@
 // Package operands tells which words of a call are paths, and what is done to them.
 package operands
 
-import "github.com/koloni-dev/koloni/orchestrator/policy/argv"
+import (
+	"slices"
+	"strings"
+
+	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
+	"github.com/koloni-dev/koloni/orchestrator/policy/readonly"
+	"github.com/koloni-dev/koloni/orchestrator/policy/readonly/usage"
+)
 
 // A Use is what a call does to a path.
 type Use uint8
@@ -21,13 +28,131 @@ type Operand struct {
 	Use  Use
 }
 
-// Of returns the paths that the call names.
-func Of(call argv.Call) (all []Operand) {
-	for _, word := range call.Args() {
-		all = append(all, Operand{word, Unknown})
+// maxLaunchers is how many launchers, such as npx, are looked through. Past
+// them, the words are those of an unknown program.
+const maxLaunchers = 3
+
+// Of returns the paths that the call names, from the folder that it runs in. It
+// leaves out words known to be mere text, and the command that a wrapper such
+// as sudo or xargs runs, which is a call of its own.
+func Of(call argv.Call) []Operand { return ofCall(call, maxLaunchers) }
+
+func ofCall(call argv.Call, launchers int) []Operand {
+	var found list
+	if !readonly.IsSystemProgram(call) {
+		found.add(call.Words[0], Read)
 	}
-	return all
+	if args := call.Args(); len(args) > 1 && args[0].Text == "-m" && strings.HasPrefix(call.Program(), "python") && launchers > 0 {
+		return append(found, ofCall(argv.Call{Words: args[1:]}, launchers-1)...)
+	}
+	return append(found, ofInvocation(usage.Parse(call), launchers)...)
 }
 
-// GitWrites reports whether the call may change .git.
-func GitWrites(call argv.Call) bool { return call.Program() == "git" }
+func ofInvocation(in *usage.Invocation, launchers int) []Operand {
+	var found list
+	recast(in)
+	found.addCopies(in)
+	var rest []argv.Word
+	for _, operand := range in.Operands {
+		if operand.Role == usage.Args || operand.Role == usage.Command {
+			rest = append(rest, operand.Word)
+		} else {
+			found.addArg(operand)
+		}
+	}
+	switch {
+	case rest == nil:
+	case in.Operands[0].Role == usage.Command && launchers > 0:
+		found = append(found, ofCall(argv.Call{Words: rest}, launchers-1)...)
+	default:
+		found = append(found, ofInvocation(usage.ParseArgs(rest), 0)...)
+	}
+	for _, value := range in.Values {
+		found.addArg(value)
+	}
+	for _, option := range in.Options {
+		// A value may be attached to the letter, as in -f.env.
+		if name := option.Name; option.Has(usage.Unlisted) && len(name) > 2 && name[1] != '-' && strings.ContainsAny(name[2:], "./_@") {
+			found.addGuess(argv.Word{Text: name[2:]})
+		}
+	}
+	script, _ := in.Script()
+	found.addTexts(script.Reads, Read)
+	found.addTexts(script.Writes, Write)
+	found.addDownloads(in)
+	return found.within(in)
+}
+
+type list []Operand
+
+func (l *list) add(path argv.Word, use Use) {
+	if path.Text != "" && path.Text != "-" {
+		*l = append(*l, Operand{path, use})
+	}
+}
+
+func (l *list) addTexts(paths []string, use Use) {
+	for _, path := range paths {
+		l.add(argv.Word{Text: path}, use)
+	}
+}
+
+func (l *list) addArg(arg usage.Arg) {
+	switch arg.Role {
+	case usage.Read:
+		l.add(arg.Word, Read)
+	case usage.Write:
+		l.add(arg.Word, Write)
+	case usage.Maybe, usage.Extra:
+		l.addGuess(arg.Word)
+	case usage.Parts:
+		l.addTexts(strings.FieldsFunc(arg.Text, func(r rune) bool { return r == ',' || r == ':' || r == '=' }), Unknown)
+	case usage.At:
+		l.addAttachment(arg.Text)
+	case usage.Revision:
+		l.addRevision(arg.Word)
+	case usage.URL:
+		// It may also be the value of an option that is not in the table.
+		l.addGuess(arg.Word)
+	}
+}
+
+// addGuess adds a word that may be a path, and what follows its = or @.
+func (l *list) addGuess(word argv.Word) {
+	if strings.Contains(word.Text, "\n") {
+		return
+	}
+	if scheme, address, ok := strings.Cut(word.Text, "://"); ok {
+		if _, path, ok := strings.Cut(address, "/"); ok && strings.HasSuffix(strings.ToLower(scheme), "file") {
+			l.add(argv.Word{Text: "/" + path}, Unknown)
+		}
+		return
+	}
+	l.add(word, Unknown)
+	if at := strings.LastIndexAny(word.Text, "=@"); at >= 0 {
+		l.add(argv.Word{Text: word.Text[at+1:]}, Unknown)
+	}
+}
+
+// addAttachment adds the file in curl's @FILE, NAME@FILE, NAME=@FILE;type=T or NAME=<FILE.
+func (l *list) addAttachment(text string) {
+	at := strings.IndexAny(text, "=@")
+	if at < 0 || strings.ContainsAny(text[:at], ` "{:`) {
+		return
+	}
+	if text = strings.TrimPrefix(text[at:], "="); strings.HasPrefix(text, "@") || strings.HasPrefix(text, "<") {
+		file, _, _ := strings.Cut(text[1:], ";")
+		l.add(argv.Word{Text: strings.Trim(file, `"`)}, Read)
+	}
+}
+
+// addRevision adds git's PATH, REVISION:PATH or :STAGE:PATH, unless it is a pathspec that excludes.
+func (l *list) addRevision(word argv.Word) {
+	if slices.ContainsFunc([]string{":!", ":^", ":(exclude"}, func(magic string) bool { return strings.HasPrefix(word.Text, magic) }) {
+		return
+	}
+	if colon := strings.LastIndexByte(word.Text, ':'); colon >= 0 {
+		word = argv.Word{Text: word.Text[colon+1:]}
+	}
+	l.add(word, Read)
+}
