@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // The kernel's limits.
@@ -64,8 +65,8 @@ func (f *finder) search(name string) string {
 }
 
 func isProgram(path string) bool {
-	_, err := exec.LookPath(path)
-	return err == nil
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && unix.Access(path, unix.X_OK) == nil
 }
 
 // checkWords checks all that words may name, since any may be a script to run.
@@ -133,6 +134,9 @@ func (f *finder) checkPlace(path string) error {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		step := filepath.Join(at, name)
+		if step == "/proc/self" && strings.HasPrefix(rest, "fd/") {
+			return nil // /dev/stderr and its kind will be the hook's own pipes, not koloni's files
+		}
 		if f.AgentsWrite(step) {
 			return fmt.Errorf("it uses a path in %s, where agents can write, so koloni will not run it: move that file out", step)
 		}

@@ -1,9 +1,11 @@
 package hooks
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/koloni-dev/koloni/orchestrator/config"
@@ -74,6 +76,15 @@ func TestWhatAgentsCanWriteIsNeverRun(t *testing.T) {
 
 	f.wantPass(config.Program{Command: []string{f.link(f.own+"/fine", "good"), "project", "a/b", "https://example.com/project", f.project + "-notes/x"}})
 	f.wantPass(config.Program{Command: []string{f.script(f.own+"/itself", "#!/bin/sh "+f.own+"/itself")}})
+}
+
+func TestHookMayNameSocketsAndItsOwnDescriptors(t *testing.T) {
+	f := newFixture(t)
+	must(t, syscall.Mknod(f.own+"/socket", syscall.S_IFSOCK|0o700, 0))
+	log, err := os.Create(f.project + "/koloni.log")
+	must(t, err)
+	defer log.Close()
+	f.wantPass(shell("echo > /dev/stderr", f.own+"/socket", fmt.Sprint("/dev/fd/", log.Fd())))
 }
 
 func TestPathIsCleaned(t *testing.T) {
