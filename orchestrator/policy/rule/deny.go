@@ -1,0 +1,115 @@
+package rule
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
+	"github.com/koloni-dev/koloni/orchestrator/policy/tool"
+)
+
+// Denies reports whether p may match a call. The program matches by its base
+// name in any case, the subcommands in order with options set aside, and p's
+// options anywhere. A Hole matches any word that it could be.
+func (p Pattern) Denies(call argv.Call) bool {
+	if len(p) == 0 {
+		return false
+	}
+	wanted, c := tool.Read(argv.Call{Words: argv.Words(p...)}), tool.Read(call)
+	if matches(wanted, c) {
+		return true
+	}
+	inner, launches := c.Inner()
+	if !launches {
+		return false
+	}
+	// "python -m pip install" is about pip, however python was started.
+	wantedInner, both := wanted.Inner()
+	return matches(wanted, inner) || both && sameProgram(wanted, c) && matches(wantedInner, inner)
+}
+
+func matches(wanted, c tool.Command) bool {
+	if !sameProgram(wanted, c) {
+		return false
+	}
+	if c.Words[0].Splits {
+		return true
+	}
+	// From the first word that may be an option's value on, order says nothing.
+	ordered := wanted.Operands
+	if doubt := slices.IndexFunc(ordered, func(o tool.Operand) bool { return o.Doubtful }); doubt >= 0 {
+		ordered = ordered[:doubt]
+	}
+	if wanted.IsPlain() || wanted.HasGoals() {
+		ordered = nil
+	}
+	if !c.Starts(len(ordered), false, func(i int, word argv.Word) bool { return mayBe(word, ordered[i].Text) }) {
+		return false
+	}
+	for _, word := range wanted.Args() {
+		if tool.IsOption(word) && !hasOption(c, word.Text) || !tool.IsOption(word) && !hasWord(c, word.Text) {
+			return false
+		}
+	}
+	return true
+}
+
+// sameProgram lets "python" match python3.12, but not "python2" match python3.
+func sameProgram(wanted, c tool.Command) bool {
+	name, given := tool.BaseName(wanted.Call), tool.BaseName(c.Call)
+	return name == c.Name || strings.HasPrefix(given, name+".") && wanted.Name == c.Name ||
+		mayBe(argv.Word{Text: given, Glob: strings.ToLower(c.Words[0].Glob[strings.LastIndexByte(c.Words[0].Glob, '/')+1:])}, name)
+}
+
+// mayBe reports whether a word is text, or could become it.
+func mayBe(word argv.Word, text string) bool {
+	if start, _, open := strings.Cut(word.Text, argv.Hole); open {
+		return word.Splits && start == "" || strings.HasPrefix(text, start) && (word.Splits || strings.HasSuffix(text, word.Text[strings.LastIndex(word.Text, argv.Hole)+1:]))
+	}
+	if word.Glob != "" && len(word.Glob) <= MaxBytes {
+		if matched, _ := path.Match(word.Glob, text); matched {
+			return true
+		}
+	}
+	return strings.EqualFold(word.Text, text) || word.Text != "" && text != "" && path.Clean(word.Text) == path.Clean(text)
+}
+
+// hasWord finds text as a word, or as a value that is attached to an option.
+func hasWord(c tool.Command, text string) bool {
+	return slices.ContainsFunc(c.Args(), func(word argv.Word) bool {
+		if _, value, attached := strings.Cut(word.Text, "="); attached && tool.IsOption(word) {
+			return mayBe(argv.Word{Text: value}, text)
+		}
+		return mayBe(word, text) || tool.IsOption(word) && word.Text[1] != '-' && word.Text[2:] == text
+	})
+}
+
+func hasOption(c tool.Command, option string) bool {
+	if slices.ContainsFunc(c.Args(), func(word argv.Word) bool {
+		return word.Glob == "" && !word.Known() && mayBe(word, option) || word.Text == option ||
+			len(option) > 2 && strings.HasPrefix(word.Text, option+"-") // --force-with-lease is a --force
+	}) {
+		return true
+	}
+	name, value, attached := strings.Cut(option, "=")
+	switch {
+	case attached && len(name) > 1:
+		return c.Has(name) && hasWord(c, value)
+	case strings.HasPrefix(option, "--") || len(option) == 2:
+		return option == "--" || c.Has(spellings(option)...)
+	case c.Has(option):
+		return true
+	}
+	return !c.HasWordOptions() && !slices.ContainsFunc([]byte(option[1:]), func(letter byte) bool { return !c.Has(spellings(string([]byte{'-', letter}))...) })
+}
+
+// spellings returns an option with the other names that it has in most programs.
+func spellings(option string) []string {
+	for _, same := range [][]string{{"-f", "--force"}, {"-r", "-R", "--recursive"}, {"-d", "--delete"}, {"-g", "--global"}, {"-a", "--all"}, {"-y", "--yes"}} {
+		if slices.Contains(same, option) {
+			return same
+		}
+	}
+	return []string{option}
+}
