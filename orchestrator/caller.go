@@ -1,19 +1,20 @@
 package orchestrator
 
 import (
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base32"
-	"encoding/binary"
-	"strings"
-	"time"
+	"cmp"
+	"context"
+	"slices"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
 )
 
-// A Caller is who asks: the person, or an agent in its turn. The zero Caller may do nothing.
+// A Caller is who asks: the person, a program with one of their keys, or an
+// agent in its turn. The zero Caller may do nothing.
 type Caller struct {
 	person bool
+	key    *key
 	turn   *turn
 }
 
@@ -31,61 +32,89 @@ func (c Caller) Turn() string {
 	return c.turn.info.ID
 }
 
-func (c Caller) sees(workspaceID string) bool {
-	return c.person || c.turn != nil && c.turn.info.Workspace == workspaceID
+// Role returns the role of a key, or "".
+func (c Caller) Role() wire.Role { return c.limits().Role }
+
+// ID differs between any two callers.
+func (c Caller) ID() string {
+	if c.key != nil {
+		return c.key.ID
+	}
+	return cmp.Or(c.Turn(), c.name())
 }
 
-// Keys and tokens are one of these prefixes and tokenLength random characters.
-const (
-	keyPrefix   = "koloni_key_"
-	tokenPrefix = "koloni_turn_"
-	tokenLength = 26
-)
+// name is how the record names an approver.
+func (c Caller) name() string {
+	switch {
+	case c.key != nil:
+		return "key:" + c.key.Name
+	case c.person:
+		return "person"
+	}
+	return ""
+}
 
-type tokenHash = [sha256.Size]byte
+// limits are those of a key. Empty ones limit nothing.
+func (c Caller) limits() wire.NewKey {
+	if c.key == nil {
+		return wire.NewKey{}
+	}
+	return c.key.NewKey
+}
 
-// NewKey returns a fresh page key.
-func NewKey() string { return keyPrefix + rand.Text()[:tokenLength] }
+func (c Caller) reaches(project string) bool {
+	return c.person || c.key != nil && within(c.key.Projects, project)
+}
 
-func newToken() string { return tokenPrefix + rand.Text()[:tokenLength] }
+func (c Caller) sees(project, workspaceID string) bool {
+	return c.reaches(project) || c.turn != nil && c.turn.info.Workspace == workspaceID
+}
 
-// Authenticate returns the agent whose live turn has this token.
+func (c Caller) seesCard(project string, kind wire.CardKind) bool {
+	return c.reaches(project) && within(c.limits().Kinds, kind)
+}
+
+func (c Caller) mayAnswer() bool { return c.person || c.Role() == wire.RoleApprover }
+
+func (c Caller) mayManage(project string) bool {
+	return c.reaches(project) && (c.person || c.Role() == wire.RoleOrchestrator)
+}
+
+func (c Caller) hears(e wire.Event) bool {
+	switch {
+	case c.turn != nil:
+		return c.sees(e.Project, e.Workspace) && e.Type != wire.EventApproverFailed
+	case e.Card != "":
+		return c.seesCard(e.Project, e.CardKind)
+	}
+	return c.reaches(e.Project) && c.Role() != wire.RoleApprover
+}
+
+// ended is done once the caller's token or key no longer works. It is nil for the person.
+func (c Caller) ended() context.Context {
+	switch {
+	case c.turn != nil:
+		return c.turn.life.over
+	case c.key != nil:
+		return c.key.valid
+	}
+	return nil
+}
+
+func within[T comparable](limit []T, value T) bool {
+	return len(limit) == 0 || slices.Contains(limit, value)
+}
+
+// Authenticate returns the agent whose live turn has this token, or the program that has this key.
 func (o *Orchestrator) Authenticate(token string) (Caller, error) {
-	hash := sha256.Sum256([]byte(token))
+	hash := tokens.HashOf(token)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if t := o.tokens[hash]; t != nil && t.life.ctx.Err() == nil {
 		return Caller{turn: t}, nil
 	}
-	return Caller{}, fault.Unauthorized.Errorf("this is neither the page key nor the token of a live turn; a token stops working when its turn ends, so ask for a new turn")
-}
-
-// withoutKeys masks koloni's own keys and tokens in text that is to be kept or shown to others.
-func withoutKeys(text string) string {
-	for _, prefix := range []string{keyPrefix, tokenPrefix} {
-		if !strings.Contains(text, prefix) {
-			continue
-		}
-		parts := strings.Split(text, prefix)
-		for i, part := range parts[1:] {
-			if len(part) >= tokenLength && strings.Trim(part[:tokenLength], "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == "" {
-				parts[i+1] = "***" + part[tokenLength:]
-			} else {
-				parts[i+1] = prefix + part
-			}
-		}
-		text = strings.Join(parts, "")
+	if k := o.keys[hash]; k != nil {
+		return Caller{key: k}, nil
 	}
-	return text
-}
-
-var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
-
-// newID returns an id that sorts by the time it was made.
-func newID(prefix string) string {
-	var id [10]byte
-	_, _ = rand.Read(id[:]) // never fails
-	// The clock's microseconds take 52 bits until the year 2112.
-	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMicro())<<12|binary.BigEndian.Uint64(id[:])&0xfff)
-	return prefix + "_" + idEncoding.EncodeToString(id[:])
+	return Caller{}, fault.Unauthorized.Errorf("this is neither a valid key nor the token of a live turn; a token stops working when its turn ends, so ask for a new turn")
 }

@@ -2,24 +2,9 @@ package orchestrator
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 )
-
-func TestWithoutKeysMasksKeysAndNothingElse(t *testing.T) {
-	key, token := NewKey(), newToken()
-	for text, want := range map[string]string{
-		"Bearer " + key + "\n" + token + token + "!": "Bearer ***\n******!",
-		keyPrefix + key:                              keyPrefix + "***",
-		"grep " + tokenPrefix + " *.go":              "grep " + tokenPrefix + " *.go",
-		keyPrefix + strings.Repeat("a", tokenLength): keyPrefix + strings.Repeat("a", tokenLength),
-	} {
-		if got := withoutKeys(text); got != want {
-			t.Errorf("%q gave %q, want %q", text, got, want)
-		}
-	}
-}
 
 func TestIDsSortByTime(t *testing.T) {
 	var ids []string
@@ -33,7 +18,7 @@ func TestIDsSortByTime(t *testing.T) {
 }
 
 func TestTheZeroCallerSeesNothing(t *testing.T) {
-	if (Caller{}).sees("") || (Caller{}).sees("ws_1") || !Person.sees("ws_1") {
+	if (Caller{}).sees("", "") || (Caller{}).sees("/p", "ws_1") || !Person.sees("/p", "ws_1") {
 		t.Error("only the person sees every workspace")
 	}
 }

@@ -5,60 +5,52 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"io"
 	"strings"
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/events"
 	"github.com/koloni-dev/koloni/orchestrator/output"
+	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/shell"
 )
 
-// Execute runs an agent's shell line. While it waits, ending ctx stops the command.
+// Execute runs an agent's shell line. While it waits, ending ctx withdraws the
+// card or stops the command.
 func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.NewCommand) (wire.Command, error) {
 	t := caller.turn
 	if t == nil {
-		return wire.Command{}, fault.Refused.Errorf("a command runs in a turn; start one with POST /v1/workspaces/{id}/turns, and send its token")
+		return wire.Command{}, errNoTurn
 	}
-	if err := checkLine(request); err != nil {
-		return wire.Command{}, err
-	}
-	view, err := o.currentView(t)
+	l, err := o.newLine(t, request)
 	if err != nil {
 		return wire.Command{}, err
 	}
-	if view.Shell == "" {
-		return wire.Command{}, fault.Unavailable.Errorf("shell lines need bash, and this machine has none; install it")
-	}
-	half := int(view.Rules.Limits.OutputBytes / 2)
-	l := &line{request: request, session: &t.workspace.session, command: &command{
-		turn: t, view: view, program: view.Shell, timeout: t.timeout(request, view.Rules.Limits.Timeout),
-		stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
-		awaited: !request.Background && (request.Wait == nil || *request.Wait),
-		info:    wire.Command{Command: request.Command, Background: request.Background},
-	}}
-	l.outputs = [2]liveOutput{{c: l.command, log: o.events, stream: "stdout", kept: l.stdout}, {c: l.command, log: o.events, stream: "stderr", kept: l.stderr}}
-	switch project := t.workspace.stored.Project; {
-	case request.Cwd == "":
-		l.info.Cwd = cmp.Or(l.session.Cwd(), project)
-	case filepath.IsAbs(request.Cwd):
-		l.info.Cwd = filepath.Clean(request.Cwd)
-	default:
-		l.info.Cwd = filepath.Join(project, request.Cwd)
-	}
-
 	// A turn's own grants end with it, so what has them cannot outlive it.
 	within := t.life
 	if request.Background && !t.hasOwnAccess && t.life.ctx.Err() == nil {
 		within = t.workspace.life
 	}
-	if err := o.start(l.command, within, l.describe, nil); err != nil {
+	waits := request.Wait == nil || *request.Wait
+	if l.awaited = waits && !request.Background; !waits {
+		ctx = context.WithoutCancel(ctx)
+	}
+	if err := o.submit(ctx, &l.action, within); err != nil {
 		return wire.Command{}, err
 	}
-	if l.awaited || l.process == nil {
+	if !waits && l.ticket != nil && !t.info.Unattended {
+		waiting := l.snapshot()
+		go func() {
+			o.startLine(l)
+			o.finishLine(ctx, l)
+		}()
+		return waiting, nil
+	}
+	if o.startLine(l); l.awaited || l.process == nil {
 		return o.finishLine(ctx, l), nil
 	}
 	started := l.snapshot()
@@ -66,16 +58,43 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	return started, nil
 }
 
-func checkLine(request wire.NewCommand) error {
-	switch {
-	case len(request.Command) > wire.MaxCommandBytes:
-		return fault.TooLarge.Errorf("the command has %d bytes, and the limit is %d; send long text as stdin", len(request.Command), wire.MaxCommandBytes)
-	case strings.TrimSpace(request.Command) == "":
-		return fault.Invalid.Errorf(`the command is empty; give a line for bash, such as "ls"`)
-	case strings.ContainsRune(request.Command, 0) || strings.ContainsRune(request.Cwd, 0):
-		return fault.Invalid.Errorf("the command or its cwd has a NUL character, which bash cannot take; send such data as stdin")
+// newLine validates a request, and fixes the folder and the variables that it
+// will run with, so that no later command can change what a card has shown.
+func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) {
+	w := t.workspace
+	asked := policy.Command{Line: request.Command, Stdin: request.Stdin, Cwd: cmp.Or(w.session.Cwd(), w.stored.Project), Read: request.Read, Write: request.Write}
+	if request.Cwd != "" {
+		asked.Cwd = absolute(w.stored.Project, request.Cwd)
 	}
-	return checkGrants(wire.Grants{TimeoutS: request.TimeoutS})
+	if err := cmp.Or(asked.Validate(), checkGrants(wire.Grants{TimeoutS: request.TimeoutS, Read: request.Read, Write: request.Write})); err != nil {
+		return nil, err
+	}
+	view, err := o.currentView(t)
+	if err != nil {
+		return nil, err
+	}
+	if view.Shell == "" {
+		return nil, fault.Unavailable.Errorf("shell lines need bash, and this machine has none; install it")
+	}
+	half := int(view.Rules.Limits.OutputBytes / 2)
+	l := &line{request: request, carried: w.session.Changes()}
+	l.program, l.timeout = view.Shell, t.timeout(request, view.Rules.Limits.Timeout)
+	l.action = action{
+		turn: t, view: view, cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
+		info:  wire.Command{Action: wire.ActionCommand, Command: request.Command, Cwd: asked.Cwd, Background: request.Background},
+		judge: func(p *policy.Policy) (policy.Verdict, error) { return p.Command(asked) },
+		shown: func() wire.Action {
+			return wire.Action{
+				Action: wire.ActionCommand, Command: asked.Line, Cwd: asked.Cwd, Stdin: asked.Stdin, Background: request.Background, Variables: l.carried.Names(),
+			}
+		},
+		rehearse: func(ctx context.Context) wire.Trial {
+			return w.sandbox.Rehearse(ctx, view, l.programWith(t.environment(view, asked.Cwd, l.carried), io.Discard, io.Discard))
+		},
+		makeRule: func(offer wire.Offer, by string) (string, error) { return o.takeOffer(w, asked, offer, by) },
+	}
+	l.outputs = [2]liveOutput{{a: &l.action, log: o.events, stream: "stdout", kept: l.stdout}, {a: &l.action, log: o.events, stream: "stderr", kept: l.stderr}}
+	return l, nil
 }
 
 // timeout is the command's own, within what the turn was granted. One in the
@@ -93,9 +112,9 @@ func (t *turn) timeout(request wire.NewCommand, usual time.Duration) time.Durati
 
 // A line is an agent's command.
 type line struct {
-	*command
+	command
 	request wire.NewCommand
-	session *shell.Session
+	carried shell.Changes
 	outputs [2]liveOutput
 	// given is the environment that it started with.
 	given shell.Variables
@@ -103,13 +122,19 @@ type line struct {
 	isolated bool
 }
 
-func (l *line) describe(opensProtected bool) engine.Process {
-	carried := l.session
-	if l.isolated = opensProtected; l.isolated {
-		carried = nil
-	}
-	l.given = l.environment(carried)
-	process := engine.Process{Args: shell.Args(l.view.Shell, l.request.Command), Env: l.given.List(), Cwd: l.info.Cwd, Stdout: &l.outputs[0], Stderr: &l.outputs[1]}
+func (o *Orchestrator) startLine(l *line) {
+	o.start(&l.command, func(opensProtected bool) engine.Process {
+		carried := l.carried
+		if l.isolated = opensProtected; l.isolated {
+			carried = nil
+		}
+		l.given = l.turn.environment(l.view, l.info.Cwd, carried)
+		return l.programWith(l.given, &l.outputs[0], &l.outputs[1])
+	}, nil)
+}
+
+func (l *line) programWith(variables shell.Variables, stdout, stderr io.Writer) engine.Process {
+	process := engine.Process{Args: shell.Args(l.program, l.request.Command), Env: variables.List(), Cwd: l.info.Cwd, Stdout: stdout, Stderr: stderr}
 	if l.request.Stdin != "" {
 		process.Stdin = strings.NewReader(l.request.Stdin)
 	}
@@ -118,25 +143,30 @@ func (l *line) describe(opensProtected bool) engine.Process {
 
 func (o *Orchestrator) finishLine(ctx context.Context, l *line) wire.Command {
 	outcome, err := l.await(ctx)
+	session := &l.turn.workspace.session
 	for i := range l.outputs {
 		l.outputs[i].flush()
 	}
 	if failure, ok := errors.AsType[*engine.StartError](err); ok && failure.InCwd && l.request.Cwd == "" {
 		// Running the line somewhere else could do harm, so it is only told.
-		l.session.Leave(l.info.Cwd)
+		session.Leave(l.info.Cwd)
 		l.notes = append(l.notes, "the next command starts in the project's folder")
 	}
 	if !l.request.Background && !l.isolated {
-		if dropped := l.session.Update(l.info.Cwd, l.given, outcome.Report); len(dropped) > 0 {
+		var mayCarry func(name, value string) bool
+		if l.verdict.ReadOnly {
+			mayCarry = policy.MayCarry
+		}
+		if dropped := session.Update(l.info.Cwd, l.given, outcome.Report, mayCarry); len(dropped) > 0 {
 			l.notes = append(l.notes, fmt.Sprintf("%.200s: too large to carry over to the next command; keep such data in a file", strings.Join(dropped, ", ")))
 		}
 	}
-	return o.finish(l.command, outcome, err)
+	return o.finish(&l.command, outcome, err)
 }
 
 // liveOutput keeps one stream of a command, and announces it as it comes.
 type liveOutput struct {
-	c      *command
+	a      *action
 	log    *events.Log
 	stream string
 	kept   *output.Buffer
@@ -159,7 +189,7 @@ func (w *liveOutput) flush() { w.announce(w.partial) }
 
 func (w *liveOutput) announce(text []byte) {
 	if len(text) > 0 {
-		event := w.c.event(wire.EventCommandOutput, withoutKeys(string(text)))
+		event := w.a.event(wire.EventCommandOutput, tokens.Mask(string(text)))
 		event.Stream = w.stream
 		w.log.Publish(event)
 	}

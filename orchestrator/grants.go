@@ -10,16 +10,14 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/shell"
 )
 
-// The bounds of a request's grants, beside those in package wire.
-const (
-	leastPids = 2
-	mostPaths = 1000
-)
+// mostPaths is how many paths one request may grant.
+const mostPaths = 1000
 
 const hostImage = "host"
 
@@ -29,6 +27,13 @@ func checkRuntime(engine, image string) error {
 	}
 	if image != "" && image != hostImage {
 		return fault.Invalid.Errorf("this version has no image %.100q, only %s, which is this machine's own programs; leave the image out", image, hostImage)
+	}
+	return nil
+}
+
+func checkLevel(level wire.Level) error {
+	if level != "" && !slices.Contains(wire.Levels, level) {
+		return fault.Invalid.Errorf("there is no level %.100q; choose ask, auto-edit or full-auto", level)
 	}
 	return nil
 }
@@ -47,8 +52,8 @@ func checkGrants(g wire.Grants) error {
 		return fault.Invalid.Errorf("a path to read or write is empty or has a NUL; name a file or folder")
 	case g.MemoryBytes != 0 && g.MemoryBytes < wire.LeastMemoryBytes:
 		return fault.Invalid.Errorf("no program can run in %d bytes of memory; give at least 4m, as in 512m", g.MemoryBytes)
-	case g.Pids != 0 && (g.Pids < leastPids || g.Pids > wire.MostPids):
-		return fault.Invalid.Errorf("the limit on processes must be from %d to %d, and counts koloni's own one; %d is not", leastPids, wire.MostPids, g.Pids)
+	case g.Pids != 0 && (g.Pids < config.LeastPids || g.Pids > wire.MostPids):
+		return fault.Invalid.Errorf("the limit on processes must be from %d to %d, and counts koloni's own one; %d is not", config.LeastPids, wire.MostPids, g.Pids)
 	case g.TimeoutS < 0 || g.TimeoutS > wire.LongestTime.Seconds():
 		return fault.Invalid.Errorf("a time limit must be above zero and at most a year; %g seconds is not", g.TimeoutS)
 	}
@@ -73,26 +78,24 @@ func wantsOf(g wire.Grants, hostEnv []string, umask uint32) sandbox.Wants {
 	return sandbox.Wants{HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
 }
 
-// environment returns the command's variables. Later sources win: the image, the
-// settings, what session carries over if it is not nil, and the turn's grants.
-func (c *command) environment(session *shell.Session) shell.Variables {
+// environment returns a command's variables. Later sources win: the image, the
+// settings, what earlier commands carry over, and the turn's grants.
+func (t *turn) environment(view *sandbox.View, cwd string, carried shell.Changes) shell.Variables {
 	variables := make(shell.Variables, 32)
-	variables.Add(c.view.Env)
-	for _, entry := range c.view.Rules.Env {
+	variables.Add(view.Env)
+	for _, entry := range view.Rules.Env {
 		name, value, has := strings.Cut(entry, "=")
 		// The person's own values come with their request.
-		if !has && !c.personal() {
+		if !has && !t.workspace.stored.Personal {
 			value, has = os.LookupEnv(name)
 		}
 		if has {
 			variables[name] = value
 		}
 	}
-	if session != nil {
-		session.Apply(variables)
-	}
-	maps.Copy(variables, c.turn.grants.Env)
-	variables["PWD"] = c.info.Cwd
+	carried.Apply(variables)
+	maps.Copy(variables, t.grants.Env)
+	variables["PWD"] = cwd
 	return variables
 }
 

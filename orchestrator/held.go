@@ -9,7 +9,7 @@ import (
 // Held lists a project's files that wait for the person's yes, with any that a
 // crash has left in it.
 func (o *Orchestrator) Held(dir string) ([]wire.HeldFile, error) {
-	_, project, err := o.checkProject(dir)
+	project, err := o.resolveProject(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +21,7 @@ func (o *Orchestrator) Held(dir string) ([]wire.HeldFile, error) {
 
 // DecideHeld puts a held file back, or deletes it.
 func (o *Orchestrator) DecideHeld(decision wire.HeldDecision) error {
-	_, project, err := o.checkProject(decision.Project)
+	project, err := o.resolveProject(decision.Project)
 	switch {
 	case err != nil:
 		return err

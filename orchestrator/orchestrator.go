@@ -1,6 +1,5 @@
-// Package orchestrator keeps workspaces and turns, and takes every command,
-// from whichever front, through the same steps: validate, run in a new
-// container, check the project, record.
+// Package orchestrator keeps workspaces and turns, and takes every action, from
+// whichever front, through the one pipeline in pipeline.go.
 package orchestrator
 
 import (
@@ -13,6 +12,8 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
+	"github.com/koloni-dev/koloni/orchestrator/cards"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native"
@@ -40,28 +41,35 @@ type Orchestrator struct {
 	engine engine.Engine
 	host   *sandbox.Host
 	events *events.Log // nil unless serving
+	desk   *cards.Desk // likewise
 	onHeld func(project string, file wire.HeldFile)
 
 	// record opens the record on first use.
 	record func() (*store.Store, error)
 	opened *store.Store
 
-	life *lifetime
+	life         *lifetime
+	rulebook     rulebook
+	programs     programs
+	changingKeys sync.Mutex
 
 	mu         sync.Mutex
 	workspaces map[string]*workspace // those used since the start
 	turns      map[string]*turn      // the live ones, by id
-	tokens     map[tokenHash]*turn
-	running    map[string]*command
+	tokens     map[tokens.Hash]*turn
+	keys       map[tokens.Hash]*key
+	running    map[string]*action
 }
 
 // New returns an Orchestrator. Unless it is to serve, it has not yet touched anything.
 func New(options Options) (*Orchestrator, error) {
 	o := &Orchestrator{
 		dirs: options.Dirs, onHeld: options.OnHeld, engine: native.New(), life: newLifetime(nil),
-		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, tokens: map[tokenHash]*turn{}, running: map[string]*command{},
+		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, running: map[string]*action{},
+		tokens: map[tokens.Hash]*turn{}, keys: map[tokens.Hash]*key{},
 	}
 	o.record = sync.OnceValues(o.openRecord)
+	o.programs = programs{slots: make(chan struct{}, maxHooks), runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
 	if !options.Serve {
 		o.host = sandbox.NewHost(o.dirs, o.engine, 0)
 		return o, nil
@@ -70,9 +78,14 @@ func New(options Options) (*Orchestrator, error) {
 	if _, err := o.host.Rules(); err != nil {
 		return nil, err
 	}
-	if _, err := o.record(); err != nil {
+	record, keys, err := o.liveKeys()
+	if err != nil {
 		return nil, err
 	}
+	for _, k := range keys {
+		o.honour(k)
+	}
+	o.desk = cards.NewDesk(record, o.events.Publish)
 	o.engine.Sweep()
 	return o, nil
 }
@@ -93,6 +106,9 @@ func (o *Orchestrator) openRecord() (*store.Store, error) {
 // Close stops every command and ends every turn.
 func (o *Orchestrator) Close() error {
 	o.life.end(&sandbox.Stop{Reason: "koloni was shut down"})
+	if o.desk != nil {
+		o.desk.Close()
+	}
 	o.mu.Lock()
 	var sandboxes []*sandbox.Workspace
 	for _, w := range o.workspaces {
@@ -108,17 +124,17 @@ func (o *Orchestrator) Close() error {
 }
 
 // Events yields what happens after the event afterID, or after this call if
-// that is 0. An agent gets its own workspace's events, until its turn ends.
+// that is 0. An agent gets its own workspace's events, until its turn ends,
+// and a key those within its limits, until it is revoked.
 func (o *Orchestrator) Events(ctx context.Context, caller Caller, afterID int64) iter.Seq[[]wire.Event] {
-	ended := o.life.over
-	if caller.turn != nil {
-		ended = caller.turn.life.over
-	}
 	ctx, cancel := context.WithCancel(ctx)
-	follow := o.events.Follow(ctx, afterID, func(e wire.Event) bool { return caller.sees(e.Workspace) })
+	follow := o.events.Follow(ctx, afterID, caller.hears)
 	return func(yield func([]wire.Event) bool) {
 		defer cancel()
-		defer context.AfterFunc(ended, cancel)()
+		defer context.AfterFunc(o.life.over, cancel)()
+		if ended := caller.ended(); ended != nil {
+			defer context.AfterFunc(ended, cancel)()
+		}
 		follow(yield)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/output"
+	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
 
@@ -41,7 +42,7 @@ func (o *Orchestrator) Run(ctx context.Context, request wire.NewRun, streams Str
 	if len(request.Args) == 0 {
 		return nil, fault.Invalid.Errorf("there is no program to run; name one")
 	}
-	_, project, err := o.checkProject(request.Project)
+	project, err := o.resolveProject(request.Project)
 	if err = cmp.Or(err, checkRuntime(request.Engine, request.Image), checkGrants(request.Grants)); err != nil {
 		return nil, err
 	}
@@ -80,6 +81,7 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 	recording.Go(func() {
 		// A full disk must not stop the person from clearing it. finish tells of the failure.
 		_ = o.recordTurn(t)
+		_, _ = o.storedRules(t.workspace.stored.Project) // submit asks again, and tells of a failure
 	})
 	view, err := o.currentView(t)
 	if err != nil {
@@ -90,13 +92,15 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 	for i, arg := range request.Args {
 		args[i] = string(arg)
 	}
-	c := &command{
-		turn: t, view: view, program: args[0], timeout: seconds(request.TimeoutS),
-		stdout: output.NewBuffer(0, explainedBytes), stderr: output.NewBuffer(0, explainedBytes),
-		info: wire.Command{Command: shellLine(args), Cwd: cmp.Or(string(request.Cwd), t.workspace.stored.Project)},
-	}
+	asked := wire.Action{Action: wire.ActionCommand, Command: shellLine(args), Cwd: cmp.Or(string(request.Cwd), t.workspace.stored.Project)}
+	c := &command{program: args[0], timeout: seconds(request.TimeoutS), action: action{
+		turn: t, view: view, stdout: output.NewBuffer(0, explainedBytes), stderr: output.NewBuffer(0, explainedBytes),
+		info:  wire.Command{Action: asked.Action, Command: asked.Command, Cwd: asked.Cwd},
+		shown: func() wire.Action { return asked },
+		judge: func(p *policy.Policy) (policy.Verdict, error) { return p.Personal(args), nil },
+	}}
 	process := engine.Process{
-		Args: args, Env: c.environment(nil).List(), Cwd: c.info.Cwd, Terminal: request.Terminal,
+		Args: args, Env: t.environment(view, asked.Cwd, nil).List(), Cwd: c.info.Cwd, Terminal: request.Terminal,
 		Stdin: streams.Stdin, Stdout: alsoTo(c.stdout, streams.Stdout), OnStdinTaken: streams.OnStdinTaken, OnSuspend: streams.OnSuspend,
 	}
 	if !request.MergeOutput {
@@ -108,7 +112,11 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 			streams.OnNotice("moved " + strconv.Quote(file.Path) + " out of the project: " + file.Reason)
 		}
 	}
-	return c, o.start(c, t.life, func(bool) engine.Process { return process }, onHeld)
+	if err := o.submit(ctx, &c.action, t.life); err != nil {
+		return nil, err
+	}
+	o.start(c, func(bool) engine.Process { return process }, onHeld)
+	return c, nil
 }
 
 func alsoTo(kept *output.Buffer, caller io.Writer) io.Writer {

@@ -3,7 +3,6 @@ package orchestrator
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"os"
 	"sync"
 	"time"
@@ -11,7 +10,9 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/store"
 )
 
 // agentUmask is fixed, so that what agents make does not depend on how the controller was started.
@@ -23,15 +24,22 @@ type turn struct {
 	workspace *workspace
 	life      *lifetime
 	// token is nil for the person's own turn.
-	token *tokenHash
+	token *tokens.Hash
 	// grants include the workspace's.
 	grants wire.Grants
 	// hasOwnAccess is true if some of them end with the turn.
 	hasOwnAccess bool
 	wants        sandbox.Wants
+	cardTimeout  time.Duration // 0 for the one in the settings
 
 	viewing sync.Mutex
 	view    *sandbox.View
+}
+
+func (t *turn) event(kind wire.EventType, text string) wire.Event {
+	event := t.workspace.event(kind)
+	event.Turn, event.Text = t.info.ID, text
+	return event
 }
 
 func agentWants(g wire.Grants) sandbox.Wants {
@@ -40,29 +48,34 @@ func agentWants(g wire.Grants) sandbox.Wants {
 
 // currentView is worked out once, and again whenever the settings change.
 func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
-	rules, err := o.host.Rules()
+	rules, err := o.host.RulesFor(t.workspace.stored.Project)
 	if err != nil {
 		return nil, err
 	}
 	t.viewing.Lock()
 	defer t.viewing.Unlock()
 	if t.view == nil || t.view.Rules != rules {
-		t.view, err = o.host.View(rules, t.workspace.stored.Project, t.wants)
+		if t.view, err = o.host.View(rules, t.workspace.stored.Project, t.wants); err == nil {
+			o.programs.noteGranted(t.view.Access().Write)
+		}
 	}
 	return t.view, err
 }
 
 // StartTurn starts an agent's turn. It returns once a container has been made,
 // so that no command waits for that, or is first to learn that it cannot be.
-func (o *Orchestrator) StartTurn(ctx context.Context, workspaceID string, request wire.NewTurn) (wire.Turn, error) {
-	w, err := o.findWorkspace(workspaceID)
-	if err = cmp.Or(err, checkGrants(request.Grants)); err != nil {
+func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID string, request wire.NewTurn) (wire.Turn, error) {
+	w, err := o.findWorkspace(caller, workspaceID)
+	if err != nil {
+		return wire.Turn{}, err
+	}
+	if err := cmp.Or(checkGrants(request.Grants), checkGrantor(caller, w.stored.Level, request.Grants)); err != nil {
 		return wire.Turn{}, err
 	}
 	if w.stored.Personal {
 		return wire.Turn{}, fault.Refused.Errorf("the workspace %s belongs to koloni run, and no agent shares it; make another for the agent", workspaceID)
 	}
-	t := &turn{workspace: w, grants: combine(w.stored.Grants, request.Grants), hasOwnAccess: givesAccess(request.Grants)}
+	t := &turn{workspace: w, grants: combine(w.stored.Grants, request.Grants), hasOwnAccess: givesAccess(request.Grants), cardTimeout: seconds(request.CardTimeoutS)}
 	t.info.Unattended, t.wants = request.Unattended, agentWants(t.grants)
 	for _, name := range w.stored.EnvNames {
 		if _, known := t.grants.Env[name]; !known {
@@ -73,14 +86,18 @@ func (o *Orchestrator) StartTurn(ctx context.Context, workspaceID string, reques
 	if err != nil {
 		return wire.Turn{}, err
 	}
-	token := newToken()
-	t.token = new(sha256.Sum256([]byte(token)))
+	token := tokens.NewTurn()
+	t.token = new(tokens.HashOf(token))
 	if err := o.beginTurn(t, cmp.Or(seconds(request.DeadlineS), view.Rules.Limits.Turn)); err != nil {
 		return wire.Turn{}, err
 	}
 	if err := cmp.Or(w.sandbox.Warm(ctx, view), o.recordTurn(t), ctx.Err()); err != nil {
 		t.life.end(&sandbox.Stop{Reason: "it could not start"})
 		return wire.Turn{}, err
+	}
+	if caller.key != nil {
+		unlisten := context.AfterFunc(caller.key.valid, func() { t.life.end(&sandbox.Stop{Reason: "the key that started its turn was revoked"}) })
+		context.AfterFunc(t.life.over, func() { unlisten() })
 	}
 	started := t.info
 	started.Token = token
@@ -108,7 +125,7 @@ func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
 	if t.token != nil {
 		o.tokens[*t.token], w.turn = t, t
 	}
-	o.events.Publish(wire.Event{Type: wire.EventTurnStarted, Workspace: w.stored.ID, Turn: t.info.ID})
+	o.events.Publish(t.event(wire.EventTurnStarted, ""))
 
 	deadline := time.AfterFunc(length, func() { t.life.cancel(&sandbox.Stop{Reason: "its turn reached its deadline", Limit: wire.LimitTime}) })
 	t.life.endWithParent(func(why *sandbox.Stop) {
@@ -124,7 +141,7 @@ func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
 			delete(o.tokens, *t.token)
 			w.turn = nil
 		}
-		o.events.Publish(wire.Event{Type: wire.EventTurnEnded, Workspace: w.stored.ID, Turn: t.info.ID, Text: why.Reason})
+		o.events.Publish(t.event(wire.EventTurnEnded, why.Reason))
 	})
 	return nil
 }
@@ -146,18 +163,25 @@ func (o *Orchestrator) recordTurn(t *turn) error {
 // EndTurn returns once the turn's commands have been stopped. It does not mind
 // a turn that has ended already.
 func (o *Orchestrator) EndTurn(caller Caller, id string) (wire.Turn, error) {
+	record, err := o.record()
+	if err != nil {
+		return wire.Turn{}, err
+	}
 	if !caller.person && (id == "" || caller.Turn() != id) {
-		return wire.Turn{}, notFound("turn", id, nil)
+		started, err := record.Turn(id)
+		var w store.Workspace
+		if err == nil {
+			w, err = record.Workspace(started.Workspace)
+		}
+		if err != nil || w.Personal || !caller.mayManage(w.Project) {
+			return wire.Turn{}, notFound("turn", id, err)
+		}
 	}
 	o.mu.Lock()
 	t := o.turns[id]
 	o.mu.Unlock()
 	if t != nil {
 		t.life.end(&sandbox.Stop{Reason: "its turn ended"})
-	}
-	record, err := o.record()
-	if err != nil {
-		return wire.Turn{}, err
 	}
 	ended, err := record.Turn(id)
 	if err != nil {
@@ -166,7 +190,8 @@ func (o *Orchestrator) EndTurn(caller Caller, id string) (wire.Turn, error) {
 	if ended.EndedAt.IsZero() && t == nil {
 		return wire.Turn{}, elsewhere("turn", id)
 	}
-	return ended, nil
+	ended.Refused, err = record.Refused(id)
+	return ended, err
 }
 
 func elsewhere(kind, id string) error {

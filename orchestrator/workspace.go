@@ -24,10 +24,14 @@ type workspace struct {
 	life    *lifetime
 	sandbox *sandbox.Workspace
 	session shell.Session
+	// slots holds a token for each action that runs.
+	slots chan struct{}
+	// turn is the agent's live one, under the Orchestrator's lock.
+	turn *turn
+}
 
-	// Under the Orchestrator's lock.
-	turn    *turn // the agent's live one
-	running int
+func (w *workspace) event(kind wire.EventType) wire.Event {
+	return wire.Event{Type: kind, Project: w.stored.Project, Workspace: w.stored.ID}
 }
 
 // describe needs the Orchestrator's lock.
@@ -40,15 +44,27 @@ func (w *workspace) describe() wire.Workspace {
 }
 
 // CreateWorkspace makes a workspace for an agent.
-func (o *Orchestrator) CreateWorkspace(_ context.Context, request wire.NewWorkspace) (wire.Workspace, error) {
-	if !request.InPlace || request.Level != wire.LevelFullAuto {
-		return wire.Workspace{}, fault.Invalid.Errorf(`this version has no branch workspaces and no approval cards, so it takes only workspaces with "in_place": true and "level": "full-auto"; send both`)
+func (o *Orchestrator) CreateWorkspace(_ context.Context, caller Caller, request wire.NewWorkspace) (wire.Workspace, error) {
+	if !request.InPlace {
+		return wire.Workspace{}, fault.Invalid.Errorf(`this version has no branch workspaces; send "in_place": true`)
 	}
-	rules, project, err := o.checkProject(request.Project)
-	if err = cmp.Or(err, checkRuntime(request.Engine, request.Image), checkGrants(request.Grants)); err != nil {
+	project, err := o.resolveProject(request.Project)
+	// A key learns nothing of the folders that it does not reach.
+	if !caller.mayManage(project) {
+		return wire.Workspace{}, fault.Refused.Errorf("this key cannot make workspaces in %.200q; ask the person for one that can", request.Project)
+	}
+	if err = cmp.Or(err, checkRuntime(request.Engine, request.Image), checkLevel(request.Level), checkGrants(request.Grants)); err != nil {
+		return wire.Workspace{}, err
+	}
+	rules, err := o.host.RulesFor(project)
+	if err != nil {
 		return wire.Workspace{}, err
 	}
 	stored := inPlace(newID("ws"), project)
+	stored.Level = cmp.Or(request.Level, rules.Level.AtMost(caller.limits().Level)).AtMost(rules.MostLevel)
+	if err := checkGrantor(caller, stored.Level, request.Grants); err != nil {
+		return wire.Workspace{}, err
+	}
 	stored.Name = cmp.Or(request.Name, filepath.Base(project))
 	stored.Grants, stored.EnvNames = request.Grants, slices.Sorted(maps.Keys(request.Env))
 	// Grants that cannot be honoured are refused now, not at the first turn.
@@ -59,27 +75,31 @@ func (o *Orchestrator) CreateWorkspace(_ context.Context, request wire.NewWorksp
 	if err == nil {
 		err = record.SaveWorkspace(stored)
 	}
+	var w *workspace
 	if err == nil {
-		_, err = o.adopt(stored)
+		w, err = o.adopt(stored)
 	}
 	if err != nil {
 		return wire.Workspace{}, err
 	}
-	o.events.Publish(wire.Event{Type: wire.EventWorkspaceCreated, Workspace: stored.ID})
+	o.events.Publish(w.event(wire.EventWorkspaceCreated))
 	return stored.Workspace, nil
 }
 
-// checkProject returns the present rules, and dir without links.
-func (o *Orchestrator) checkProject(dir string) (rules *sandbox.Rules, project string, err error) {
+// resolveProject returns dir without links, if it can be a project. It does not
+// read the project's own settings, so that broken ones can be mended.
+func (o *Orchestrator) resolveProject(dir string) (string, error) {
 	if !filepath.IsAbs(dir) {
-		return nil, "", fault.Invalid.Errorf("the project %.200q is not an absolute path; give it in full", dir)
+		return "", fault.Invalid.Errorf("the project %.200q is not an absolute path; give it in full", dir)
 	}
-	if rules, err = o.host.Rules(); err != nil {
-		return nil, "", err
+	rules, err := o.host.Rules()
+	if err != nil {
+		return "", err
 	}
-	project, err = mounts.CheckProject(rules.Matcher, dir)
-	return rules, project, err
+	return mounts.CheckProject(rules.Matcher, dir)
 }
+
+func (o *Orchestrator) workspacesDir() string { return filepath.Join(o.dirs.State, "workspaces") }
 
 func inPlace(id, project string) store.Workspace {
 	return store.Workspace{Workspace: wire.Workspace{
@@ -108,7 +128,11 @@ func (o *Orchestrator) adopt(stored store.Workspace) (*workspace, error) {
 		return nil, fault.Unavailable.Errorf("%w; start it again", stop)
 	}
 	life.endWithParent(nil)
-	w := &workspace{stored: stored, life: life, sandbox: o.host.Workspace(stored.Project, filepath.Join(o.dirs.State, "workspaces", stored.ID))}
+	w := &workspace{
+		stored: stored, life: life, slots: make(chan struct{}, maxRunning),
+		sandbox: o.host.Workspace(stored.Project, filepath.Join(o.workspacesDir(), stored.ID)),
+	}
+	o.programs.noteWritable(stored.Project)
 	o.workspaces[stored.ID] = w
 	return w, nil
 }
@@ -119,16 +143,20 @@ func (o *Orchestrator) storedWorkspace(caller Caller, id string) (store.Workspac
 		return store.Workspace{}, err
 	}
 	stored, err := record.Workspace(id)
-	if err != nil || !caller.sees(id) {
+	if err != nil || !caller.sees(stored.Project, id) {
 		return store.Workspace{}, notFound("workspace", id, err)
 	}
 	return stored, nil
 }
 
-func (o *Orchestrator) findWorkspace(id string) (*workspace, error) {
-	stored, err := o.storedWorkspace(Person, id)
+// findWorkspace returns one that the caller may start turns in, and delete.
+func (o *Orchestrator) findWorkspace(caller Caller, id string) (*workspace, error) {
+	stored, err := o.storedWorkspace(caller, id)
 	if err != nil {
 		return nil, err
+	}
+	if !caller.mayManage(stored.Project) || stored.Personal && !caller.person {
+		return nil, fault.Refused.Errorf("this key cannot change the workspace %s; ask the person to", id)
 	}
 	return o.adopt(stored)
 }
@@ -139,19 +167,19 @@ func (o *Orchestrator) Workspace(caller Caller, id string) (wire.Workspace, erro
 	return stored.Workspace, err
 }
 
-// Workspaces lists them all, newest first.
-func (o *Orchestrator) Workspaces(cursor string, limit int) (wire.Page[wire.Workspace], error) {
+// Workspaces lists those that the person or a key may see, newest first.
+func (o *Orchestrator) Workspaces(caller Caller, cursor string, limit int) (wire.Page[wire.Workspace], error) {
 	record, err := o.record()
 	if err != nil {
 		return wire.Page[wire.Workspace]{}, err
 	}
-	return record.Workspaces(cursor, limit)
+	return record.Workspaces(cursor, limit, caller.limits().Projects...)
 }
 
 // DeleteWorkspace stops all that runs in it, and deletes its home and /tmp.
 // The project and the record stay as they are.
-func (o *Orchestrator) DeleteWorkspace(id string) error {
-	w, err := o.findWorkspace(id)
+func (o *Orchestrator) DeleteWorkspace(caller Caller, id string) error {
+	w, err := o.findWorkspace(caller, id)
 	if err != nil {
 		return err
 	}
@@ -169,7 +197,8 @@ func (o *Orchestrator) DeleteWorkspace(id string) error {
 		err = record.DeleteWorkspace(id)
 	}
 	if err == nil {
-		o.events.Publish(wire.Event{Type: wire.EventWorkspaceDeleted, Workspace: id})
+		o.rulebook.forget()
+		o.events.Publish(w.event(wire.EventWorkspaceDeleted))
 	}
 	return err
 }

@@ -17,6 +17,7 @@ const (
 	EventCardRaised       EventType = "card.raised"
 	EventCardEnded        EventType = "card.ended"
 	EventApproverFailed   EventType = "approver.failed"
+	EventFileAction       EventType = "file.action"
 	EventFileHeld         EventType = "file.held"
 	// EventGap says that events after the reader's last one are no longer
 	// kept, so it should list the present state again.

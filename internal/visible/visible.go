@@ -55,3 +55,11 @@ func escape(s, keep string) string {
 func unseen(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp, unicode.Other_Default_Ignorable_Code_Point)
 }
+
+// Hides reports whether s has characters that Text would escape, other than
+// carriage returns before newlines and the joiners that some scripts need.
+func Hides(s string) bool {
+	return strings.ContainsFunc(strings.ReplaceAll(s, "\r\n", "\n"), func(r rune) bool {
+		return (r < ' ' || r > '~') && unseen(r) && !strings.ContainsRune("\n\t\u200c\u200d", r)
+	})
+}

@@ -72,7 +72,7 @@ func (v Variables) List() []string {
 type Session struct {
 	mu      sync.Mutex
 	cwd     string
-	changed map[string]*string // nil for one that was unset
+	changed Changes
 }
 
 // Cwd returns the folder that the last line ended in, or "".
@@ -91,11 +91,24 @@ func (s *Session) Leave(cwd string) {
 	}
 }
 
-// Apply makes the session's changes to variables.
-func (s *Session) Apply(variables Variables) {
+// Changes are what lines have done to variables. The value is nil for one that was unset.
+type Changes map[string]*string
+
+// Changes returns a copy of the session's.
+func (s *Session) Changes() Changes {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, value := range s.changed {
+	return maps.Clone(s.changed)
+}
+
+// Names lists the variables, but for the one that every cd changes.
+func (c Changes) Names() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool { return name == "OLDPWD" })
+}
+
+// Apply makes the changes to variables.
+func (c Changes) Apply(variables Variables) {
+	for name, value := range c {
 		if value == nil {
 			delete(variables, name)
 		} else {
@@ -107,7 +120,11 @@ func (s *Session) Apply(variables Variables) {
 // Update takes in the report of a line that started in cwd with the variables
 // given. Only what that line changed is kept, so that lines which run at the
 // same time do not undo each other. It returns the variables too large to keep.
-func (s *Session) Update(cwd string, given Variables, report []byte) (dropped []string) {
+// If mayCarry is not nil, only the changes that it accepts are kept.
+func (s *Session) Update(cwd string, given Variables, report []byte, mayCarry func(name, value string) bool) (dropped []string) {
+	carries := func(name, value string) bool {
+		return !slices.Contains(notCarried, name) && (mayCarry == nil || mayCarry(name, value))
+	}
 	ended, whole := parseExports(string(report))
 	if !whole {
 		return nil
@@ -118,16 +135,16 @@ func (s *Session) Update(cwd string, given Variables, report []byte) (dropped []
 		s.cwd = strings.Clone(endCwd)
 	}
 	if s.changed == nil {
-		s.changed = map[string]*string{}
+		s.changed = Changes{}
 	}
 	for name := range given {
-		if _, kept := ended[name]; !kept && !slices.Contains(notCarried, name) {
+		if _, kept := ended[name]; !kept && carries(name, "") {
 			s.changed[name] = nil
 		}
 	}
 	maps.DeleteFunc(ended, func(name, value string) bool {
 		before, had := given[name]
-		return had && before == value || slices.Contains(notCarried, name)
+		return had && before == value || !carries(name, value)
 	})
 	room := maxCarriedBytes
 	for name, value := range s.changed {

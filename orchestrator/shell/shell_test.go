@@ -33,13 +33,13 @@ func (s *terminal) run(line string) (output string, code int) {
 	args[2] = strings.ReplaceAll(args[2], engine.ReportPath, report)
 	given := Variables{}
 	given.Add(s.base)
-	s.Apply(given)
+	s.Changes().Apply(given)
 	given["PWD"] = cmp.Or(s.Cwd(), s.dir)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = given["PWD"], given.List()
 	printed, _ := cmd.CombinedOutput()
 	content, _ := os.ReadFile(report)
-	s.dropped = s.Update(cmd.Dir, given, content)
+	s.dropped = s.Update(cmd.Dir, given, content, nil)
 	return string(printed), cmd.ProcessState.ExitCode()
 }
 
@@ -107,9 +107,9 @@ func TestAHugeVariableDoesNotBreakLaterLines(t *testing.T) {
 func TestLinesAtTheSameTimeKeepEachOthersChanges(t *testing.T) {
 	var s Session
 	given := Variables{"A": "0", "B": "0"}
-	s.Update("/p", given, []byte("declare -x PWD=\"/p/sub\"\ndeclare -x A=\"1\"\ndeclare -x B=\"0\"\n"))
-	s.Update("/p", given, []byte("declare -x PWD=\"/p\"\ndeclare -x A=\"0\"\ndeclare -x B=\"2\"\n"))
-	if s.Apply(given); s.Cwd() != "/p/sub" || given["A"] != "1" || given["B"] != "2" {
+	s.Update("/p", given, []byte("declare -x PWD=\"/p/sub\"\ndeclare -x A=\"1\"\ndeclare -x B=\"0\"\n"), nil)
+	s.Update("/p", given, []byte("declare -x PWD=\"/p\"\ndeclare -x A=\"0\"\ndeclare -x B=\"2\"\n"), nil)
+	if s.Changes().Apply(given); s.Cwd() != "/p/sub" || given["A"] != "1" || given["B"] != "2" {
 		t.Errorf("got %q and %v", s.Cwd(), given)
 	}
 }
@@ -120,9 +120,9 @@ func FuzzReport(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, report []byte) {
 		var s Session
-		s.Update("/", Variables{}, report)
+		s.Update("/", Variables{}, report, nil)
 		variables := Variables{}
-		s.Apply(variables)
+		s.Changes().Apply(variables)
 		for name, value := range variables {
 			if !ValidName(name) || strings.ContainsRune(value, 0) {
 				t.Errorf("%q=%q would break the next command", name, value)
@@ -146,5 +146,14 @@ func TestOnlyLinesThatChangeNothingGoUnwrapped(t *testing.T) {
 		if leavesShellAlone(word) != slices.Contains([]string{"echo", "false", "pwd", "true"}, word) {
 			t.Errorf("bash's own word %q is misjudged", word)
 		}
+	}
+}
+
+func TestOnlyAcceptedChangesCarry(t *testing.T) {
+	var s Session
+	report := []byte("declare -x PWD=\"/p/sub\"\ndeclare -x LANG=\"C\"\ndeclare -x LD_PRELOAD=\"x\"\n")
+	s.Update("/p", Variables{"PATH": "/bin"}, report, func(name, _ string) bool { return name == "LANG" })
+	if names := s.Changes().Names(); s.Cwd() != "/p/sub" || len(names) != 1 || names[0] != "LANG" {
+		t.Errorf("carried %q and %q", s.Cwd(), names)
 	}
 }

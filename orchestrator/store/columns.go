@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -46,4 +47,32 @@ func (c listColumn) Scan(value any) error {
 		*c.into = strings.Split(text, "\x00")
 	}
 	return nil
+}
+
+// asJSON stores one of package wire's types, which always encode.
+func asJSON[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	encoded, _ := json.Marshal(value)
+	return string(encoded)
+}
+
+// A jsonColumn reads what asJSON wrote.
+type jsonColumn struct{ into any }
+
+func (c jsonColumn) Scan(value any) error {
+	text, ok := value.(string)
+	if !ok {
+		return fmt.Errorf("JSON is stored as %T", value)
+	}
+	if text == "" {
+		return nil
+	}
+	return json.Unmarshal([]byte(text), c.into)
+}
+
+func scanText(r row) (text string, err error) {
+	err = r.Scan(&text)
+	return text, err
 }

@@ -22,29 +22,32 @@ func (s *Store) StartCommand(c wire.Command) error {
 // EndCommand records what came of a command, also if its start was never written.
 func (s *Store) EndCommand(c wire.Command) error {
 	return s.writeCommand(insertCommand+`UPDATE SET owner = NULL,
-		(status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd, stdout, stderr) =
+		(status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd, allowed_by, card, refusal, stdout, stderr) =
 		(excluded.status, excluded.exit_code, excluded.duration_ms, excluded.stdout_bytes, excluded.stderr_bytes, excluded.truncated,
-		excluded.limit_struck, excluded.reason, excluded.held, excluded.cwd, excluded.stdout, excluded.stderr)`, c, nil)
+		excluded.limit_struck, excluded.reason, excluded.held, excluded.cwd, excluded.allowed_by, excluded.card, excluded.refusal,
+		excluded.stdout, excluded.stderr)`, c, nil)
 }
 
 // insertCommand lacks what to do when the row is there already.
-const insertCommand = `INSERT INTO commands VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO `
+const insertCommand = `INSERT INTO commands VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO `
 
 func (s *Store) writeCommand(query string, c wire.Command, owner any) error {
 	_, err := s.write(query,
 		c.ID, c.Workspace, c.Turn, c.Project, c.Background, nanos(c.StartedAt), owner,
 		string(c.Status), c.ExitCode, c.DurationMS, c.StdoutBytes, c.StderrBytes, c.Truncated, c.Limit, c.Reason, joined(c.Held), c.Cwd,
-		c.Command, c.Stdout, c.Stderr)
+		string(c.Action), c.AllowedBy, c.Card, asJSON(c.Refusal), c.Command, c.Stdout, c.Stderr)
 	return err
 }
 
 const selectCommand = `SELECT id, workspace, turn, project, background, started_at,
-	status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd, command`
+	status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd,
+	action, allowed_by, card, refusal, command`
 
 // commandFields matches selectCommand.
 func commandFields(c *wire.Command) []any {
 	return []any{&c.ID, &c.Workspace, &c.Turn, &c.Project, &c.Background, timeColumn{&c.StartedAt},
-		&c.Status, &c.ExitCode, &c.DurationMS, &c.StdoutBytes, &c.StderrBytes, &c.Truncated, &c.Limit, &c.Reason, listColumn{&c.Held}, &c.Cwd, &c.Command}
+		&c.Status, &c.ExitCode, &c.DurationMS, &c.StdoutBytes, &c.StderrBytes, &c.Truncated, &c.Limit, &c.Reason, listColumn{&c.Held}, &c.Cwd,
+		&c.Action, &c.AllowedBy, &c.Card, jsonColumn{&c.Refusal}, &c.Command}
 }
 
 // Command returns one command, with its output.
@@ -62,14 +65,27 @@ func (s *Store) Command(id string) (wire.Command, error) {
 // means 100.
 type CommandFilter struct {
 	Project, Workspace, Turn string
-	Files                    bool
+	Files                    bool // include file actions
 	Cursor                   string
 	Limit                    int
 }
 
-// Commands lists the newest first, without their output.
-func (s *Store) Commands(filter CommandFilter) (wire.Page[wire.Command], error) {
+// Commands lists the newest first, without their output. If any projects are
+// given, it keeps to those.
+func (s *Store) Commands(filter CommandFilter, projects ...string) (wire.Page[wire.Command], error) {
 	query, args := filter.query()
+	query, args = among(query, args, "project", projects)
+	return s.commands(query, args, filter.Cursor, filter.Limit)
+}
+
+// Refused lists the last actions of a turn that were refused.
+func (s *Store) Refused(turn string) ([]wire.Command, error) {
+	query, args := CommandFilter{Turn: turn, Files: true}.query()
+	page, err := s.commands(query+" AND status = ?", append(args, string(wire.StatusRefused)), "", 0)
+	return page.Items, err
+}
+
+func (s *Store) commands(query string, args []any, cursor string, limit int) (wire.Page[wire.Command], error) {
 	return listing[wire.Command]{
 		kind:  "c:",
 		query: query,
@@ -79,7 +95,7 @@ func (s *Store) Commands(filter CommandFilter) (wire.Page[wire.Command], error) 
 			err := r.Scan(commandFields(&c)...)
 			return c, c.ID, len(c.Command), err
 		},
-	}.page(s, filter.Cursor, filter.Limit)
+	}.page(s, cursor, limit)
 }
 
 // query names the narrowest index, which SQLite cannot tell without statistics.
@@ -91,6 +107,9 @@ func (f CommandFilter) query() (query string, args []any) {
 			where += " AND " + by.column + " = ?"
 			args = append(args, by.value)
 		}
+	}
+	if !f.Files {
+		where += " AND action = 'command'"
 	}
 	return selectCommand + " FROM commands" + index + where, args
 }

@@ -38,7 +38,7 @@ func startAndHang(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.StartTurn(wire.Turn{ID: "turn_child"}, nil), s.StartCommand(wire.Command{ID: "cmd_child"})); err != nil {
+	if err := errors.Join(s.StartTurn(wire.Turn{ID: "turn_child"}, nil), s.StartCommand(wire.Command{ID: "cmd_child", Action: wire.ActionCommand})); err != nil {
 		return err
 	}
 	fmt.Println("started")
@@ -72,7 +72,8 @@ var noon = time.Date(2027, 1, 2, 12, 0, 0, 123456789, time.UTC)
 
 func command(n int) wire.Command {
 	return wire.Command{
-		ID: fmt.Sprintf("cmd_%020d", n), Workspace: "ws_01hq3k5v8x2m4n6p", Turn: "turn_01hq3k5v8x2m4n6p",
+		Action: wire.ActionCommand,
+		ID:     fmt.Sprintf("cmd_%020d", n), Workspace: "ws_01hq3k5v8x2m4n6p", Turn: "turn_01hq3k5v8x2m4n6p",
 		Project: "/home/ada/src/engine", Cwd: "/home/ada/src/engine", Command: "go test ./...",
 		Status: wire.StatusRunning, StartedAt: noon,
 	}

@@ -56,3 +56,31 @@ func (l listing[T]) page(s *Store, cursor string, limit int) (wire.Page[T], erro
 	}
 	return page, s.explain(rows.Err())
 }
+
+// among narrows a WHERE clause to the rows whose column is one of values, if there are any.
+func among[T ~string](query string, args []any, column string, values []T) (string, []any) {
+	if len(values) == 0 {
+		return query, args
+	}
+	for _, value := range values {
+		args = append(args, string(value))
+	}
+	return query + " AND " + column + " IN (?" + strings.Repeat(",?", len(values)-1) + ")", args
+}
+
+// all reads a list that is short enough to need no pages.
+func all[T any](s *Store, scan func(row) (T, error), query string, args ...any) (items []T, err error) {
+	rows, err := s.reader.Query(query, args...)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		item, err := scan(rows)
+		if err != nil {
+			return nil, s.explain(err)
+		}
+		items = append(items, item)
+	}
+	return items, s.explain(rows.Err())
+}

@@ -8,7 +8,7 @@ import (
 
 const orphanReason = "koloni stopped before this command ended, so its result is not known; check the project's files, then run it again"
 
-// Recover ends the running commands and live turns whose process has died.
+// Recover ends the running commands, cards and live turns whose process has died.
 // When there are none it writes nothing.
 func (s *Store) Recover() error {
 	owners, err := s.owners()
@@ -21,6 +21,10 @@ func (s *Store) Recover() error {
 		}
 		if _, err := s.write(`UPDATE commands INDEXED BY running_commands SET owner = NULL, status = ?, exit_code = ?, reason = ? WHERE owner = ?`,
 			string(wire.StatusDone), wire.ExitFailed, orphanReason, owner); err != nil {
+			return err
+		}
+		if _, err := s.write(`UPDATE cards SET state = ? WHERE state = ? AND turn IN (SELECT id FROM turns INDEXED BY live_turns WHERE owner = ?)`,
+			string(wire.CardWithdrawn), string(wire.CardPending), owner); err != nil {
 			return err
 		}
 		if _, err := s.write(`UPDATE turns INDEXED BY live_turns SET owner = NULL, ended_at = ? WHERE owner = ?`,

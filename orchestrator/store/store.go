@@ -1,7 +1,9 @@
-// Package store keeps the record of workspaces, turns and commands in SQLite.
+// Package store keeps the record of workspaces, turns, actions, cards, rules
+// and keys in SQLite.
 //
 // Any number of processes may have it open at once. A write survives the
 // death of its process, and the last few may be lost with the machine's power.
+// Answers, rules and keys survive that too.
 package store
 
 import (
@@ -9,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -111,6 +114,21 @@ func (s *Store) write(query string, args ...any) (int64, error) {
 	}
 	s.noteWrite()
 	return result.RowsAffected()
+}
+
+// writeDurably is write for what must outlast a power cut. It syncs the log
+// itself, so that other writers need not wait for the disk.
+func (s *Store) writeDurably(query string, args ...any) (int64, error) {
+	changed, err := s.write(query, args...)
+	if err != nil {
+		return 0, err
+	}
+	log, err := os.Open(s.path + "-wal") // SQLite holds no lock on it that closing could drop
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	defer log.Close()
+	return changed, s.explain(log.Sync())
 }
 
 // explain gives an error of SQLite's its class and next step.

@@ -45,11 +45,14 @@ func (s *Store) Workspace(id string) (Workspace, error) {
 	return w, s.explain(err)
 }
 
-// Workspaces lists the newest first. A limit of 0 means 100.
-func (s *Store) Workspaces(cursor string, limit int) (wire.Page[wire.Workspace], error) {
+// Workspaces lists the newest first. A limit of 0 means 100. If any projects
+// are given, it keeps to those.
+func (s *Store) Workspaces(cursor string, limit int, projects ...string) (wire.Page[wire.Workspace], error) {
+	query, args := among(selectWorkspace+" WHERE true", nil, "project", projects)
 	return listing[wire.Workspace]{
 		kind:  "w:",
-		query: selectWorkspace + " WHERE true",
+		query: query,
+		args:  args,
 		scan: func(r row) (wire.Workspace, string, int, error) {
 			w, err := scanWorkspace(r)
 			return w.Workspace, w.ID, len(w.Project), err
@@ -57,11 +60,24 @@ func (s *Store) Workspaces(cursor string, limit int) (wire.Page[wire.Workspace],
 	}.page(s, cursor, limit)
 }
 
-// DeleteWorkspace leaves the workspace's turns and commands in the record.
+// Projects lists every project that has a workspace, or in which a command has run.
+func (s *Store) Projects() ([]string, error) {
+	// Stepping from one project to the next reads a few pages of the index, not all of it.
+	return all(s, scanText, `
+		WITH RECURSIVE used(project) AS (
+			SELECT min(project) FROM commands
+			UNION ALL SELECT (SELECT min(project) FROM commands WHERE project > used.project) FROM used WHERE project IS NOT NULL)
+		SELECT project FROM used WHERE project IS NOT NULL UNION SELECT project FROM workspaces`)
+}
+
+// DeleteWorkspace deletes its rules too, and leaves its turns, commands and cards in the record.
 func (s *Store) DeleteWorkspace(id string) error {
 	deleted, err := s.write(`DELETE FROM workspaces WHERE id = ?`, id)
 	if err == nil && deleted == 0 {
 		return noWorkspace(id)
+	}
+	if err == nil {
+		_, err = s.write(`DELETE FROM rules WHERE workspace = ?`, id)
 	}
 	return err
 }

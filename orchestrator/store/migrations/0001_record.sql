@@ -14,14 +14,27 @@ CREATE TABLE turns (
 
 CREATE INDEX live_turns ON turns (workspace) WHERE owner IS NOT NULL;
 
--- Output comes last, so that a listing never reads its pages.
+-- File actions are here too. Output comes last, so that a listing never reads
+-- its pages. A refusal is JSON.
 CREATE TABLE commands (
   id TEXT PRIMARY KEY, workspace, turn, project, background, started_at, owner,
   status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd,
-  command, stdout, stderr
+  action, allowed_by, card, refusal, command, stdout, stderr
 );
 
 CREATE INDEX commands_by_project ON commands (project, id);
 CREATE INDEX commands_by_workspace ON commands (workspace, id);
 CREATE INDEX commands_by_turn ON commands (turn, id);
 CREATE INDEX running_commands ON commands (owner) WHERE owner IS NOT NULL;
+
+-- card is JSON, with the start of each long text. The last three hold them whole.
+CREATE TABLE cards (id TEXT PRIMARY KEY, project, workspace, turn, kind, state, card, command, stdin, diff);
+
+CREATE INDEX cards_by_state ON cards (state, id);
+
+CREATE TABLE rules (
+  project, id, workspace, effect, scope, pattern, digest, source, created_at, PRIMARY KEY (project, id)
+) WITHOUT ROWID;
+
+-- key is JSON, without the key itself.
+CREATE TABLE keys (id TEXT PRIMARY KEY, hash, key) WITHOUT ROWID;

@@ -13,6 +13,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
@@ -20,8 +21,8 @@ import (
 // explainedBytes is how much of each stream's end is searched for the cause of a failure.
 const explainedBytes = 8 << 10
 
-// judge fills in how the command ended, and all that its caller should know of why.
-func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure error) {
+// describeEnd fills in how the command ended, and all that its caller should know of why.
+func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, failure error) {
 	code, stop := outcome.Code, outcome.Stopped
 	result.Status, result.ExitCode, result.Limit = wire.StatusDone, &code, string(outcome.Limit)
 	if early, ok := errors.AsType[*sandbox.Stop](failure); ok {
@@ -39,6 +40,7 @@ func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure e
 	case failure != nil:
 		if code = wire.ExitFailed; errors.Is(failure, fault.Refused) {
 			code, result.Status = wire.ExitRefused, wire.StatusRefused
+			result.Refusal = &wire.Reason{Rule: "grant", Why: tokens.Mask(failure.Error())}
 		}
 		notes = append(notes, failure.Error())
 	case stop != nil:
@@ -55,7 +57,7 @@ func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure e
 		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
 		hint := c.process.Hint(result.Cwd, tail)
 		if !c.personal() && strings.Contains(hint, " --") {
-			hint += " Only the person can grant that, as read or write for the workspace or the turn: ask them."
+			hint += ` Those flags are the command's fields "read" and "write", each a list of paths, which take a card.`
 		}
 		notes = append(notes, hint, c.explainOutput(code, tail))
 	}
@@ -63,9 +65,9 @@ func (c *command) judge(result *wire.Command, outcome sandbox.Outcome, failure e
 		notes = append(notes, `the processes that the command left running were stopped with it; start a server as a command of its own, with "background": true and no &`)
 	}
 	for _, file := range outcome.Held {
-		result.Held = append(result.Held, withoutKeys(file.Path))
+		result.Held = append(result.Held, tokens.Mask(file.Path))
 	}
-	result.Reason = withoutKeys(joinNotes(slices.Concat(notes, []string{c.explainHeld(result.Held)}, c.notes)...))
+	result.Reason = joinNotes(append(notes, c.explainHeld(result.Held))...)
 }
 
 func joinNotes(notes ...string) string {

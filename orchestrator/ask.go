@@ -1,0 +1,108 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/orchestrator/cards"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+)
+
+// raiseCard offers a to all approvers. The card ends with ctx, the action or its turn.
+func (o *Orchestrator) raiseCard(ctx context.Context, a *action) error {
+	approvers, err := o.programs.approversFor(a.view.Rules.Approvers)
+	if err != nil {
+		return err
+	}
+	// A command in the background outlives its turn, but its card does not.
+	asking, stop := a.turn.life.begin()
+	if stop != nil {
+		return turnIsOver(stop)
+	}
+	card := wire.Card{
+		ID: newID(cardPrefix), Kind: a.cardKind, Project: a.info.Project, Workspace: a.info.Workspace, Turn: a.info.Turn, ActionID: a.info.ID,
+		Action: a.shown(), Reasons: a.verdict.Reasons, Ordinary: a.verdict.Ordinary, Opens: a.verdict.Opens, Offers: a.verdict.Offers,
+	}
+	a.ticket, err = o.desk.Raise(asking.ctx, cards.Question{
+		Card: card, Timeout: cmp.Or(a.turn.cardTimeout, a.view.Rules.Limits.Card), Unattended: a.turn.info.Unattended,
+		Approvers: approvers, Rehearse: a.rehearse, MakeRule: a.makeRule,
+	})
+	if err != nil {
+		asking.end(nil)
+		return err
+	}
+	a.info.Card = card.ID
+	unlisten := []func() bool{
+		context.AfterFunc(ctx, func() { a.life.cancel(sandbox.StopOf(ctx)) }),
+		context.AfterFunc(a.life.ctx, func() { asking.cancel(sandbox.StopOf(a.life.ctx)) }),
+	}
+	a.doneAsking = func() {
+		for _, stop := range unlisten {
+			stop()
+		}
+		asking.end(nil)
+	}
+	return nil
+}
+
+// awaitCard returns once a may run, or else with why not.
+func (o *Orchestrator) awaitCard(a *action) error {
+	defer a.doneAsking()
+	o.recordStart(a)
+	card := a.ticket.Wait()
+	if card.State != wire.CardAllowed {
+		return refusalOf(card)
+	}
+	select {
+	case a.turn.workspace.slots <- struct{}{}:
+		a.hasSlot = true
+	case <-a.life.ctx.Done():
+	}
+	for _, life := range []*lifetime{a.life, a.turn.life} {
+		if life.ctx.Err() != nil {
+			card.State, card.Message = wire.CardWithdrawn, sandbox.StopOf(life.ctx).Reason
+			return refusalOf(card)
+		}
+	}
+	// No yes outruns a deny rule or a blocked place that came while the card waited.
+	view, err := o.currentView(a.turn)
+	if err != nil {
+		return err
+	}
+	if now, err := o.consultPolicy(a, view); err != nil {
+		return err
+	} else if now.Decision == wire.DecisionDeny {
+		return &refusal{now.Reasons[0]}
+	}
+	if card.Message != "" {
+		a.notes = append(a.notes, "the approver says: "+card.Message)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.view, a.info.AllowedBy = view, card.ID
+	return nil
+}
+
+// refusalOf keeps the rule that raised the card, and adds what became of it.
+func refusalOf(card wire.Card) *refusal {
+	reason := card.Reasons[0]
+	var outcome string
+	switch card.State {
+	case wire.CardDenied:
+		outcome, reason.Next = "the answer was no", "Do not try it again in another form. Find another way, or ask the person what they want."
+		if card.Message != "" {
+			reason.Next = "The approver says: " + card.Message
+		}
+	case wire.CardExpired:
+		outcome = fmt.Sprintf("the card expired after %v with no answer", card.ExpiresAt.Sub(card.CreatedAt))
+		reason.Next = "Go on with other work, and try again when the person is there."
+	case wire.CardUnattended:
+		outcome, reason.Next = "this turn is unattended", "Do without it, and say in your answer what is left for the person to do."
+	default:
+		outcome, reason.Next = "the card was withdrawn, because "+card.Message, "If you still need it, ask again in a live turn."
+	}
+	reason.Why += ". That takes a yes, and " + outcome
+	return &refusal{reason}
+}

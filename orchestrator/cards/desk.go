@@ -1,0 +1,146 @@
+// Package cards holds the questions that wait for an approver. Each is offered
+// to all approvers at once, and ends exactly once.
+package cards
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/cards/approvers"
+)
+
+// What one workspace may have waiting.
+const (
+	MaxPending      = 1024
+	MaxPendingBytes = 128 << 20
+)
+
+// A Record keeps cards.
+type Record interface {
+	AddCard(wire.Card) error
+	EndCard(wire.Card) error
+}
+
+// A Question is a card to be.
+type Question struct {
+	// Card has all but its state and times.
+	Card    wire.Card
+	Timeout time.Duration
+	// Unattended ends it at once.
+	Unattended bool
+	Approvers  []approvers.Approver
+	// Rehearse, if set, does the trial run.
+	Rehearse func(context.Context) wire.Trial
+	// MakeRule carries out one of the card's offers, and returns the rule's id.
+	MakeRule func(offer wire.Offer, by string) (string, error)
+}
+
+// A Desk is safe for concurrent use.
+type Desk struct {
+	record  Record
+	publish func(wire.Event)
+	// trialSlots keeps trial runs from crowding out real commands.
+	trialSlots chan struct{}
+	trials     sync.WaitGroup
+
+	mu      sync.Mutex
+	pending map[string]*Ticket
+	loads   map[string]load // by workspace
+}
+
+type load struct{ cards, bytes int }
+
+// NewDesk returns a Desk that announces its cards through publish.
+func NewDesk(record Record, publish func(wire.Event)) *Desk {
+	return &Desk{record: record, publish: publish, trialSlots: make(chan struct{}, maxTrials), pending: map[string]*Ticket{}, loads: map[string]load{}}
+}
+
+// Raise makes a card of q, which is withdrawn when ctx ends.
+func (d *Desk) Raise(ctx context.Context, q Question) (*Ticket, error) {
+	card := shown(q.Card)
+	card.State, card.CreatedAt = wire.CardPending, time.Now().UTC()
+	card.ExpiresAt = card.CreatedAt.Add(q.Timeout)
+	t := &Ticket{desk: d, card: card, rehearse: q.Rehearse, makeRule: q.MakeRule, ended: make(chan struct{})}
+	if q.Unattended {
+		t.card.State, t.card.ExpiresAt, t.card.EndedAt = wire.CardUnattended, card.CreatedAt, card.CreatedAt
+		close(t.ended)
+		if err := d.record.AddCard(t.card); err != nil {
+			return nil, err
+		}
+		d.publish(event(wire.EventCardEnded, t.card))
+		return t, nil
+	}
+
+	t.open, t.close = context.WithTimeoutCause(ctx, q.Timeout, errExpired)
+	// Nobody can answer before the card is in the record and announced.
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := d.admit(t)
+	if err == nil {
+		if err = d.record.AddCard(card); err != nil {
+			d.dismiss(card)
+		}
+	}
+	if err != nil {
+		t.close()
+		t.card.State = wire.CardWithdrawn
+		return nil, err
+	}
+	d.publish(event(wire.EventCardRaised, card))
+	context.AfterFunc(t.open, t.lapse)
+	for _, approver := range q.Approvers {
+		go t.consult(approver, card)
+	}
+	return t, nil
+}
+
+func size(c wire.Card) int { return len(c.Command) + len(c.Stdin) + len(c.Diff) }
+
+func (d *Desk) admit(t *Ticket) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	l := d.loads[t.card.Workspace]
+	if l.cards >= MaxPending || l.cards > 0 && l.bytes+size(t.card) > MaxPendingBytes {
+		return fault.Busy.Errorf("this workspace has %d cards waiting, and the limit is %d, or %d MiB; wait for some to be answered", l.cards, MaxPending, MaxPendingBytes>>20)
+	}
+	d.pending[t.card.ID], d.loads[t.card.Workspace] = t, load{l.cards + 1, l.bytes + size(t.card)}
+	return nil
+}
+
+func (d *Desk) dismiss(c wire.Card) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.pending, c.ID)
+	if l := d.loads[c.Workspace]; l.cards > 1 {
+		d.loads[c.Workspace] = load{l.cards - 1, l.bytes - size(c)}
+	} else {
+		delete(d.loads, c.Workspace)
+	}
+}
+
+// Pending returns the card with this id if it still waits, or else nil.
+func (d *Desk) Pending(id string) *Ticket {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.pending[id]
+}
+
+// Close waits for the trial runs to clear up. End every card first.
+func (d *Desk) Close() { d.trials.Wait() }
+
+func event(kind wire.EventType, c wire.Card) wire.Event {
+	e := wire.Event{Type: kind, Project: c.Project, Workspace: c.Workspace, Turn: c.Turn, Command: c.ActionID, Card: c.ID, CardKind: c.Kind, CardState: c.State}
+	switch {
+	case c.AnsweredBy != "":
+		e.Text = c.AnsweredBy
+	case c.Kind == wire.CardCommand:
+		e.Text = fmt.Sprintf("%.1000s", c.Command)
+	default:
+		e.Text = fmt.Sprintf("%s %.1000s", c.Action.Action, c.Path)
+	}
+	return e
+}

@@ -1,0 +1,130 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
+	"github.com/koloni-dev/koloni/orchestrator/files"
+	"github.com/koloni-dev/koloni/orchestrator/policy"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+)
+
+// ReadFile gives a file's content. Like the other file actions, it waits for its card if it takes one.
+func (o *Orchestrator) ReadFile(ctx context.Context, caller Caller, r wire.ReadFile) (wire.FileResult[wire.FileContent], error) {
+	return doFile(ctx, o, caller, wire.Action{Action: wire.ActionRead, Path: r.Path}, r, files.Workspace.Read)
+}
+
+// WriteFile makes or replaces a file.
+func (o *Orchestrator) WriteFile(ctx context.Context, caller Caller, r wire.WriteFile) (wire.FileResult[wire.FileChange], error) {
+	return doFile(ctx, o, caller, wire.Action{Action: wire.ActionWrite, Path: r.Path}, r, files.Workspace.Write)
+}
+
+// EditFile replaces text in a file.
+func (o *Orchestrator) EditFile(ctx context.Context, caller Caller, r wire.EditFile) (wire.FileResult[wire.FileChange], error) {
+	return doFile(ctx, o, caller, wire.Action{Action: wire.ActionEdit, Path: r.Path}, r, files.Workspace.Edit)
+}
+
+// GlobFiles finds files by their paths.
+func (o *Orchestrator) GlobFiles(ctx context.Context, caller Caller, r wire.GlobFiles) (wire.FileResult[wire.FilePaths], error) {
+	return doFile(ctx, o, caller, wire.Action{Action: wire.ActionGlob, Path: r.Path, Pattern: r.Pattern}, r, files.Workspace.Glob)
+}
+
+// SearchFiles finds lines in files.
+func (o *Orchestrator) SearchFiles(ctx context.Context, caller Caller, r wire.SearchFiles) (wire.FileResult[wire.FileMatches], error) {
+	return doFile(ctx, o, caller, wire.Action{Action: wire.ActionSearch, Path: r.Path, Pattern: r.Pattern}, r, files.Workspace.Search)
+}
+
+// ListFiles gives the names in a folder.
+func (o *Orchestrator) ListFiles(ctx context.Context, caller Caller, r wire.ListFiles) (wire.FileResult[wire.FileEntries], error) {
+	return doFile(ctx, o, caller, wire.Action{Action: wire.ActionList, Path: r.Path}, r, files.Workspace.List)
+}
+
+// maxFileAttempts bounds the tries at a file that keeps changing.
+const maxFileAttempts = 50
+
+// doFile starts again if the file changed under an action that nobody was shown.
+func doFile[Request, T any](ctx context.Context, o *Orchestrator, caller Caller, asked wire.Action, request Request,
+	prepare func(files.Workspace, Request) (*files.Job[T], error),
+) (result wire.FileResult[T], err error) {
+	if caller.turn == nil {
+		return result, errNoTurn
+	}
+	for range maxFileAttempts {
+		result, err = tryFile(ctx, o, caller.turn, asked, func(w files.Workspace) (*files.Job[T], error) { return prepare(w, request) })
+		if !errors.Is(err, files.ErrChanged) || result.Card != "" {
+			break
+		}
+	}
+	return result, err
+}
+
+func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Action, prepare func(files.Workspace) (*files.Job[T], error)) (none wire.FileResult[T], err error) {
+	view, err := o.currentView(t)
+	if err != nil {
+		return none, err
+	}
+	w := t.workspace
+	defer w.sandbox.Retain()()
+	guard, err := w.sandbox.Guard()
+	if err != nil {
+		return none, err
+	}
+	a := &action{turn: t, view: view, cardKind: wire.CardRead, shown: func() wire.Action { return asked }}
+	job, err := prepare(files.Workspace{Project: w.stored.Project, Tmp: w.sandbox.Tmp(), Guard: guard, Access: view.Access(), OutputBytes: view.Rules.Limits.OutputBytes})
+	if refused, ok := errors.AsType[*files.Refusal](err); ok {
+		a.judge = func(*policy.Policy) (policy.Verdict, error) { return policy.Refuse(refused.Reason), nil }
+	} else if err != nil {
+		return none, err
+	} else {
+		asked.Path = job.Path
+		a.judge = func(p *policy.Policy) (policy.Verdict, error) {
+			return p.File(job.Place, job.Path, job.Diff != nil), nil
+		}
+		if job.Diff != nil {
+			a.cardKind, a.shown = wire.CardWrite, sync.OnceValue(func() wire.Action {
+				asked.Diff = job.Diff()
+				return asked
+			})
+		}
+	}
+	a.info = wire.Command{Action: asked.Action, Command: asked.Path}
+	if err := o.submit(ctx, a, t.life); err != nil {
+		return none, err
+	}
+
+	var done *T
+	if err = o.permitted(a); err == nil {
+		unlisten := context.AfterFunc(ctx, func() { a.life.cancel(sandbox.StopOf(ctx)) })
+		done = new(T)
+		*done, err = job.Do(a.life.ctx)
+		unlisten()
+	}
+	ended, err := describeFileEnd(a, err)
+	if ended = o.conclude(a, ended); ended.Status == wire.StatusRefused {
+		done = nil
+	}
+	return wire.FileResult[T]{ID: ended.ID, Status: ended.Status, Path: tokens.Mask(asked.Path), Reason: ended.Reason, Permission: ended.Permission, Result: done}, err
+}
+
+// describeFileEnd returns failure again, unless it is a refusal, which is a result.
+func describeFileEnd(a *action, failure error) (wire.Command, error) {
+	ended := a.summary()
+	ended.Status, ended.ExitCode = wire.StatusDone, new(0)
+	if late, ok := errors.AsType[*files.Refusal](failure); ok {
+		failure = &refusal{late.Reason}
+	}
+	if refused, ok := errors.AsType[*refusal](failure); ok {
+		refused.describe(&ended)
+		ended.ExitCode, failure = new(wire.ExitRefused), nil
+	} else if failure != nil {
+		if errors.Is(failure, context.Canceled) {
+			failure = fault.Conflict.Errorf("it was stopped, because %w", sandbox.StopOf(a.life.ctx))
+		}
+		ended.ExitCode, ended.Reason = new(1), failure.Error()
+	}
+	return ended, failure
+}

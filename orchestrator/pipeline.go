@@ -1,0 +1,177 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
+	"github.com/koloni-dev/koloni/orchestrator/hooks"
+	"github.com/koloni-dev/koloni/orchestrator/policy"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+)
+
+// Every action takes the same seven steps, and each can only refuse or pass on:
+//
+//	schema      the front's, from package wire's types
+//	validate    Execute, Run and doFile, each for its own kind of request
+//	sanitize    the same: paths are resolved, and what the action depends on is fixed
+//	pre-hooks   submit
+//	permission  submit, and permitted for a card
+//	execute     the action's own
+//	post-hooks and record    conclude
+
+// maxRunning is how many actions one workspace may run at once. Those that
+// wait for a card do not count.
+const maxRunning = 256
+
+// submit takes a as far as a decision or a card. The action will end with
+// within at the latest, and its card with ctx. Unless submit returns an error,
+// the caller must call permitted, and then conclude.
+func (o *Orchestrator) submit(ctx context.Context, a *action, within *lifetime) (err error) {
+	var stop *sandbox.Stop
+	if a.life, stop = within.begin(); stop != nil {
+		return turnIsOver(stop)
+	}
+	w := a.turn.workspace
+	a.info.ID, a.info.Workspace, a.info.Turn, a.info.Project = newID("cmd"), w.stored.ID, a.turn.info.ID, w.stored.Project
+	a.info.Command, a.info.Status, a.info.StartedAt = tokens.Mask(a.info.Command), wire.StatusRunning, time.Now().UTC()
+	if err = o.decide(a); err == nil {
+		switch a.verdict.Decision {
+		case wire.DecisionRun:
+			a.info.AllowedBy = a.verdict.AllowedBy
+			err = a.takeSlot()
+		case wire.DecisionAsk:
+			err = o.raiseCard(ctx, a)
+		}
+	}
+	if err != nil {
+		a.life.end(nil)
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.running[a.info.ID] = a
+	a.alone = len(o.running) == 1
+	return nil
+}
+
+var errNoTurn = fault.Refused.Errorf("an action needs a turn; start one with POST /v1/workspaces/{id}/turns, and send its token")
+
+func turnIsOver(why *sandbox.Stop) error {
+	return fault.Conflict.Errorf("it was not run, because %w; ask for a new turn", why)
+}
+
+// decide runs the pre-hooks, and then the policy.
+func (o *Orchestrator) decide(a *action) (err error) {
+	var refusal, ask *wire.Reason
+	if pre := a.view.Rules.Hooks.Pre; len(pre) > 0 {
+		err = o.programs.withHooks(a.life.ctx.Done(), func(r hooks.Runner) { refusal, ask = r.Pre(a.life.ctx, pre, a.hookInput(wire.HookPre)) })
+	}
+	if err != nil {
+		return err
+	} else if refusal != nil {
+		a.verdict = policy.Refuse(*refusal)
+		return nil
+	}
+	if a.verdict, err = o.consultPolicy(a, a.view); ask != nil && !a.personal() {
+		a.verdict.Ask(*ask)
+	}
+	return err
+}
+
+func (o *Orchestrator) consultPolicy(a *action, view *sandbox.View) (policy.Verdict, error) {
+	w := a.turn.workspace
+	p, err := o.policyOf(w.stored.Workspace, view.Rules, view.Access(), w.sandbox.Guard)
+	if err != nil {
+		return policy.Verdict{}, err
+	}
+	return a.judge(p)
+}
+
+func (a *action) takeSlot() error {
+	select {
+	case a.turn.workspace.slots <- struct{}{}:
+		a.hasSlot = true
+		return nil
+	default:
+		return fault.Busy.Errorf("this workspace is running %d commands, which is the limit; wait for one to end, or stop one", maxRunning)
+	}
+}
+
+// permitted waits for a's card, if it has one, and returns why a must not run.
+func (o *Orchestrator) permitted(a *action) error {
+	if a.ticket != nil {
+		if err := o.awaitCard(a); err != nil {
+			return err
+		}
+	}
+	if a.verdict.Decision == wire.DecisionDeny {
+		return &refusal{a.verdict.Reasons[0]}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.began = time.Now()
+	return nil
+}
+
+// conclude runs the post-hooks, and records and announces how a ended.
+func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
+	if a.hasSlot {
+		<-a.turn.workspace.slots
+	}
+	notes := append([]string{result.Reason}, a.notes...)
+	if post := a.view.Rules.Hooks.Post; len(post) > 0 {
+		input := a.hookInput(wire.HookPost)
+		input.Result = &result
+		if err := o.programs.withHooks(o.life.ctx.Done(), func(r hooks.Runner) { notes = append(notes, r.Post(o.life.ctx, post, input)...) }); err != nil {
+			notes = append(notes, fmt.Sprintf("the post-hooks did not run: %v", err))
+		}
+	}
+	result.Reason = tokens.Mask(joinNotes(notes...))
+	record, err := o.record()
+	if err == nil {
+		err = record.EndCommand(result)
+	}
+	if err != nil {
+		result.Reason = joinNotes(result.Reason, fmt.Sprintf("this %s is missing from the record: %v", result.Action, err))
+	}
+	a.mu.Lock()
+	a.info.Status, a.info.ExitCode, a.info.DurationMS = result.Status, result.ExitCode, result.DurationMS
+	a.info.Reason, a.info.Limit, a.info.Held, a.info.Permission = result.Reason, result.Limit, result.Held, result.Permission
+	a.mu.Unlock()
+
+	o.mu.Lock()
+	delete(o.running, result.ID)
+	o.mu.Unlock()
+	event := a.event(wire.EventCommandEnded, result.Reason)
+	if event.Status, event.ExitCode = result.Status, result.ExitCode; result.Action != wire.ActionCommand {
+		event.Type, event.Text = wire.EventFileAction, string(result.Action)+" "+result.Command
+	}
+	o.events.Publish(event)
+	a.life.end(nil)
+	return result
+}
+
+func (a *action) hookInput(phase wire.HookPhase) wire.HookInput {
+	w, shown := a.turn.workspace.stored, a.shown()
+	shown.Command, shown.Stdin, shown.Diff = tokens.Mask(shown.Command), tokens.Mask(shown.Stdin), tokens.Mask(shown.Diff)
+	return wire.HookInput{
+		Phase: phase, Project: w.Project, Workspace: w.ID, Turn: a.turn.info.ID, Personal: w.Personal,
+		Level: cmp.Or(a.verdict.Level, w.Level.AtMost(a.view.Rules.MostLevel)), Action: shown,
+	}
+}
+
+// A refusal is an action's result, not a fault in the request.
+type refusal struct{ wire.Reason }
+
+func (r *refusal) Error() string { return "refused: " + r.String() }
+func (r *refusal) Unwrap() error { return fault.Refused }
+
+func (r *refusal) describe(result *wire.Command) {
+	reason := wire.Reason{Rule: r.Rule, Matched: tokens.Mask(r.Matched), Why: tokens.Mask(r.Why), Next: r.Next}
+	result.Status, result.Refusal, result.Reason, result.AllowedBy = wire.StatusRefused, &reason, r.Error(), ""
+}

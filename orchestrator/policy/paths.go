@@ -1,0 +1,233 @@
+package policy
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
+	"github.com/koloni-dev/koloni/orchestrator/policy/operands"
+	"github.com/koloni-dev/koloni/orchestrator/policy/reader"
+)
+
+const (
+	// MaxOpens is how many protected paths one command may have opened.
+	MaxOpens = 200
+	// maxLookups bounds the paths of one command that are looked up on disk.
+	// The rest are judged by name, and the container guards them all the same.
+	maxLookups   = 5000
+	maxPathBytes = 4096
+)
+
+// Places tell what the paths that a command names are.
+type Places struct {
+	Project, Home string
+	Matcher       *pathkind.Matcher
+	// Place looks up an absolute path.
+	Place func(path string) (mounts.Place, error)
+	// Glob returns some of the files that a pattern matches. All are relative to the project.
+	Glob func(pattern string) []string
+}
+
+// A naming collects what the paths in one command mean for it.
+type naming struct {
+	policy *Policy
+	found  *findings
+	cwd    string
+
+	lookups                     int
+	opens                       wire.Opens
+	namesSecret, namesProtected bool
+}
+
+func (n *naming) judge(c Command, line *reader.Line) error {
+	for _, part := range line.Parts {
+		// A wrapper's words come again, as the parts that it runs.
+		if part.Role != reader.Harmless {
+			for _, operand := range operands.Of(part.Call) {
+				n.name(operand.Path, operand.Use, elsewhereIf(part.Remote, part.Dir))
+			}
+		}
+		if n.policy.InPlace && !part.Remote && operands.GitWrites(part.Call) {
+			n.writeGit(part)
+		}
+	}
+	for _, redirect := range line.Redirects {
+		if redirect.Write {
+			n.name(redirect.Path, operands.Write, redirect.Dir)
+		} else {
+			n.name(redirect.Path, operands.Read, redirect.Dir)
+		}
+	}
+	for i, asked := range slices.Concat(c.Write, c.Read) {
+		path, _ := n.locate(asked, n.policy.Places.Project)
+		place, err := n.policy.Places.Place(path)
+		if err != nil {
+			return err
+		}
+		n.meet(place, i < len(c.Write), true)
+	}
+	if len(n.opens.Read)+len(n.opens.Write) > MaxOpens {
+		return fault.TooLarge.Errorf("the command names more than %d protected paths; name a folder above them, or split it up", MaxOpens)
+	}
+	return nil
+}
+
+func elsewhereIf(remote bool, dir string) string {
+	if remote {
+		return argv.Hole
+	}
+	return dir
+}
+
+// locate makes a path absolute, and reports whether the text tells where it is.
+func (n *naming) locate(path, dir string) (absolute string, known bool) {
+	known = !strings.Contains(path, argv.Hole)
+	switch {
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		path = n.policy.Places.Home + path[1:]
+	case strings.HasPrefix(path, argv.Hole):
+		path = "/elsewhere/" + path
+	case filepath.IsAbs(path):
+	case dir == "":
+		path = n.cwd + "/" + path
+	default:
+		base, baseKnown := n.locate(dir, "")
+		path, known = base+"/"+path, known && baseKnown
+	}
+	return filepath.Clean(strings.ReplaceAll(path, argv.Hole, "")), known
+}
+
+// name judges one word that is or may be a path.
+func (n *naming) name(word argv.Word, use operands.Use, dir string) {
+	if word.Text == "" || len(word.Text)+len(dir) > maxPathBytes {
+		return
+	}
+	project, writes := n.policy.Places.Project, use == operands.Write
+	path, known := n.locate(word.Text, dir)
+	if word.Glob == "" {
+		n.visit(path, known, writes)
+		return
+	}
+	// "grep x *" means no file in particular, and the container hides the secret ones.
+	if known && pathkind.Within(path, project) && (writes || filepath.Base(path) != "*") && n.lookups < maxLookups {
+		n.lookups += maxLookups / 50
+		if matches := n.policy.Places.Glob(relative(project, path)); len(matches) > 0 {
+			for _, match := range matches {
+				n.visit(filepath.Join(project, match), true, writes)
+			}
+			return
+		}
+	}
+	n.visit(strings.NewReplacer("*", "", "?", "").Replace(path), false, writes)
+}
+
+func relative(project, path string) string {
+	if rel, below := strings.CutPrefix(path, project+"/"); below {
+		return rel
+	}
+	return path
+}
+
+// visit looks a path up only if it is in the project. Any other means something
+// else inside a container than here, so only its name counts, and it is not opened.
+func (n *naming) visit(path string, known, writes bool) {
+	place := n.byName(path)
+	lookUp := known && !place.Outside && (place.Kind != mounts.Ordinary || writes && n.lookups < maxLookups)
+	if lookUp {
+		n.lookups++
+		actual, err := n.policy.Places.Place(path)
+		if lookUp = err == nil && (!actual.Outside || actual.Kind == mounts.Blocked); lookUp {
+			place = actual
+		}
+		// A file that has such a name already may be changed, renamed or removed.
+		if place.Exists {
+			place.NeverWritten = ""
+		}
+	}
+	n.meet(place, writes, lookUp)
+}
+
+func (n *naming) byName(path string) mounts.Place {
+	places := &n.policy.Places
+	place := mounts.Place{Path: path, Outside: !pathkind.Within(path, places.Project)}
+	if path != places.Project {
+		match := places.Matcher.Classify(strings.TrimPrefix(relative(places.Project, path), "/"), false)
+		place.Kind, place.Rule = kindOf(match), match.Rule
+	}
+	// A container has its own of these.
+	isOwn := slices.ContainsFunc([]string{"/dev", "/proc", "/sys", "/run", "/var/run"}, func(own string) bool { return pathkind.Within(path, own) })
+	if !isOwn {
+		if blocked, is := places.Matcher.Blocked(path); is {
+			n.namesSecret = n.namesSecret || place.Kind != mounts.Steering
+			place.Kind, place.Rule = mounts.Blocked, blocked
+		}
+	}
+	place.Readable, place.Writable = place.Kind < mounts.Secret, place.Kind == mounts.Ordinary
+	return place
+}
+
+func kindOf(match pathkind.Match) mounts.PlaceKind {
+	switch {
+	case match.Kind == pathkind.Ordinary:
+		return mounts.Ordinary
+	case match.Kind == pathkind.Secret:
+		return mounts.Secret
+	case match.Instructions:
+		return mounts.Instructions
+	}
+	return mounts.Steering
+}
+
+func (n *naming) meet(place mounts.Place, writes, mayOpen bool) {
+	n.namesSecret = n.namesSecret || place.Kind == mounts.Secret
+	n.namesProtected = n.namesProtected || place.Kind != mounts.Ordinary
+	if !n.found.addPlace(place, relative(n.policy.Places.Project, place.Path), writes) || !mayOpen {
+		return
+	}
+	if writes {
+		n.opens.Write = opened(n.opens.Write, place.Path)
+	} else if place.Exists || place.Outside {
+		n.opens.Read = opened(n.opens.Read, place.Path)
+	}
+}
+
+func opened(paths []string, path string) []string {
+	if len(paths) > MaxOpens || slices.Contains(paths, path) {
+		return paths
+	}
+	return append(paths, path)
+}
+
+// writeGit finds the repository of the project's that a git command would change.
+func (n *naming) writeGit(part reader.Part) {
+	project := n.policy.Places.Project
+	dir, known := n.locate(".", part.Dir)
+	if before, _, _ := argv.Git(part.Args()); part.Program() == "git" {
+		for _, moved := range before.Values("-C") {
+			var movedKnown bool
+			dir, movedKnown = n.locate(moved.Text, dir)
+			known = known && movedKnown
+		}
+	}
+	if !known {
+		dir = project
+	}
+	for ; pathkind.Within(dir, project) && n.lookups < maxLookups; dir = filepath.Dir(dir) {
+		n.lookups++
+		// A submodule's .git is a file, which leads into the project's.
+		git, err := n.policy.Places.Place(dir + "/.git")
+		if dir != project && (err != nil || !git.IsDir) {
+			continue
+		}
+		if err != nil || !git.Writable {
+			n.found.add(writesGit, part.Source, "it changes the person's own repository")
+			n.opens.Write = opened(n.opens.Write, dir+"/.git")
+		}
+		return
+	}
+}
