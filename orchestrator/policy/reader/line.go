@@ -58,6 +58,8 @@ type Redirect struct {
 	Path        argv.Word
 	Write       bool
 	Source, Dir string
+	// Remote is as for a Part.
+	Remote bool
 }
 
 // An Assignment sets a variable of the shell.
