@@ -36,8 +36,8 @@ func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if err != nil {
 			return err
 		}
-		if asked := (route{r.Method, c.Path()}); !caller.IsPerson() && s.audiences[asked] != agentsToo && s.serves(asked) {
-			return fault.Refused.Errorf("%s %s needs the page key, and this is a turn token. Ask the person to do it", asked.method, asked.path)
+		if err := s.checkAudience(route{r.Method, c.Path()}, caller); err != nil {
+			return err
 		}
 		if r.ContentLength > wire.MaxRequestBytes {
 			return errBodyTooLarge
@@ -50,7 +50,7 @@ func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-// serves tells a route that an agent may not use from one that is not there.
+// serves tells a route that a caller may not use from one that is not there.
 func (s *server) serves(asked route) bool {
 	return slices.ContainsFunc(s.router.Routes(), func(r *echo.Route) bool {
 		return route{r.Method, r.Path} == asked
@@ -71,6 +71,8 @@ func (s *server) checkSite(r *http.Request) error {
 	return nil
 }
 
+func loopbackURL(port int) string { return "http://127.0.0.1:" + strconv.Itoa(port) }
+
 // loopbackHosts leaves out [::1], where another program may have the same port.
 func loopbackHosts(port int) []string {
 	suffix := ":" + strconv.Itoa(port)
@@ -84,7 +86,7 @@ func loopbackHosts(port int) []string {
 func (s *server) authenticate(authorization string) (orchestrator.Caller, error) {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	if !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return orchestrator.Caller{}, fault.Unauthorized.Errorf("the request has no key. Send the header Authorization: Bearer, with a turn token or the page key from the file that koloni up names")
+		return orchestrator.Caller{}, fault.Unauthorized.Errorf("the request has no key. Send the header Authorization: Bearer, with a turn token, a key, or the page key from the file that koloni up names")
 	}
 	if subtle.ConstantTimeCompare([]byte(token), s.key) == 1 {
 		return orchestrator.Person, nil

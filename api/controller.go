@@ -3,8 +3,8 @@
 // A request passes these in order, and each can only refuse or pass it on:
 //
 //   - Host and Origin must be the controller's own, so no web page can call it.
-//   - The page key or a turn token is checked before the body is read.
-//   - A route is the person's unless it was registered for agents too.
+//   - The key or turn token is checked before the body is read.
+//   - A route is the person's unless it was registered for other callers too.
 //   - A repeated Idempotency-Key gets the first reply.
 //   - The body must fit its size limit and its schema.
 package api
@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"net"
 	"net/http"
@@ -24,6 +25,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/presence"
+	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
@@ -43,6 +45,7 @@ type Options struct {
 	Port    int
 	Version string
 	// Log takes failures that no caller is told in full, and news of held files.
+	// Requests wait for it, so it must never block.
 	Log *log.Logger
 }
 
@@ -71,8 +74,7 @@ func Start(options Options) (_ *Controller, err error) {
 	options.Log = cmp.Or(options.Log, log.Default())
 	// The file may be the person's own, and they may be reading no agent's replies.
 	announce := func(project string, file wire.HeldFile) {
-		// A log that nobody reads must not hold up a command.
-		go options.Log.Printf("moved %q out of %q: %s. See it there with: koloni held", file.Path, project, file.Reason)
+		options.Log.Printf("moved %q out of %q: %s. See it there with: koloni held", file.Path, project, file.Reason)
 	}
 	o, err := orchestrator.New(orchestrator.Options{Dirs: options.Dirs, Serve: true, OnHeld: announce})
 	if err != nil {
@@ -80,7 +82,7 @@ func Start(options Options) (_ *Controller, err error) {
 	}
 	defer onError(&err, func() { o.Close() })
 
-	key := orchestrator.NewKey()
+	key := tokens.NewKey()
 	server := newServer(o, options, key, listener.Addr().(*net.TCPAddr).Port)
 	if err := claim.Announce(server.url, key); err != nil {
 		return nil, fmt.Errorf("cannot write to the state folder: %w", err)
@@ -114,6 +116,12 @@ func (c *Controller) URL() string { return c.server.url }
 
 // KeyFile returns the path of the file that holds the page key.
 func (c *Controller) KeyFile() string { return presence.KeyFile(c.server.options.Dirs.State) }
+
+// Events yields all that happens from now on, until ctx ends or the controller
+// stops. A slow reader holds up nothing.
+func (c *Controller) Events(ctx context.Context) iter.Seq[[]wire.Event] {
+	return c.server.orchestrator.Events(ctx, orchestrator.Person, 0)
+}
 
 // Serve answers requests until ctx ends or the person asks for a shutdown.
 // When it returns, no command is left and another controller can start.

@@ -31,9 +31,9 @@ type eventsRequest struct {
 }
 
 func (s *server) addEventRoute() {
-	op := s.operation(agentsToo, "GET /v1/events", "stream-events", "Follow what happens, as server-sent events")
+	op := s.operation(everyone, "GET /v1/events", "stream-events", "Follow what happens, as server-sent events")
 	op.Responses = map[string]*huma.Response{"200": {
-		Description: "Each event's data is one Event. An agent gets only its own.",
+		Description: "Each event's data is one Event. A caller gets only those of what it may see.",
 		Content:     map[string]*huma.MediaType{eventStreamType: {Schema: s.schema(reflect.TypeFor[wire.Event]())}},
 	}}
 	huma.Register(s.api, op, func(_ context.Context, in *eventsRequest) (*huma.StreamResponse, error) {

@@ -32,7 +32,8 @@ func (s *server) deduplicate(next echo.HandlerFunc) echo.HandlerFunc {
 			return fault.Invalid.Errorf("the request's body did not arrive (%w). Send it again", err)
 		}
 
-		attempt, first, err := s.retries.begin(callerOf(r.Context()).Turn(), digestOf(key, nil), digestOf(r.URL.RequestURI(), body))
+		caller := callerOf(r.Context())
+		attempt, first, err := s.retries.begin(owner{caller.ID(), caller.Turn()}, digestOf(key, nil), digestOf(r.URL.RequestURI(), body))
 		if err != nil {
 			return err
 		}

@@ -106,11 +106,11 @@ func TestTheLedgerLetsGoOfWhatCannotBeRetried(t *testing.T) {
 	l.maxKeys = 1
 	use := func(turn, key string, status int) (first bool) {
 		t.Helper()
-		a, first, err := l.begin(turn, digestOf(key, nil), digest{})
+		a, first, err := l.begin(owner{turn, turn}, digestOf(key, nil), digest{})
 		must(t, err)
 		if first {
 			l.finish(a, &keptReply{status: status, body: []byte(strings.Repeat("x", 100))})
-			a.began = a.began.Add(-2 * personKeyLife)
+			a.began = a.began.Add(-2 * leastKeyLife)
 		}
 		return first
 	}
@@ -120,7 +120,7 @@ func TestTheLedgerLetsGoOfWhatCannotBeRetried(t *testing.T) {
 	use("ended", "k", http.StatusOK)
 	use("", "old", http.StatusOK)
 	use("", "new", http.StatusOK)
-	if l.keys["ended"] != nil || use("live", "k", http.StatusOK) {
+	if l.keys[owner{"ended", "ended"}] != nil || use("live", "k", http.StatusOK) {
 		t.Errorf("the ledger holds %v", l.keys)
 	}
 }

@@ -15,9 +15,9 @@ const (
 	maxKeysPerCaller  = 100_000
 	// replyOverheadBytes is about what a kept reply takes beside its body.
 	replyOverheadBytes = 512
-	// personKeyLife is the least that the person's key is remembered for. An
-	// agent's is remembered for its whole turn.
-	personKeyLife = 24 * time.Hour
+	// leastKeyLife is how long an idempotency key is remembered for, at least.
+	// An agent's is remembered for its whole turn.
+	leastKeyLife = 24 * time.Hour
 )
 
 // A ledger remembers idempotency keys and their replies, in bounded memory.
@@ -27,16 +27,21 @@ type ledger struct {
 	liveTurns         func() map[string]bool
 	maxBytes, maxKeys int
 
-	mu sync.Mutex
-	// keys is by turn, and the person's are under "".
-	keys      map[string]map[digest]*attempt
+	mu        sync.Mutex
+	keys      map[owner]map[digest]*attempt
 	kept      []*attempt // those with a reply, oldest first
 	keptBytes int
 }
 
+// An owner is a caller. No other gets its replies, which may hold a key or a token.
+type owner struct {
+	id   string
+	turn string // "" unless it is an agent
+}
+
 // An attempt is the first request with some key.
 type attempt struct {
-	turn         string
+	owner        owner
 	key, request digest
 	began        time.Time
 
@@ -52,39 +57,39 @@ type outcome struct {
 }
 
 func newLedger(liveTurns func() map[string]bool) *ledger {
-	return &ledger{liveTurns: liveTurns, maxBytes: maxKeptReplyBytes, maxKeys: maxKeysPerCaller, keys: map[string]map[digest]*attempt{}}
+	return &ledger{liveTurns: liveTurns, maxBytes: maxKeptReplyBytes, maxKeys: maxKeysPerCaller, keys: map[owner]map[digest]*attempt{}}
 }
 
 // begin returns the attempt for a key. If it is the first, finish must follow.
-func (l *ledger) begin(turn string, key, request digest) (_ *attempt, first bool, _ error) {
+func (l *ledger) begin(who owner, key, request digest) (_ *attempt, first bool, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	keys := l.keysOf(turn)
+	keys := l.keysOf(who)
 	if earlier := keys[key]; earlier != nil {
 		if earlier.request != request {
 			return nil, false, fault.Conflict.Errorf("this Idempotency-Key was used for a different request. Use a new key for each new request")
 		}
 		return earlier, false, nil
 	}
-	if len(keys) >= l.maxKeys && turn == "" {
-		maps.DeleteFunc(keys, func(_ digest, a *attempt) bool { return a.finished && time.Since(a.began) > personKeyLife })
+	if len(keys) >= l.maxKeys && who.turn == "" {
+		maps.DeleteFunc(keys, func(_ digest, a *attempt) bool { return a.finished && time.Since(a.began) > leastKeyLife })
 	}
 	if len(keys) >= l.maxKeys {
 		return nil, false, fault.Busy.Errorf("this caller has used %d idempotency keys, the most that are remembered. Start a new turn, or send the request without a key", l.maxKeys)
 	}
-	keys[key] = &attempt{turn: turn, key: key, request: request, began: time.Now(), outcome: &outcome{ready: make(chan struct{})}}
+	keys[key] = &attempt{owner: who, key: key, request: request, began: time.Now(), outcome: &outcome{ready: make(chan struct{})}}
 	return keys[key], true, nil
 }
 
 // keysOf drops the keys of ended turns, whose tokens can ask for nothing,
 // each time that it meets a new caller.
-func (l *ledger) keysOf(turn string) map[digest]*attempt {
-	if l.keys[turn] == nil {
+func (l *ledger) keysOf(who owner) map[digest]*attempt {
+	if l.keys[who] == nil {
 		live := l.liveTurns()
-		maps.DeleteFunc(l.keys, func(other string, _ map[digest]*attempt) bool { return other != "" && !live[other] })
-		l.keys[turn] = map[digest]*attempt{}
+		maps.DeleteFunc(l.keys, func(other owner, _ map[digest]*attempt) bool { return other.turn != "" && !live[other.turn] })
+		l.keys[who] = map[digest]*attempt{}
 	}
-	return l.keys[turn]
+	return l.keys[who]
 }
 
 // finish gives an attempt its reply, which is nil if it cannot be repeated.
@@ -97,7 +102,7 @@ func (l *ledger) finish(a *attempt, reply *keptReply) {
 	case reply == nil:
 		a.outcome = nil
 	case reply.status == http.StatusTooManyRequests:
-		delete(l.keys[a.turn], a.key) // Nothing was done, and the caller was told to try again.
+		delete(l.keys[a.owner], a.key) // Nothing was done, and the caller was told to try again.
 	default:
 		l.kept = append(l.kept, a)
 		l.keptBytes += cap(reply.body) + replyOverheadBytes

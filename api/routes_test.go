@@ -160,7 +160,7 @@ func TestTheDocumentDescribesEveryRoute(t *testing.T) {
 // with the orchestrator's token check, but with no command and no socket.
 func BenchmarkCommandRoute(b *testing.B) {
 	f := newFixture(b, func(s *server) {
-		handle(s, agentsToo, "POST /v1/idle", "idle", "", func(_ context.Context, in *struct{ Body wire.NewCommand }) (wire.Command, error) {
+		handle(s, agents, "POST /v1/idle", "idle", "", func(_ context.Context, in *struct{ Body wire.NewCommand }) (wire.Command, error) {
 			return wire.Command{Command: in.Body.Command, Status: wire.StatusDone, ExitCode: new(0)}, nil
 		})
 	})

@@ -29,7 +29,7 @@ type runRequest struct {
 }
 
 func (s *server) addRunRoute() {
-	op := s.operation(personOnly, "POST "+runsPath, "run", "Run the person's own command, with its streams")
+	op := s.operation(person, "POST "+runsPath, "run", "Run the person's own command, with its streams")
 	op.DefaultStatus = http.StatusSwitchingProtocols
 	op.Description = "The connection becomes a duplex stream of frames, of which the last holds the result. Dropping it kills the command."
 	huma.Register(s.api, op, func(ctx context.Context, in *runRequest) (*huma.StreamResponse, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -41,14 +40,6 @@ type server struct {
 // route is a method and a path pattern, as Echo writes it.
 type route struct{ method, path string }
 
-// An audience is who may use a route.
-type audience int
-
-const (
-	personOnly audience = iota // also a route that was registered without one
-	agentsToo
-)
-
 func newServer(o *orchestrator.Orchestrator, options Options, key string, port int) *server {
 	if options.Log == nil {
 		options.Log = log.Default()
@@ -57,7 +48,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 		orchestrator: o,
 		options:      options,
 		started:      time.Now(),
-		url:          "http://127.0.0.1:" + strconv.Itoa(port),
+		url:          loopbackURL(port),
 		hosts:        loopbackHosts(port),
 		key:          []byte(key),
 		router:       echo.New(),
@@ -72,12 +63,9 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	useProblemsInHuma()
 	s.api = humaecho.NewV4(s.router, huma.Config{
 		OpenAPI: &huma.OpenAPI{
-			Info:    &huma.Info{Title: "koloni", Version: options.Version},
-			Servers: []*huma.Server{{URL: s.url}},
-			Components: &huma.Components{SecuritySchemes: map[string]*huma.SecurityScheme{
-				"pageKey":   {Type: "http", Scheme: "bearer", Description: "The person's key, from the controller's key file."},
-				"turnToken": {Type: "http", Scheme: "bearer", Description: "An agent's token, which lasts for one turn."},
-			}},
+			Info:       &huma.Info{Title: "koloni", Version: options.Version},
+			Servers:    []*huma.Server{{URL: s.url}},
+			Components: &huma.Components{SecuritySchemes: securitySchemes()},
 		},
 		Formats: map[string]huma.Format{"application/json": huma.DefaultJSONFormat, "json": huma.DefaultJSONFormat},
 
@@ -85,6 +73,9 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	})
 	s.addWorkspaceRoutes()
 	s.addCommandRoutes()
+	s.addFileRoutes()
+	s.addCardRoutes()
+	s.addSettingsRoutes()
 	s.addEventRoute()
 	s.addRunRoute()
 	s.addControllerRoutes()
@@ -102,6 +93,14 @@ type byID struct {
 	ID string `path:"id" maxLength:"200"`
 }
 
+// withBody is the input of a route that takes only a body.
+type withBody[T any] struct{ Body T }
+
+// fromBody makes a handler of a method that needs nothing but the body.
+func fromBody[In, Out any](method func(In) (Out, error)) func(context.Context, *withBody[In]) (Out, error) {
+	return func(_ context.Context, in *withBody[In]) (Out, error) { return method(in.Body) }
+}
+
 // handle registers a route, such as "GET /v1/status", that replies with JSON.
 func handle[In, Out any](s *server, who audience, pattern, id, summary string, handler func(context.Context, *In) (Out, error)) {
 	huma.Register(s.api, s.operation(who, pattern, id, summary), func(ctx context.Context, in *In) (*reply[Out], error) {
@@ -113,18 +112,25 @@ func handle[In, Out any](s *server, who audience, pattern, id, summary string, h
 	})
 }
 
+// handleDelete registers a route that names one object, and replies with nothing.
+func handleDelete(s *server, who audience, pattern, id, summary string, remove func(ctx context.Context, id string) error) {
+	huma.Register(s.api, s.operation(who, pattern, id, summary), func(ctx context.Context, in *byID) (*struct{}, error) {
+		if err := remove(ctx, in.ID); err != nil {
+			return nil, s.problem(ctx, err)
+		}
+		return nil, nil
+	})
+}
+
 // operation records who may use a route, and returns its description.
 func (s *server) operation(who audience, pattern, id, summary string) huma.Operation {
 	method, path, _ := strings.Cut(pattern, " ")
 	s.audiences[route{method, strings.NewReplacer("{", ":", "}", "").Replace(path)}] = who
 	op := huma.Operation{
 		Method: method, Path: path, OperationID: id, Summary: summary,
-		Security:        []map[string][]string{{"pageKey": {}}},
+		Security:        who.security(),
 		MaxBodyBytes:    wire.MaxRequestBytes,
 		BodyReadTimeout: bodyTimeout,
-	}
-	if who == agentsToo {
-		op.Security = append(op.Security, map[string][]string{"turnToken": {}})
 	}
 	if method == http.MethodPost {
 		op.Parameters = []*huma.Param{{
@@ -133,6 +139,16 @@ func (s *server) operation(who audience, pattern, id, summary string) huma.Opera
 		}}
 	}
 	return op
+}
+
+func neverNull[T any](page wire.Page[T], err error) (wire.Page[T], error) {
+	page.Items = orEmpty(page.Items)
+	return page, err
+}
+
+// onePage is for a list that is always short.
+func onePage[T any](items []T, err error) (wire.Page[T], error) {
+	return wire.Page[T]{Items: orEmpty(items)}, err
 }
 
 // orEmpty keeps an empty list from being sent as null.

@@ -12,20 +12,20 @@ import (
 )
 
 func (s *server) addControllerRoutes() {
-	handle(s, personOnly, "GET /v1/status", "get-status", "Say what is running", s.status)
-	handle(s, personOnly, "POST /v1/shutdown", "shut-down", "Stop the controller and all its commands",
+	handle(s, person, "GET /v1/status", "get-status", "Say what is running", s.status)
+	handle(s, person, "POST /v1/shutdown", "shut-down", "Stop the controller and all its commands",
 		func(ctx context.Context, in *noInput) (wire.Status, error) {
 			defer s.stop()
 			return s.status(ctx, in)
 		})
-	handle(s, personOnly, "GET /v1/doctor", "get-doctor", "Say what works on this machine, and how to mend the rest",
+	handle(s, person, "GET /v1/doctor", "get-doctor", "Say what works on this machine, and how to mend the rest",
 		func(ctx context.Context, _ *noInput) (wire.Report, error) {
 			return s.orchestrator.Doctor(ctx), nil
 		})
 
 	// Marshalling is done once, and only if someone asks.
 	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.api.OpenAPI()) })
-	handle(s, agentsToo, "GET /v1/openapi.json", "get-openapi", "Describe this API",
+	handle(s, everyone, "GET /v1/openapi.json", "get-openapi", "Describe this API",
 		func(context.Context, *noInput) (json.RawMessage, error) { return document() })
 }
 

@@ -15,11 +15,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strings"
 	"time"
 
@@ -34,7 +36,7 @@ type Client struct {
 	dial  dialFunc
 	// A bare transport uses no proxy and follows no redirect, so the token
 	// goes to the controller alone.
-	transport *http.Transport
+	transport http.RoundTripper
 	// state is the folder through which the controller was found, if it was.
 	state string
 }
@@ -42,10 +44,17 @@ type Client struct {
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // New returns a client of the controller at url, such as
-// http://127.0.0.1:8080. The token is the page key or a turn's. Where the
-// state folder can be read, Find is safer: it knows when the controller is gone.
+// http://127.0.0.1:8080. The token is the page key, a narrower key or a turn's.
+// Where the state folder can be read, Find is safer: it knows when the controller is gone.
 func New(url, token string) *Client {
 	return newClient(url, token, new(net.Dialer).DialContext)
+}
+
+// Over is like New, with a transport of the caller's. Run does not work over it.
+func Over(transport http.RoundTripper, url, token string) *Client {
+	c := newClient(url, token, func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported })
+	c.transport = transport
+	return c
 }
 
 func newClient(url, token string, dial dialFunc) *Client {
@@ -97,6 +106,12 @@ func call[Reply any](ctx context.Context, c *Client, method, path string, body a
 		return reply, c.unreachable(err)
 	}
 	return reply, nil
+}
+
+// items gets a list that has only one page.
+func items[T any](ctx context.Context, c *Client, path string) ([]T, error) {
+	page, err := call[wire.Page[T]](ctx, c, http.MethodGet, path, nil)
+	return page.Items, err
 }
 
 func (c *Client) newRequest(ctx context.Context, method, path string, body any) (*http.Request, error) {
@@ -154,11 +169,15 @@ func classed(problem *wire.Problem) error {
 	return fault.Class(problem.Code).Errorf("%w", problem)
 }
 
+func inProject(path, project string) string {
+	return withQuery(path, map[string]any{"project": project})
+}
+
 // withQuery adds the pairs of name and value to path, but for empty and zero ones.
 func withQuery(path string, pairs map[string]any) string {
 	query := url.Values{}
 	for name, value := range pairs {
-		if value != "" && value != 0 {
+		if !reflect.ValueOf(value).IsZero() {
 			query.Set(name, fmt.Sprint(value))
 		}
 	}

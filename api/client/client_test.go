@@ -12,7 +12,7 @@ import (
 
 func TestNoProxyIsUsed(t *testing.T) {
 	// Go never proxies loopback, so only the setting itself can show this.
-	if New("http://127.0.0.1:1", "made-up").transport.Proxy != nil {
+	if New("http://127.0.0.1:1", "made-up").transport.(*http.Transport).Proxy != nil {
 		t.Error("the token could go to a proxy")
 	}
 }

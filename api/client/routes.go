@@ -8,12 +8,12 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// CreateWorkspace makes a workspace. It needs the page key.
+// CreateWorkspace makes a workspace. It needs the page key or an orchestrator's.
 func (c *Client) CreateWorkspace(ctx context.Context, w wire.NewWorkspace) (wire.Workspace, error) {
 	return call[wire.Workspace](ctx, c, http.MethodPost, "/v1/workspaces", w)
 }
 
-// Workspaces returns one page of the workspaces. It needs the page key.
+// Workspaces returns one page of the workspaces.
 func (c *Client) Workspaces(ctx context.Context, cursor string, limit int) (wire.Page[wire.Workspace], error) {
 	path := withQuery("/v1/workspaces", map[string]any{"cursor": cursor, "limit": limit})
 	return call[wire.Page[wire.Workspace]](ctx, c, http.MethodGet, path, nil)
@@ -24,13 +24,13 @@ func (c *Client) Workspace(ctx context.Context, id string) (wire.Workspace, erro
 	return call[wire.Workspace](ctx, c, http.MethodGet, "/v1/workspaces/"+url.PathEscape(id), nil)
 }
 
-// DeleteWorkspace ends a workspace and all that runs in it. It needs the page key.
+// DeleteWorkspace ends a workspace and all that runs in it.
 func (c *Client) DeleteWorkspace(ctx context.Context, id string) error {
 	_, err := call[struct{}](ctx, c, http.MethodDelete, "/v1/workspaces/"+url.PathEscape(id), nil)
 	return err
 }
 
-// StartTurn starts a turn, whose Token is the agent's. It needs the page key.
+// StartTurn starts a turn, whose Token is the agent's.
 func (c *Client) StartTurn(ctx context.Context, workspaceID string, t wire.NewTurn) (wire.Turn, error) {
 	return call[wire.Turn](ctx, c, http.MethodPost, "/v1/workspaces/"+url.PathEscape(workspaceID)+"/turns", t)
 }
@@ -41,8 +41,8 @@ func (c *Client) EndTurn(ctx context.Context, id string) (wire.Turn, error) {
 }
 
 // Execute runs a shell line. It needs a turn token. A command that fails or is
-// refused is not an error: see its Status. Cancelling ctx stops a command that
-// is being waited for.
+// refused is not an error: see its Status. Cancelling ctx withdraws its card,
+// or stops a command that is being waited for.
 func (c *Client) Execute(ctx context.Context, command wire.NewCommand) (wire.Command, error) {
 	return call[wire.Command](ctx, c, http.MethodPost, "/v1/commands", command)
 }
@@ -60,16 +60,14 @@ func (c *Client) StopCommand(ctx context.Context, id string) (wire.Command, erro
 // Commands returns one page of the record.
 func (c *Client) Commands(ctx context.Context, q wire.CommandQuery) (wire.Page[wire.Command], error) {
 	path := withQuery("/v1/commands", map[string]any{
-		"project": q.Project, "workspace": q.Workspace, "turn": q.Turn, "cursor": q.Cursor, "limit": q.Limit,
+		"project": q.Project, "workspace": q.Workspace, "turn": q.Turn, "files": q.Files, "cursor": q.Cursor, "limit": q.Limit,
 	})
 	return call[wire.Page[wire.Command]](ctx, c, http.MethodGet, path, nil)
 }
 
 // Held returns a project's files that wait for a yes. It needs the page key.
 func (c *Client) Held(ctx context.Context, project string) ([]wire.HeldFile, error) {
-	path := withQuery("/v1/held", map[string]any{"project": project})
-	page, err := call[wire.Page[wire.HeldFile]](ctx, c, http.MethodGet, path, nil)
-	return page.Items, err
+	return items[wire.HeldFile](ctx, c, inProject("/v1/held", project))
 }
 
 // DecideHeld puts a held file back, or deletes it. It needs the page key.

@@ -4,86 +4,77 @@ import (
 	"context"
 	"errors"
 
+	"github.com/koloni-dev/koloni/api"
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/stdio"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
-	"github.com/koloni-dev/koloni/orchestrator/store"
 )
 
-// A backend does the person's work, with or without a controller.
-type backend interface {
-	Start(context.Context, wire.NewRun, client.Streams) (stdio.Program, error)
-	Command(ctx context.Context, id string) (wire.Command, error)
-	Commands(context.Context, wire.CommandQuery) (wire.Page[wire.Command], error)
-	Held(ctx context.Context, project string) ([]wire.HeldFile, error)
-	DecideHeld(context.Context, wire.HeldDecision) error
-	Doctor(context.Context) (wire.Report, error)
-	Close() error
+// A backend does the person's work, by the same routes with or without a controller.
+type backend struct {
+	*client.Client
+	// own is the orchestrator in this process, or nil if a controller does the work.
+	own *orchestrator.Orchestrator
 }
 
 // openBackend returns the controller if one is up, or else an orchestrator
 // in this process.
 func openBackend(dirs config.Dirs) (backend, error) {
 	controller, err := client.FindIn(dirs.State)
-	if err == nil {
-		return remote{controller}, nil
-	} else if !errors.Is(err, client.ErrNoController) {
-		return nil, err
+	if errors.Is(err, client.ErrNoController) {
+		return openLocal(dirs)
 	}
-	return openLocal(dirs)
+	return backend{Client: controller}, err
 }
 
 func openLocal(dirs config.Dirs) (backend, error) {
 	o, err := orchestrator.New(orchestrator.Options{Dirs: dirs})
-	return local{o}, err
+	return backend{api.InProcess(o), o}, err
 }
 
-// ask makes one use of a backend.
-func ask[T any](use func(backend) (T, error)) (answer T, err error) {
+// with lends use the backend that open gives.
+func with(open func(config.Dirs) (backend, error), use func(backend) error) error {
 	dirs, err := config.FindDirs()
 	if err != nil {
-		return answer, err
+		return err
 	}
-	b, err := openBackend(dirs)
+	b, err := open(dirs)
 	if err != nil {
-		return answer, err
+		return err
 	}
-	answer, err = use(b)
-	return answer, errors.Join(err, b.Close())
+	return errors.Join(use(b), b.Close())
 }
 
-type remote struct{ *client.Client }
-
-func (r remote) Start(ctx context.Context, command wire.NewRun, streams client.Streams) (stdio.Program, error) {
-	return r.Run(ctx, command, streams)
+// ask makes one call of a backend, as in ask(ctx, backend.Rules, project).
+func ask[In, Out any](ctx context.Context, method func(backend, context.Context, In) (Out, error), in In) (answer Out, err error) {
+	err = with(openBackend, func(b backend) (err error) {
+		answer, err = method(b, ctx, in)
+		return err
+	})
+	return answer, err
 }
 
-func (remote) Close() error { return nil }
-
-type local struct{ o *orchestrator.Orchestrator }
-
-func (l local) Start(ctx context.Context, command wire.NewRun, streams client.Streams) (stdio.Program, error) {
-	return l.o.Run(ctx, command, orchestrator.Streams(streams))
+// Start runs the person's command, whose streams need a socket or a direct call.
+func (b backend) Start(ctx context.Context, command wire.NewRun, streams client.Streams) (stdio.Program, error) {
+	if b.own != nil {
+		return b.own.Run(ctx, command, orchestrator.Streams(streams))
+	}
+	return b.Run(ctx, command, streams)
 }
 
-func (l local) Command(_ context.Context, id string) (wire.Command, error) {
-	return l.o.Command(orchestrator.Person, id)
+// DecideHeld avoids JSON where it can, which would damage a path that is not UTF-8.
+func (b backend) DecideHeld(ctx context.Context, decision wire.HeldDecision) error {
+	if b.own != nil {
+		return b.own.DecideHeld(decision)
+	}
+	return b.Client.DecideHeld(ctx, decision)
 }
 
-func (l local) Commands(_ context.Context, query wire.CommandQuery) (wire.Page[wire.Command], error) {
-	return l.o.Commands(orchestrator.Person, store.CommandFilter(query))
+func (b backend) Close() error {
+	if b.own != nil {
+		return b.own.Close()
+	}
+	return nil
 }
-
-func (l local) Held(_ context.Context, project string) ([]wire.HeldFile, error) {
-	return l.o.Held(project)
-}
-
-func (l local) DecideHeld(_ context.Context, decision wire.HeldDecision) error {
-	return l.o.DecideHeld(decision)
-}
-
-func (l local) Doctor(ctx context.Context) (wire.Report, error) { return l.o.Doctor(ctx), nil }
-
-func (l local) Close() error { return l.o.Close() }

@@ -28,7 +28,8 @@ func newUpCommand() *cobra.Command {
 		Short: "Start the controller, in the foreground",
 		Long: `Start the controller, which serves workspaces, turns and commands over HTTP on
 127.0.0.1 and keeps containers ready. koloni run goes through it while it is up.
-Each start makes a new page key. Stop it with Ctrl-C or koloni down.`,
+It prints a line for each card. Each start makes a new page key.
+Stop it with Ctrl-C or koloni down.`,
 		Example: `  koloni up
   koloni up --port 0 --json     # any free port; prints {"url": ..., "key_file": ...}`,
 		Args:              atMost(0),
@@ -51,7 +52,9 @@ Each start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		if !cmd.Flags().Changed("port") {
 			*port = settings.Port
 		}
-		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Log: log.New(messageWriter{}, "", 0)})
+		notices := newNotices(os.Stderr)
+		defer notices.finish()
+		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Log: log.New(notices, "", 0)})
 		if err != nil {
 			return err
 		}
@@ -64,6 +67,7 @@ Each start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		} else {
 			say("listening on %s\nthe page key is in %s\nstop with Ctrl-C or koloni down", controller.URL(), controller.KeyFile())
 		}
+		go notices.announce(controller.Events(ctx))
 		return controller.Serve(ctx)
 	}
 	return cmd
@@ -116,8 +120,14 @@ func newStatusCommand() *cobra.Command {
 		Args:              atMost(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
+	var projectDir string
+	projectFlag(cmd, &projectDir)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// Settings that cannot be read are for the doctor to report.
+		if settings, err := projectSettings(projectDir); err == nil {
+			defer mentionTrust(settings)
+		}
 		type report struct {
 			Up bool `json:"up"`
 			*wire.Status
@@ -137,6 +147,18 @@ func newStatusCommand() *cobra.Command {
 		return printStatus(status)
 	}
 	return cmd
+}
+
+func projectSettings(projectDir string) (*config.Settings, error) {
+	project, _, err := findProject(projectDir)
+	if err != nil {
+		return nil, err
+	}
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return nil, err
+	}
+	return config.NewSource(dirs).For(project)
 }
 
 func fetchStatus(ctx context.Context) (wire.Status, error) {
@@ -169,7 +191,7 @@ func printStatus(status wire.Status) error {
 	fmt.Println()
 	t := newTable("ID", "WORKSPACE", "TIME", "COMMAND")
 	for _, c := range status.Running {
-		t.row(c.ID, c.Workspace, span(time.Since(c.StartedAt)), brief(c.Command))
+		t.row(c.ID, c.Workspace, span(time.Since(c.StartedAt)), brief(describeAction(c.Action, c.Command)))
 	}
 	return t.Flush()
 }

@@ -23,7 +23,11 @@ The exit status is 1 if no command can run. A warning does not change it.`,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		report, err := ask(func(b backend) (wire.Report, error) { return b.Doctor(cmd.Context()) })
+		var report wire.Report
+		err := with(openBackend, func(b backend) (err error) {
+			report, err = b.Doctor(cmd.Context())
+			return err
+		})
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ the project and held. Read it where it is stored, then put it back or delete it.
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(wire.Page[wire.HeldFile]{Items: append([]wire.HeldFile{}, held...)})
+			return printJSON(wire.Page[wire.HeldFile]{Items: held})
 		case len(held) == 0:
 			say("no file is held")
 			return nil
@@ -62,13 +62,14 @@ func newDecisionCommand(answer, short, done string, projectDir *string) *cobra.C
 			return namesToComplete(held), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 || args[0] == "" {
-				return usageError(cmd, "%s needs the path or the id of a file that koloni held lists", answer)
-			}
-			if err := decideHeld(cmd.Context(), *projectDir, args[0], answer); err != nil {
+			name, err := needArgument(cmd, args, "the path or the id of a file that koloni held lists")
+			if err != nil {
 				return err
 			}
-			say("%s %s", done, visible.Line(args[0]))
+			if err := decideHeld(cmd.Context(), *projectDir, name, answer); err != nil {
+				return err
+			}
+			say("%s %s", done, visible.Line(name))
 			return nil
 		},
 	}
@@ -79,7 +80,7 @@ func fetchHeld(ctx context.Context, projectDir string) ([]wire.HeldFile, error) 
 	if err != nil {
 		return nil, err
 	}
-	return ask(func(b backend) ([]wire.HeldFile, error) { return b.Held(ctx, project) })
+	return ask(ctx, backend.Held, project)
 }
 
 func decideHeld(ctx context.Context, projectDir, name, answer string) error {
@@ -87,14 +88,13 @@ func decideHeld(ctx context.Context, projectDir, name, answer string) error {
 	if err != nil {
 		return err
 	}
-	_, err = ask(func(b backend) (struct{}, error) {
+	return with(openBackend, func(b backend) error {
 		held, err := b.Held(ctx, project)
 		if err != nil {
-			return struct{}{}, err
+			return err
 		}
-		return struct{}{}, b.DecideHeld(ctx, wire.HeldDecision{Project: project, Path: asListed(name, held, project, cwd), Answer: answer})
+		return b.DecideHeld(ctx, wire.HeldDecision{Project: project, Path: asListed(name, held, project, cwd), Answer: answer})
 	})
-	return err
 }
 
 // asListed also takes a path that is absolute or relative to the current

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -15,13 +16,14 @@ import (
 )
 
 func newLogCommand() *cobra.Command {
-	var query wire.CommandQuery
+	query := wire.CommandQuery{Files: true}
 	cmd := &cobra.Command{
 		Use:   "log [ID]",
-		Short: "List the commands that ran, or show one's output",
-		Long: `List this project's latest commands, with the newest last. Outside a project,
-or with --all, list those of every project. With an ID, show that command's
-output. Control and direction characters are shown as escapes.`,
+		Short: "List the commands and file actions, or show one's output",
+		Long: `List this project's latest commands and file actions, with the newest last, and
+what allowed or refused each. Outside a project, or with --all, list those of
+every project. With an ID, show that command's output. Control and direction
+characters are shown as escapes.`,
 		Example: `  koloni log
   koloni log --all -n 100
   koloni log ID
@@ -33,22 +35,25 @@ output. Control and direction characters are shown as escapes.`,
 	all := cmd.Flags().Bool("all", false, "list the commands of every project")
 	cmd.Flags().StringVar(&query.Workspace, "workspace", "", "list only those of the workspace `ID`")
 	cmd.Flags().StringVar(&query.Turn, "turn", "", "list only those of the turn `ID`")
-	cmd.Flags().IntVarP(&query.Limit, "limit", "n", 20, "list at most `N`")
-	cmd.Flags().StringVar(&query.Cursor, "cursor", "", "go on from the `NEXT` field of an earlier --json list")
+	pageFlags(cmd, &query.Limit, &query.Cursor, 20)
 	asJSON := jsonFlag(cmd)
-	for _, flag := range []string{"workspace", "turn", "limit", "cursor"} {
+	for _, flag := range []string{"workspace", "turn"} {
 		complete(cmd, flag, cobra.NoFileCompletions)
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 {
-			return showCommand(cmd.Context(), args[0], *asJSON)
+			id, err := needArgument(cmd, args, "the id of a command that koloni log lists")
+			if err != nil {
+				return err
+			}
+			return showCommand(cmd.Context(), id, *asJSON)
 		}
 		if *all && query.Project != "" {
 			return usageError(cmd, "use --all or --project, not both")
 		}
-		if query.Limit < 1 || query.Limit > wire.MaxPageItems {
-			return usageError(cmd, "--limit must be from 1 to %d", wire.MaxPageItems)
+		if err := checkLimit(cmd, query.Limit); err != nil {
+			return err
 		}
 		if query.Project != "" || !*all && query.Workspace == "" && query.Turn == "" {
 			project, _, err := findProject(query.Project)
@@ -62,17 +67,12 @@ output. Control and direction characters are shown as escapes.`,
 	return cmd
 }
 
-func fetchCommands(ctx context.Context, query wire.CommandQuery) (wire.Page[wire.Command], error) {
-	return ask(func(b backend) (wire.Page[wire.Command], error) { return b.Commands(ctx, query) })
-}
-
 func listCommands(ctx context.Context, query wire.CommandQuery, asJSON bool) error {
-	page, err := fetchCommands(ctx, query)
+	page, err := ask(ctx, backend.Commands, query)
 	switch {
 	case err != nil:
 		return err
 	case asJSON:
-		page.Items = append([]wire.Command{}, page.Items...) // never null
 		return printJSON(page)
 	case len(page.Items) == 0 && query.Project != "":
 		say("no command has run in %s. For every project, use --all", query.Project)
@@ -81,31 +81,37 @@ func listCommands(ctx context.Context, query wire.CommandQuery, asJSON bool) err
 		say("the record holds no such command")
 		return nil
 	}
-	columns := func(id, started, result, took, project, command string) []string {
+	columns := func(id, started, result, by, took, project, command string) []string {
 		if query.Project != "" {
-			return []string{id, started, result, took, command}
+			return []string{id, started, result, by, took, command}
 		}
-		return []string{id, started, result, took, project, command}
+		return []string{id, started, result, by, took, project, command}
 	}
-	t := newTable(columns("ID", "STARTED", "RESULT", "TIME", "PROJECT", "COMMAND")...)
+	t := newTable(columns("ID", "STARTED", "RESULT", "BY", "TIME", "PROJECT", "ACTION")...)
 	for _, c := range slices.Backward(page.Items) {
-		t.row(columns(c.ID, clock(c.StartedAt), result(c), took(c), c.Project, brief(c.Command))...)
+		t.row(columns(c.ID, clock(c.StartedAt), result(c), decidedBy(c), took(c), c.Project, brief(describeAction(c.Action, c.Command)))...)
 	}
 	return t.Flush()
 }
 
 func showCommand(ctx context.Context, id string, asJSON bool) error {
-	c, err := ask(func(b backend) (wire.Command, error) { return b.Command(ctx, id) })
+	c, err := ask(ctx, backend.Command, id)
 	if err != nil {
 		return err
 	}
 	if asJSON {
 		return printJSON(c)
 	}
-	say("command: %s", visible.Line(c.Command))
+	say("%s: %s", c.Action, visible.Line(c.Command))
 	say("in %s at %s: %s, %s", visible.Line(c.Cwd), clock(c.StartedAt), result(c), took(c))
+	if c.AllowedBy != "" {
+		say("allowed by: %s", visible.Line(c.AllowedBy))
+	}
+	if c.Card != "" {
+		say("see its card with: koloni cards %s", c.Card)
+	}
 	if c.Reason != "" {
-		say("%s", c.Reason)
+		say("%s", visible.Line(c.Reason))
 	}
 	if c.Stdout+c.Stderr == "" && c.StdoutBytes+c.StderrBytes > 0 {
 		say("the output of koloni run is not kept")
@@ -117,13 +123,21 @@ func showCommand(ctx context.Context, id string, asJSON bool) error {
 
 func result(c wire.Command) string {
 	text := string(c.Status)
-	if c.Status == wire.StatusDone && c.ExitCode != nil {
+	if c.Status == wire.StatusDone && c.ExitCode != nil && c.Action == wire.ActionCommand {
 		text = "exit " + strconv.Itoa(*c.ExitCode)
 	}
 	if c.Limit != "" && c.Status != wire.StatusTimedOut {
 		text += " (" + c.Limit + " limit)"
 	}
 	return text
+}
+
+// decidedBy names what allowed an action, or the rule that refused it.
+func decidedBy(c wire.Command) string {
+	if c.Refusal != nil {
+		return c.Refusal.Rule
+	}
+	return cmp.Or(c.AllowedBy, c.Card, "-")
 }
 
 func took(c wire.Command) string {
@@ -137,7 +151,7 @@ func completeCommandIDs(cmd *cobra.Command, args []string, _ string) (ids []stri
 	if len(args) == 0 {
 		// A completion has nowhere to show an error.
 		project, _, _ := findProject("")
-		page, _ := fetchCommands(cmd.Context(), wire.CommandQuery{Project: project, Limit: 20})
+		page, _ := ask(cmd.Context(), backend.Commands, wire.CommandQuery{Project: project, Files: true, Limit: 20})
 		for _, c := range page.Items {
 			ids = append(ids, c.ID) // An agent's text is not for a completion script.
 		}

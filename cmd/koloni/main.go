@@ -45,6 +45,7 @@ else of yours, with the network off.`,
 		Example: `  koloni run -- go test ./...   # one command in a new container
   koloni run -- bash            # look around inside
   koloni up                     # serve the same to agents over HTTP
+  koloni watch                  # answer what they ask
   koloni doctor                 # what works on this machine`,
 		Version: currentVersion(),
 		Args:    refuseUnknownCommand,
@@ -59,14 +60,15 @@ else of yours, with the network off.`,
 	root.AddCommand(
 		newRunCommand(), newUpCommand(), newDownCommand(), newStatusCommand(),
 		newDoctorCommand(), newLogCommand(), newHeldCommand(), newVersionCommand(),
+		newCardsCommand(), newApproveCommand(), newDenyCommand(), newWatchCommand(),
+		newExplainCommand(), newRulesCommand(), newKeysCommand(), newInitCommand(), newTrustCommand(),
 	)
 	return root
 }
 
 // laterCommands are names that are kept for what this version does not have.
 var laterCommands = []string{
-	"agent", "approve", "cards", "check", "ci", "deny", "diff", "discard", "explain", "gc", "images", "init", "keys",
-	"mcp", "merge", "open", "pr", "review", "rules", "scrub", "trust", "undo", "watch", "workspaces",
+	"agent", "check", "ci", "diff", "discard", "gc", "images", "mcp", "merge", "open", "pr", "review", "scrub", "undo", "workspaces",
 }
 
 func refuseUnknownCommand(root *cobra.Command, args []string) error {
@@ -95,6 +97,14 @@ func atMost(n int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// needArgument returns the first argument, or else says what it should be.
+func needArgument(cmd *cobra.Command, args []string, what string) (string, error) {
+	if len(args) == 0 || args[0] == "" {
+		return "", usageError(cmd, "%s needs %s", cmd.Name(), what)
+	}
+	return args[0], nil
 }
 
 // complete offers shell completions for a flag's value.

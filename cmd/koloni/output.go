@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/visible"
 )
 
@@ -27,27 +28,36 @@ func say(format string, args ...any) {
 	fmt.Fprint(os.Stderr, message(fmt.Sprintf(format, args...)))
 }
 
-// messageWriter says each Write, for a log.Logger.
-type messageWriter struct{}
-
-func (messageWriter) Write(p []byte) (int, error) {
-	say("%s", p)
-	return len(p), nil
-}
-
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON")
 }
 
+// pageFlags are those of a list from the record.
+func pageFlags(cmd *cobra.Command, limit *int, cursor *string, byDefault int) {
+	cmd.Flags().IntVarP(limit, "limit", "n", byDefault, "list at most `N`")
+	cmd.Flags().StringVar(cursor, "cursor", "", "go on from the `NEXT` field of an earlier --json list")
+	complete(cmd, "limit", cobra.NoFileCompletions)
+	complete(cmd, "cursor", cobra.NoFileCompletions)
+}
+
+func checkLimit(cmd *cobra.Command, limit int) error {
+	if limit < 1 || limit > wire.MaxPageItems {
+		return usageError(cmd, "--limit must be from 1 to %d", wire.MaxPageItems)
+	}
+	return nil
+}
+
 // printJSON prints v on one line.
-func printJSON(v any) error {
+func printJSON(v any) error { return writeJSON(os.Stdout, v) }
+
+func writeJSON(w io.Writer, v any) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	_, err := io.WriteString(os.Stdout, visible.JSON(text.String()))
+	_, err := io.WriteString(w, visible.JSON(text.String()))
 	return err
 }
 

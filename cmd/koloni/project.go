@@ -16,6 +16,20 @@ func projectFlag(cmd *cobra.Command, value *string) {
 	cobra.CheckErr(cmd.MarkPersistentFlagDirname("project"))
 }
 
+// narrowingFlag is --project for a command that covers every project without it.
+func narrowingFlag(cmd *cobra.Command, value *string) {
+	projectFlag(cmd, value)
+	cmd.PersistentFlags().Lookup("project").Usage = "only the project in `DIR` (default: all)"
+}
+
+// narrowTo returns the project that a narrowingFlag names, or "".
+func narrowTo(flag string) (project string, err error) {
+	if flag != "" {
+		project, _, err = findProject(flag)
+	}
+	return project, err
+}
+
 // findProject returns the project that the flag names, or else the one around
 // the current folder. It also returns where a command should start in it.
 func findProject(flag string) (project, cwd string, err error) {

@@ -54,11 +54,16 @@ func run(flags runFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	settings, err := config.NewSource(dirs).Current()
+	project, cwd, err := findProject(flags.project)
 	if err != nil {
 		return err
 	}
-	command, err := describeRun(flags, args, settings)
+	settings, err := config.NewSource(dirs).For(project)
+	if err != nil {
+		return err
+	}
+	mentionTrustOnce(settings, dirs.Project(project))
+	command, err := describeRun(flags, args, project, cwd, settings)
 	if err != nil {
 		return err
 	}
@@ -98,12 +103,8 @@ func survivesJSON(command wire.NewRun) bool {
 }
 
 // describeRun gathers what the command takes from its caller.
-func describeRun(flags runFlags, args []string, settings *config.Settings) (wire.NewRun, error) {
+func describeRun(flags runFlags, args []string, project, cwd string, settings *config.Settings) (wire.NewRun, error) {
 	grants, err := flags.grants(settings.Env)
-	if err != nil {
-		return wire.NewRun{}, err
-	}
-	project, cwd, err := findProject(flags.project)
 	if err != nil {
 		return wire.NewRun{}, err
 	}

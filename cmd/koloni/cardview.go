@@ -1,0 +1,211 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+// A card is laid out with the agent's text first, and what matters most last,
+// so that no amount of that text can push it off the screen.
+
+// shortID returns an ending of a pending card's id, which does in its place.
+func shortID(id string) string { return id[max(0, len(id)-6):] }
+
+// cardName returns the shortest id that the card can be asked for by.
+func cardName(c wire.Card) string {
+	if c.State == wire.CardPending {
+		return shortID(c.ID)
+	}
+	return c.ID
+}
+
+// describeAction puts a command, or a file action, on one line.
+func describeAction(kind wire.ActionKind, subject string) string {
+	if kind == wire.ActionCommand || kind == "" {
+		return subject
+	}
+	return "(" + string(kind) + ") " + subject
+}
+
+// cardOutcome says how a card ended, and by whom.
+func cardOutcome(c wire.Card) string {
+	if c.AnsweredBy != "" {
+		return string(c.State) + " by " + c.AnsweredBy
+	}
+	return string(c.State)
+}
+
+func timeLeft(c wire.Card) string {
+	return max(0, time.Until(c.ExpiresAt)).Round(time.Second).String()
+}
+
+// action adds what the agent asks to do, in full.
+func (s *sheet) action(c wire.Card) (rows int) {
+	verb := string(c.Action.Action) + " a path"
+	switch {
+	case c.Background:
+		verb = "run a command in the background"
+	case c.Kind == wire.CardCommand:
+		verb = "run a command"
+	}
+	s.line(bold, fmt.Sprintf("Card %s: an agent asks to %s", cardName(c), verb))
+	s.field("project", plain, c.Project)
+	s.field("workspace", plain, c.Workspace)
+	if c.Cwd != "" && c.Cwd != c.Project {
+		s.field("folder", plain, c.Cwd)
+	}
+	if len(c.Variables) > 0 {
+		s.field("variables", plain, "changed by earlier commands: "+strings.Join(c.Variables, " "))
+	}
+	if c.Pattern != "" {
+		s.field("pattern", bold, c.Pattern)
+	}
+	if c.Path != "" {
+		s.field("path", bold, c.Path)
+	}
+	for _, part := range []struct {
+		label, text string
+		styleOf     func(string) style
+	}{{"input", c.Stdin, allIn(plain)}, {"command", c.Command, allIn(bold)}, {"diff", c.Diff, diffStyle}} {
+		if part.text != "" {
+			s.line(dim, part.label)
+			rows += s.block(part.text, part.styleOf)
+		}
+	}
+	return rows
+}
+
+func diffStyle(line string) style {
+	switch line[0] {
+	case '+':
+		return green
+	case '-':
+		return red
+	case '@':
+		return cyan
+	}
+	return plain
+}
+
+// trial adds what the trial run did. With brief it takes only a few rows.
+func (s *sheet) trial(t wire.Trial, brief bool) {
+	how := "it is still running"
+	switch {
+	case t.State == wire.TrialUnavailable:
+		s.field("trial run", dim, "none: "+t.Note)
+		return
+	case t.State == wire.TrialCutShort:
+		how = "it was stopped before its end"
+	case t.ExitCode != nil:
+		how = fmt.Sprint("it exited with ", *t.ExitCode)
+	case t.State == wire.TrialDone:
+		how = "it ended"
+	}
+	if t.State != wire.TrialRunning && t.Created.Count+t.Changed.Count+t.Deleted.Count == 0 {
+		how += ", and changed no file"
+	}
+	s.field("trial run", plain, "a guide, not a promise: "+how)
+	s.paths("  creates", green, t.Created, brief)
+	s.paths("  changes", yellow, t.Changed, brief)
+	s.paths("  deletes", red, t.Deleted, brief)
+	if !brief && t.Note != "" {
+		s.field("", dim, t.Note)
+	}
+}
+
+func (s *sheet) paths(label string, how style, paths wire.Paths, brief bool) {
+	rows := slices.Clone(paths.First)
+	if brief {
+		rows = rows[:min(len(rows), 3)]
+		for i, path := range rows {
+			rows[i] = clip(path, 60)
+		}
+	}
+	if more := paths.Count - len(rows); more > 0 {
+		rows = append(rows, fmt.Sprintf("and %d more", more))
+	}
+	if brief && len(rows) > 0 {
+		rows = []string{strings.Join(rows, ", ")}
+	}
+	for _, row := range rows {
+		s.field(label, how, row)
+		label = ""
+	}
+}
+
+func (s *sheet) opens(opens wire.Opens) {
+	for _, path := range opens.Read {
+		s.field("yes opens", yellow, "for reading, this once: "+path)
+	}
+	for _, path := range opens.Write {
+		s.field("yes opens", yellow, "for writing, this once: "+path)
+	}
+}
+
+// reasons adds why the card asks, the gravest last, and what became of it.
+// rows is what its action took.
+func (s *sheet) reasons(c wire.Card, rows int) {
+	s.opens(c.Opens)
+	for _, r := range slices.Backward(c.Reasons) {
+		label, how := "why", red
+		if r.Rule == "level" {
+			how = yellow
+		}
+		if r.Matched != "" {
+			s.field(label, bold, clip(r.Matched, 300))
+			label = ""
+		}
+		s.field(label, how, clip(r.Why, 300)+" (rule: "+r.Rule+")")
+	}
+	if s.height > 0 && rows > s.height/2 {
+		s.field("note", yellow, "the agent's text takes "+count(rows, "row")+". Scroll up to read it all")
+	}
+	if c.State == wire.CardPending {
+		s.field("expires", plain, "in "+timeLeft(c)+", as a no")
+	} else {
+		s.outcome(c)
+	}
+}
+
+func (s *sheet) outcome(c wire.Card) {
+	how := red
+	if c.State == wire.CardAllowed {
+		how = green
+	}
+	s.field("outcome", how, "card "+shortID(c.ID)+": "+cardOutcome(c)+", at "+clock(c.EndedAt))
+	if c.Message != "" {
+		s.field("message", plain, clip(c.Message, 1000))
+	}
+	if c.Rule != "" {
+		s.field("rule", plain, ruleMade(c))
+	}
+}
+
+// ruleMade describes the rule that a card's answer made.
+func ruleMade(c wire.Card) string {
+	var label string
+	for _, offer := range c.Offers {
+		if offer.Answer == c.Answer {
+			label = clip(offer.Label, 200)
+		}
+	}
+	return cmp.Or(label, "a new one") + ". Undo that with: koloni rules remove " + c.Rule
+}
+
+// answerCommands adds how to answer a pending card from a shell.
+func (s *sheet) answerCommands(c wire.Card) {
+	if c.State != wire.CardPending {
+		return
+	}
+	id := shortID(c.ID)
+	s.field("answer", plain, "koloni approve "+id)
+	for _, offer := range c.Offers {
+		s.field("", plain, fmt.Sprintf("koloni approve %s --%s  # %s", id, offer.Answer, clip(offer.Label, 200)))
+	}
+	s.field("", plain, "koloni deny "+id+" [-m TEXT]")
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+const (
+	noticeBacklog = 256
+	// lastNoticeTimeout is how long a stopped controller waits for a blocked terminal.
+	lastNoticeTimeout = time.Second
+)
+
+// notices says each Write as a message, and never blocks: what does not fit
+// in its backlog is only counted.
+type notices struct {
+	backlog chan string
+	lost    atomic.Int64
+	drained chan struct{}
+}
+
+func newNotices(to io.Writer) *notices {
+	n := &notices{backlog: make(chan string, noticeBacklog), drained: make(chan struct{})}
+	go func() {
+		defer close(n.drained)
+		for text := <-n.backlog; text != ""; text = <-n.backlog {
+			fmt.Fprint(to, text)
+			if len(n.backlog) == 0 && n.lost.Load() > 0 {
+				fmt.Fprint(to, message(count(int(n.lost.Swap(0)), "more message")+" came too fast to show. See what waits with koloni cards and koloni held"))
+			}
+		}
+	}()
+	return n
+}
+
+func (n *notices) Write(p []byte) (int, error) {
+	select {
+	case n.backlog <- message(string(p)):
+	default:
+		n.lost.Add(1)
+	}
+	return len(p), nil
+}
+
+// finish waits a little for the backlog to be said.
+func (n *notices) finish() {
+	go func() { n.backlog <- "" }()
+	select {
+	case <-n.drained:
+	case <-time.After(lastNoticeTimeout):
+	}
+}
+
+// announce tells of the events that the person may have to act on.
+func (n *notices) announce(batches iter.Seq[[]wire.Event]) {
+	for batch := range batches {
+		for _, event := range batch {
+			if text := notice(event); text != "" {
+				fmt.Fprint(n, text)
+			}
+		}
+	}
+}
+
+// notice returns one line about an event, or "".
+func notice(event wire.Event) string {
+	switch id := shortID(event.Card); event.Type {
+	case wire.EventCardRaised:
+		return fmt.Sprintf("card %s waits (read it with koloni cards %[1]s, or answer in koloni watch): %s", id, clip(event.Text, 60))
+	case wire.EventApproverFailed:
+		return fmt.Sprintf("an approver failed on card %s (answer with koloni approve %[1]s, or koloni deny %[1]s): %s", id, clip(event.Text, 300))
+	}
+	return ""
+}
