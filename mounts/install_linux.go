@@ -37,7 +37,7 @@ func (g *Guard) Install(access Access, path string, content []byte, put func(now
 		_, err := put(now)
 		return err
 	}
-	made, err := g.putAccepted(path, func() (Installed, error) { return put(now) })
+	made, err := g.putAccepted(path, content, func() (Installed, error) { return put(now) })
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func acceptedPaths(path string, made Installed) []string {
 }
 
 // putAccepted leaves the notes by which other koloni processes let the file stay.
-func (g *Guard) putAccepted(path string, put func() (Installed, error)) (Installed, error) {
+func (g *Guard) putAccepted(path string, content []byte, put func() (Installed, error)) (Installed, error) {
 	unlock, err := g.state.lockHeld()
 	if err != nil {
 		return Installed{}, err
@@ -76,13 +76,13 @@ func (g *Guard) putAccepted(path string, put func() (Installed, error)) (Install
 	if err != nil {
 		return made, err
 	}
-	for range g.othersRunning() {
-		for _, accepted := range acceptedPaths(path, made) {
-			if info, err := nofollow.Stat(accepted); err == nil {
-				_ = g.state.noteAccepted(accepted, info) // without it, the file is only held
-			}
+	if len(slices.Collect(g.othersRunning())) == 0 {
+		return made, nil
+	}
+	for _, accepted := range acceptedPaths(path, made) {
+		if info, err := nofollow.Stat(accepted); err == nil && isIntact(path, content, made) {
+			_ = g.state.noteAccepted(accepted, info) // without it, the file is only held
 		}
-		break
 	}
 	return made, nil
 }
@@ -97,14 +97,16 @@ func (g *Guard) adoptInstalled(path string, made Installed) (exposed *entry) {
 		}
 	}
 	for _, e := range g.pending {
-		if !pathkind.Within(path, e.path) || e.kind == candidate || e.kind > secret || e.path == path && e.ID != made.ID {
+		if !pathkind.Within(path, e.path) || e.kind == candidate || e.kind > secret {
 			continue
 		}
 		if len(g.suspects(e)) > 0 && (exposed == nil || len(e.path) < len(exposed.path)) {
 			exposed = e
 		}
-		g.adopt(e)
-		delete(g.saves, e.path)
+		if e.path != path || e.ID == made.ID {
+			g.adopt(e)
+			delete(g.saves, e.path)
+		}
 	}
 	return exposed
 }

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -78,15 +79,13 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 	if !filepath.IsAbs(q.path) {
 		return Place{}, Spot{}, fault.Invalid.Errorf("the path %q is not absolute; write it in full", q.path)
 	}
-	route := nofollow.Trace(q.path)
-	if q.path = route.Target; q.path == "" {
-		q.path = route.Links[len(route.Links)-1] // a loop, which fails when it is opened
-	}
+	route, info := resolve(q.path)
+	q.path = route.Target
 	v, err := g.newSurvey(access, len(route.Links) == 0 && pathkind.Within(q.path, g.project))
 	if err != nil {
 		return Place{}, Spot{}, err
 	}
-	spot, info := v.find(q)
+	spot := v.find(q, info)
 	place := v.describe(spot, q.path)
 	raise := func(other Spot, path string) {
 		if by := v.describe(other, path); by.Kind > place.Kind {
@@ -95,13 +94,14 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 		}
 	}
 	if place.Exists, place.IsDir, place.ID = info.Mode != 0, info.IsDir(), info.ID; place.Exists && q.written {
-		before, _ := v.find(question{path: q.path})
+		before := v.find(question{path: q.path}, info)
 		raise(before, q.path)
 		place.StandIn = before.StandIn
 	}
 	for _, link := range route.Links {
+		info, _ := nofollow.Stat(link)
 		// One that is only the way to something protected says nothing of other paths.
-		if at, _ := v.find(question{path: link}); at.entry != nil && (!at.entry.derived || at.entry.inherited) {
+		if at := v.find(question{path: link}, info); at.entry != nil && (!at.entry.derived || at.entry.inherited) {
 			raise(at, link)
 		}
 		if r, ok := v.rootOf(link); ok && r.writable && !pathkind.Within(q.path, r.root) && place.LeadsOut == "" {
@@ -113,6 +113,22 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 		place.NeverWritten = pathkind.NeverWritten(g.relative(q.path), onWindows)
 	}
 	return place, spot, nil
+}
+
+// resolve returns where a path leads, and what is there. A loop leads to one of
+// its links, and so fails when it is opened.
+func resolve(path string) (nofollow.Route, nofollow.Info) {
+	if path == filepath.Clean(path) {
+		if info, err := nofollow.Stat(path); err == nil && !info.IsLink() || errors.Is(err, unix.ENOENT) {
+			return nofollow.Route{Target: path}, info
+		}
+	}
+	route := nofollow.Trace(path)
+	if route.Target == "" {
+		route.Target = route.Links[len(route.Links)-1]
+	}
+	info, _ := nofollow.Stat(route.Target)
+	return route, info
 }
 
 func (g *Guard) blockedPlace(path string) (place string, isBlocked bool) {
@@ -155,10 +171,9 @@ func (g *Guard) newSurvey(access Access, onlyProject bool) (*survey, error) {
 	return v, nil
 }
 
-// find judges a resolved path. The Info is empty if nothing is there.
-func (v *survey) find(q question) (Spot, nofollow.Info) {
-	final, err := nofollow.Stat(q.path)
-	q.missing = err != nil
+// find judges a resolved path, at which final is, or nothing if that is empty.
+func (v *survey) find(q question, final nofollow.Info) Spot {
+	q.missing = final.Mode == 0
 	spot := v.start(q.path)
 	for rest := strings.TrimPrefix(q.path[len(spot.path):], "/"); rest != ""; {
 		var name string
@@ -179,7 +194,7 @@ func (v *survey) find(q question) (Spot, nofollow.Info) {
 		spot = v.step(spot, nofollow.Name{Text: name, Inode: info.ID.Inode, Type: info.Type()}, &q, func() (nofollow.Info, error) { return info, nil })
 		spot.path = path
 	}
-	return spot, final
+	return spot
 }
 
 // describe says what the Access makes of a spot.

@@ -74,9 +74,11 @@ func readPage(file io.Reader, first, limit, room int) (wire.FileContent, error) 
 		var err error
 		if page, length, err = appendLine(page, lines, keep); err != nil {
 			return wire.FileContent{}, err
-		} else if length == 0 && number <= first && first > 1 {
+		}
+		if length == 0 && number <= first && first > 1 {
 			return wire.FileContent{}, fault.Invalid.Errorf("it has only %d lines; give a smaller offset", number-1)
-		} else if length == 0 {
+		}
+		if length == 0 {
 			break
 		} else if number < first {
 			continue

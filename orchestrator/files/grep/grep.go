@@ -2,13 +2,14 @@
 //
 // It looks for text that every match must hold, and runs an automaton only on
 // the lines that have it. Go's own engine, whose parser and meaning it shares,
-// would take some twenty times as long.
+// is much slower.
 package grep
 
 import (
 	"errors"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -64,11 +65,7 @@ func hasLineBreak(re *syntax.Regexp) bool {
 	case syntax.OpLiteral:
 		return strings.Contains(string(re.Rune), "\n")
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
-		for _, sub := range re.Sub {
-			if hasLineBreak(sub) {
-				return true
-			}
-		}
+		return slices.ContainsFunc(re.Sub, hasLineBreak)
 	}
 	return false
 }

@@ -1,0 +1,180 @@
+package mounts
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+)
+
+const manyKinds = `git init -q .; git config core.hooksPath tools/hooks; git remote add origin https://me:word@example.com/a
+	put .gitignore node_modules/; put main.go; put .env; ln .env hard; ln -s .env link; put .aws/config; put key.pem "$KEY"; put cert.pem "$CERT"
+	put AGENTS.md; put docs/guide.md; ln -s docs/guide.md CLAUDE.md; put .claude/CLAUDE.md; put .claude/.env; put cfg/a; ln -s cfg .vscode
+	put run/GEMINI.md; ln -s GEMINI.md run/.envrc; put two/AGENTS.md; ln two/AGENTS.md two/.envrc; put tools/hooks/AGENTS.md; put tools/a
+	put node_modules/p/.github/a; put node_modules/p/.env; put vendor/p/.github/a; git init -q --bare bare; mkdir -p half/objects half/refs
+	put Makefile; put ci/a; put ci.pem "$CERT"; put own/AGENTS.md; put private/a; put ~/other/a; put ~/other/.env; put ~/other/.envrc; put ~/.ssh/id`
+
+func newWorldOfManyKinds(t testing.TB) *world {
+	w := newWorld(t, manyKinds)
+	w.rules.Steering, w.rules.Blocked = []string{"makefile", "/ci", "ci.pem", "own/AGENTS.md"}, w.paths("private")
+	w.open()
+	return w
+}
+
+func (w *world) place(access Access, rel string) Place {
+	w.Helper()
+	place, err := w.guard.Place(access, w.path(rel))
+	must(w, err)
+	return place
+}
+
+func TestPlace(t *testing.T) {
+	w := newWorldOfManyKinds(t)
+	for want, paths := range map[PlaceKind]string{
+		Ordinary: `. main.go main.go/a new/a cert.pem tools/a node_modules/p/.github/a node_modules/p/.env node_modules/q/AGENTS.md
+			half/config new/HEAD docs/ci ../other/a`,
+		Instructions: "AGENTS.md CLAUDE.md docs/guide.md new/gemini.md",
+		Steering: `.git .git/config .git/objects/aa/b .git/refs/heads/.env .claude/CLAUDE.md .github/new/a cfg/a cfg/new .vscode/a run/GEMINI.md two/AGENTS.md
+			tools/hooks/AGENTS.md tools/hooks/new vendor/p/.github/a bare/new half/HEAD Makefile ci/a ci.pem own/AGENTS.md new/AGENTS.md/a ../other/.envrc`,
+		Secret:  ".env hard link .aws/config .aws/new key.pem new.pem new/.ENV .claude/.env ../other/.env",
+		Blocked: "private private/a private/new ../.ssh/id ../koloni/state /proc/1 /proc/self/cwd",
+	} {
+		for path := range strings.FieldsSeq(paths) {
+			if got := w.place(Access{}, path); got.Kind != want || (got.Rule == "") != (want == Ordinary) {
+				t.Errorf("%s: got %+v, want kind %d", path, got, want)
+			}
+		}
+	}
+	w.sh("echo > .gitignore; put cert.pem \"$KEY\"")
+	if w.place(Access{}, "node_modules/p/.github/a").Kind != Steering || w.place(Access{}, "cert.pem").Kind != Secret {
+		t.Error("a change just now was missed")
+	}
+	_, err := w.guard.Place(Access{}, "main.go")
+	wantError(t, err, fault.Invalid, "not absolute")
+}
+
+func TestPlaceAgreesWithTheMounts(t *testing.T) {
+	w := newWorldOfManyKinds(t)
+	for _, access := range []Access{
+		{}, {Read: w.paths(".env", ".aws/config", ".git/config", "../other")}, {Write: w.paths(".git", ".claude", ".aws", "key.pem", "../other")},
+		{Write: w.paths(".git/hooks", "cfg/a", "../other/a"), Read: w.paths("docs")}, {Write: w.paths(".claude/new")},
+	} {
+		plan := w.plan(access)
+		must(t, filepath.WalkDir(w.home, func(path string, d fs.DirEntry, err error) error {
+			if path == w.home+"/koloni" {
+				return fs.SkipDir
+			} else if err != nil || d.Type() == fs.ModeSymlink {
+				return err
+			}
+			want := cover{view: hidden}
+			for _, c := range plan.covers {
+				if pathkind.Within(path, c.path) && !c.forGit {
+					want = c
+				}
+			}
+			if got := w.place(access, path); got.Readable != (want.view != hidden) || got.Writable != (want.view == writable) || (got.StandIn != "") != (want.view == cleaned) {
+				t.Errorf("with %v: got %+v, but the view is %d", access, got, want.view)
+			}
+			return nil
+		}))
+	}
+}
+
+func TestWindowsDrives(t *testing.T) {
+	for mount, want := range map[mountinfo.Info]bool{
+		{FSType: "9p", Source: `C:\`, VFSOptions: `rw,aname=drvfs;path=C:\`}: true,
+		{FSType: "ntfs3"}: true, {FSType: "9p", Source: "share"}: false, {FSType: "ext4"}: false,
+	} {
+		if isWindowsDrive(&mount) != want {
+			t.Errorf("%+v: want %t", mount, want)
+		}
+	}
+	w := newWorld(t, "")
+	w.open()
+	w.guard.mu.Lock()
+	w.guard.mountTable.windowsPoints = []string{w.home}
+	place, _, err := w.guard.place(Access{}, question{path: w.path("a.txt:x")})
+	w.guard.mu.Unlock()
+	if err != nil || place.NeverWritten == "" {
+		t.Errorf("got %+v, %v", place, err)
+	}
+}
+
+// install writes a file as the file actions do, and then runs a script as a quick command would.
+func (w *world) install(rel, script string) error {
+	path := w.path(rel)
+	return w.guard.Install(Access{}, path, []byte("yes"), func(Place) (made Installed, _ error) {
+		for dir := filepath.Dir(path); !w.exists(dir); dir = filepath.Dir(dir) {
+			made.Folders = append(made.Folders, dir)
+		}
+		w.sh(fmt.Sprintf(`put ~/draft yes; mkdir -p %q; mv ~/draft %q`, filepath.Dir(path), path))
+		info, err := nofollow.Stat(path)
+		made.ID = info.ID
+		w.sh(script)
+		return made, err
+	})
+}
+
+func TestInstalledFileStaysAndIsProtected(t *testing.T) {
+	for _, polled := range []bool{false, true} {
+		if polled {
+			inotifyInit = func(int) (int, error) { return -1, unix.EMFILE }
+			t.Cleanup(func() { inotifyInit = unix.InotifyInit1 })
+		}
+		w := newWorld(t, "put AGENTS.md; put .env; put .claude/a; mkdir -p half/objects half/refs")
+		c := w.begin(Access{})
+		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", ".envrc", ".env.local", ".github/workflows/ci.yml", ".claude/b", "half/HEAD"} {
+			must(t, w.install(path, ""))
+		}
+		c.wantRemounts("AGENTS.md=ro .env=hidden .envrc=ro .env.local=hidden .github=ro half=ro")
+		w.sh("put .mcp.json")
+		c.end(".mcp.json")
+	}
+}
+
+func TestInstalledFileIsNotHeldByAnotherProcess(t *testing.T) {
+	w := newWorld(t, "")
+	c := w.begin(Access{})
+	other := w.guard
+	w.open()
+	other.mu.Lock() // install's own steps are not one, as the real ones are
+	err := w.install(".github/workflows/ci.yml", "")
+	other.mu.Unlock()
+	must(t, err)
+	c.end("")
+}
+
+func TestInstalledFileThatACommandTouchedIsHeld(t *testing.T) {
+	for _, c := range []struct{ path, script, held string }{
+		{".envrc", "echo no > .envrc", ".envrc"},
+		{".envrc", "ln .envrc other", ".envrc"},
+		{".envrc", "put new yes; mv new .envrc", ".envrc"},
+		{"AGENTS.md", "echo no >> AGENTS.md", "AGENTS.md"},
+		{".github/workflows/a", "put .github/workflows/b", ".github"},
+	} {
+		w := newWorld(t, "put AGENTS.md")
+		command := w.begin(Access{})
+		wantError(t, w.install(c.path, c.script), fault.Conflict, "koloni held")
+		command.wantStopped("may have changed it")
+		command.end(c.held)
+	}
+}
+
+func BenchmarkPlace(b *testing.B) {
+	w := newWorldOfManyKinds(b)
+	for _, rel := range []string{"main.go", ".env", "new/a", "../other/a"} {
+		b.Run(rel, func(b *testing.B) {
+			for path := w.path(rel); b.Loop(); {
+				_, _ = w.guard.Place(Access{}, path)
+			}
+		})
+	}
+}
