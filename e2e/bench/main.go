@@ -1,4 +1,4 @@
-// Command bench times a built koloni beside plain bubblewrap. The two take
+// Command bench times a built koloni beside bubblewrap and ripgrep. They take
 // turns, so that whatever else the machine does falls on both, and the results
 // are ratios. docs/speed.md describes the method.
 package main
@@ -25,12 +25,20 @@ type row struct {
 var rows = []row{
 	{"api: commands 50 ms apart", "at most 0.5 x", func(b *bench) string { return b.pacedCommands(plainLine) }},
 	{"api: the same, with cd", "", func(b *bench) string { return b.pacedCommands(compoundLine) }},
+	{"api: the same, not read-only", "", func(b *bench) string { return b.pacedCommands(writingLine) }},
 	{"rate: two at a time", "at least 2 x", func(b *bench) string { return b.commandRate(plainLine) }},
 	{"rate: the same, with cd", "", func(b *bench) string { return b.commandRate(compoundLine) }},
+	{"rate: the same, not read-only", "", func(b *bench) string { return b.commandRate(writingLine) }},
 	{"run: no controller", "at most 4 x", (*bench).runAlone},
 	{"run: through the controller", "", (*bench).runThroughController},
 	{"large: 280,000 files against none", "at most 1.2 x", (*bench).largeProject},
 	{"memory: idle, with its pool", "at most 60 MB", (*bench).idleMemory},
+	{"verdict: against a command", "under 5%", (*bench).verdicts},
+	{"search: a word", "at most 1.5 x", searchFor("ErrUnexpectedEOF")},
+	{"search: in any case", "at most 1.5 x", searchFor("(?i)deadline exceeded")},
+	{"search: a pattern", "at most 1.5 x", searchFor(`func \w+Handler`)},
+	{"search: one of three", "at most 1.5 x", searchFor("FIXME|HACK|XXX")},
+	{"search: no literal", "at most 1.5 x", searchFor(`\b[A-Z]{12}[0-9]`)},
 }
 
 func main() {
@@ -39,8 +47,10 @@ func main() {
 	only := flag.String("only", "", "a regular expression for the rows to run")
 	samples := flag.Int("samples", 200, "commands timed for each median")
 	flag.Parse()
-	if _, err := exec.LookPath("bwrap"); err != nil {
-		log.Fatal("the benchmark needs bwrap: install bubblewrap")
+	for program, debianPackage := range map[string]string{"bwrap": "bubblewrap", "rg": "ripgrep"} {
+		if _, err := exec.LookPath(program); err != nil {
+			log.Fatalf("the benchmark needs %s: install %s", program, debianPackage)
+		}
 	}
 	b := &bench{binary: must(filepath.Abs(*binary)), samples: *samples}
 	b.root = must(filepath.EvalSymlinks(must(os.MkdirTemp("", "koloni-bench-"))))

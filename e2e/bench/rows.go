@@ -16,6 +16,8 @@ const (
 	plainLine = "true"
 	// compoundLine could change the folder or a variable, so koloni reads those back after it.
 	compoundLine = "cd . && true"
+	// writingLine does as little as the other two, but is not on the read-only list.
+	writingLine = "true >>README.md"
 
 	pause = 50 * time.Millisecond
 
@@ -35,9 +37,17 @@ func median(values []float64) float64 {
 
 // compareTimes runs each subject after a pause, in turn, and compares their medians.
 func (b *bench) compareTimes(ours, peer subject) string {
+	return ratio(medianTimes(b.samples, ours, peer))
+}
+
+func ratio(oursMS, peerMS float64) string {
+	return fmt.Sprintf("%.2f x (%.2f ms against %.2f)", oursMS/peerMS, oursMS, peerMS)
+}
+
+func medianTimes(samples int, ours, peer subject) (oursMS, peerMS float64) {
 	const warmUp = 5
 	var times [2][]float64
-	for range warmUp + b.samples {
+	for range warmUp + samples {
 		for i, work := range []subject{ours, peer} {
 			time.Sleep(pause)
 			start := time.Now()
@@ -45,8 +55,7 @@ func (b *bench) compareTimes(ours, peer subject) string {
 			times[i] = append(times[i], time.Since(start).Seconds()*1000)
 		}
 	}
-	oursMS, peerMS := median(times[0][warmUp:]), median(times[1][warmUp:])
-	return fmt.Sprintf("%.2f x (%.2f ms against %.2f)", oursMS/peerMS, oursMS, peerMS)
+	return median(times[0][warmUp:]), median(times[1][warmUp:])
 }
 
 func (b *bench) pacedCommands(line string) string {
@@ -116,9 +125,10 @@ func (b *bench) largeProject() string {
 func (b *bench) idleMemory() string {
 	k := b.install()
 	defer k.up()()
-	agent := k.agent(b.smallProject(), plainLine)
-	for range 1000 {
-		agent()
+	agent := k.newTurn(b.smallProject())
+	for range 500 {
+		execute(agent, plainLine)()
+		execute(agent, writingLine)()
 	}
 	time.Sleep(time.Second)
 	var resident, proportional float64

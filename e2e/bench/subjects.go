@@ -18,6 +18,7 @@ import (
 type bench struct {
 	binary, root string
 	samples      int
+	goSource     string // a large project, once a row has made it
 }
 
 func (b *bench) newFolder() string { return must(os.MkdirTemp(b.root, "")) }
@@ -103,11 +104,18 @@ func (k *installation) up() (down func()) {
 	}
 }
 
-// agent starts a turn in a new workspace, and returns its POST /v1/commands.
-func (k *installation) agent(project, line string) subject {
+// newTurn starts one in a new workspace, and returns its agent's client.
+func (k *installation) newTurn(project string) *client.Client {
 	ctx := context.Background()
 	workspace := must(k.person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, InPlace: true, Level: wire.LevelFullAuto}))
-	agent := k.person.WithToken(must(k.person.StartTurn(ctx, workspace.ID, wire.NewTurn{})).Token)
+	return k.person.WithToken(must(k.person.StartTurn(ctx, workspace.ID, wire.NewTurn{Unattended: true})).Token)
+}
+
+// agent returns the POST /v1/commands of a new agent.
+func (k *installation) agent(project, line string) subject { return execute(k.newTurn(project), line) }
+
+func execute(agent *client.Client, line string) subject {
+	ctx := context.Background()
 	return func() {
 		if result := must(agent.Execute(ctx, wire.NewCommand{Command: line})); *result.ExitCode != 0 || result.Reason != "" {
 			panic(fmt.Sprintf("the command failed: %+v", result))

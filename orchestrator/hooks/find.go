@@ -5,19 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
-// The kernel's limits.
-const (
-	maxLinks         = 40
-	maxFirstLineSize = 256
-)
+// maxFirstLineSize is how much of a script the kernel reads for its interpreter.
+const maxFirstLineSize = 256
 
 // separators may come before and after a path, within one argument.
 const separators = " \t\n=:,;&|<>()'\"`"
@@ -130,27 +130,17 @@ func (f *finder) checkFile(path string) error {
 // checkPlace walks an absolute path as the kernel would. Every step counts,
 // since an agent could swap any that it can write for a link.
 func (f *finder) checkPlace(path string) error {
-	for at, rest, links := "/", path, 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		step := filepath.Join(at, name)
-		if step == "/proc/self" && strings.HasPrefix(rest, "fd/") {
-			return nil // /dev/stderr and its kind will be the hook's own pipes, not koloni's files
+	route := nofollow.TraceWith(path, func(link string) (string, error) {
+		if strings.HasPrefix(link, fmt.Sprintf("/proc/%d/fd/", os.Getpid())) {
+			return "", fs.ErrInvalid // /dev/stderr and its kind will be the hook's own pipes, not koloni's files
 		}
-		if f.AgentsWrite(step) {
-			return fmt.Errorf("it uses a path in %s, where agents can write, so koloni will not run it: move that file out", step)
-		}
-		target, err := os.Readlink(step)
-		if err != nil {
-			at = step
-			continue
-		}
-		if links++; links > maxLinks {
-			return fmt.Errorf("%s leads through too many links", step)
-		}
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
-			at = "/"
-		}
+		return os.Readlink(link)
+	})
+	if i := slices.IndexFunc(route.Steps, f.AgentsWrite); i >= 0 {
+		return fmt.Errorf("it uses a path in %s, where agents can write, so koloni will not run it: move that file out", route.Steps[i])
+	}
+	if route.Target == "" {
+		return fmt.Errorf("%s leads through too many links", path)
 	}
 	return nil
 }
