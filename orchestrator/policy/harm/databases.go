@@ -35,7 +35,7 @@ func scanSQL(text string, mysql bool) bool {
 // sqlPhraseDestroys judges a word by its neighbours: ON DELETE CASCADE, FOR
 // UPDATE, truncate(x) and the file drop.sql destroy nothing.
 func sqlPhraseDestroys(before, word, after string) bool {
-	if !isWordByte(after[0]) && !strings.Contains("'[:"+argv.Hole, after) {
+	if !isWordByte(after[0]) && !strings.ContainsAny(after, "'[:"+argv.Hole) {
 		return false
 	}
 	switch word {

@@ -66,7 +66,7 @@ func gitSubcommand(subcommand string, args []argv.Word) Harm {
 		options, _ := split("mFu", "--message", "--sort", "--format")
 		return when(options.Has("-d", "-f", "--delete", "--force"), forgets)
 	}
-	return when(strings.Contains(subcommand, argv.Hole) && len(args) == 0, unknown)
+	return when(strings.Contains(subcommand, argv.Hole), unknown)
 }
 
 // looksLikePath tells "git checkout app.py" from "git checkout v1.2", as far as a name can.

@@ -100,7 +100,7 @@ func byArguments(c tool.Command) Harm {
 	case "gradle", "sbt":
 		return when(slices.ContainsFunc(c.Operands, isPublishingTask), publishes)
 	case "vercel": // it deploys unless told otherwise
-		return gravest(service(c), when(!slices.ContainsFunc(c.Operands, func(o tool.Operand) bool { return !o.Doubtful }), publishes))
+		return gravest(service(c), when(!slices.ContainsFunc(c.Operands, func(o tool.Operand) bool { return !o.Doubtful }) && !c.Has("-v", "-h"), publishes))
 	case "rm", "shred", "truncate", "tee", "cp", "mv", "dd", "dcfldd":
 		return fileTool(c)
 	case "rsync":
@@ -213,7 +213,7 @@ func givenLast(options argv.Options, short, long string) (given bool) {
 		switch {
 		case option.Name == short, option.Name == long:
 			given = true
-		case option.Is("--no-"+long[2:]), option.Name == "--no-"+short[1:]:
+		case option.Is("--no-" + long[2:]), option.Name == "--no-"+short[1:]:
 			given = false
 		}
 	}
@@ -226,6 +226,12 @@ func anyText(c tool.Command, test func(string) bool) bool {
 		if name, value, attached := strings.Cut(word.Text, "="); attached && tool.IsOption(word) && !strings.ContainsAny(name, " \n") {
 			return test(value)
 		}
-		return test(word.Text) || tool.IsOption(word) && word.Text[1] != '-' && test(word.Text[2:])
+		// The text may follow a few combined letters, as in -Ne"…".
+		for start := 2; tool.IsOption(word) && word.Text[1] != '-' && start < min(len(word.Text), 6); start++ {
+			if test(word.Text[start:]) {
+				return true
+			}
+		}
+		return test(word.Text)
 	})
 }

@@ -11,7 +11,7 @@ import (
 // serviceClients manage remote things with too many subcommands to list, so they
 // are judged by their verbs.
 const serviceClients = `aws awslocal gcloud gsutil bq cbt az azd azcopy doctl linode-cli hcloud vultr-cli scw civo exo oci ibmcloud aliyun yc openstack nova govc
-	s3cmd s5cmd mc rclone b2 swift hdfs hadoop eksctl kops kind k3d minikube argocd argo flux istioctl velero kn tkn rosa cf
+	s3cmd s5cmd mc rclone b2 eksctl kops kind k3d minikube argocd argo flux istioctl velero kn tkn rosa cf
 	vault consul nomad etcdctl heroku fly flyctl vercel netlify wrangler firebase supabase railway render amplify eb copilot dokku
 	pscale neon neonctl turso atlas influx databricks snow stripe twilio sentry-cli doppler op tea huggingface-cli hf kaggle wandb
 	rabbitmqctl rabbitmqadmin rpk nats pulsar-admin restic borg kopia virsh lxc incus multipass vboxmanage crane skopeo oras regctl`
@@ -22,7 +22,7 @@ const (
 		deregister unregister undefine uninstall unset teardown empty expunge cleanup drain down rollback deletion unpublish`
 	changingVerbs = `create put update set add modify patch edit replace apply deploy publish release promote push upload import restore send submit invoke execute exec
 		start stop restart reboot kill scale resize attach detach associate disassociate authorize enable disable cancel rotate change register write
-		insert load mb mk ssh up launch migrate`
+		insert load mb mk ssh up launch migrate backup`
 	copyingVerbs = "cp mv sync rsync scp copy copyto move moveto mirror bisync rcat pipe"
 	readingVerbs = "list ls describe get show view read cat head help status info inspect lsd lsl lsf lsjson download wait"
 	// These subcommands change only the client's own settings.
@@ -32,7 +32,7 @@ const (
 func service(c tool.Command) Harm {
 	h := none
 	for i, operand := range c.Operands {
-		if i == 0 && !operand.Doubtful && tool.In(localGroups, operand.Text) && c.Name != "heroku" {
+		if group, _, _ := strings.Cut(operand.Text, ":"); i == 0 && !operand.Doubtful && tool.In(localGroups, group) && !tool.In("heroku dokku vault consul", c.Name) {
 			return none
 		}
 		if strings.ContainsAny(operand.Text, "/. =") {
@@ -42,7 +42,7 @@ func service(c tool.Command) Harm {
 		for verb := range strings.FieldsFuncSeq(strings.ToLower(operand.Text), func(r rune) bool { return r == '-' || r == ':' || r == '_' }) {
 			switch {
 			case first && !operand.Doubtful && tool.In(readingVerbs, verb):
-				return h // what follows only names things
+				return when(c.Name != "aws" || i != 1, h) // what follows only names things, as does aws's first word
 			case tool.In(destroyingVerbs, verb):
 				return when(c.Operands[len(c.Operands)-1].Text != "help", destroys)
 			case tool.In(copyingVerbs, verb) && verb == operand.Text:
@@ -59,6 +59,11 @@ func service(c tool.Command) Harm {
 // transfer judges a copy between storage and local files. A plain download is harmless.
 func transfer(c tool.Command, verb string, places []tool.Operand) Harm {
 	remote := func(place tool.Operand) bool { return isRemote(place.Word) }
+	// Words before the source may be the values of options, if a certain target follows it.
+	source := slices.IndexFunc(places, func(place tool.Operand) bool { return remote(place) || !place.Doubtful })
+	if source > 0 && source+1 < len(places) && !places[source+1].Doubtful {
+		places = places[source:]
+	}
 	download := len(places) > 1 && remote(places[0]) &&
 		!slices.ContainsFunc(places[1:], func(place tool.Operand) bool { return remote(place) || !place.Doubtful && mayBeRemote(place.Word) })
 	switch {
@@ -71,20 +76,23 @@ func transfer(c tool.Command, verb string, places []tool.Operand) Harm {
 		c.Name == "gsutil" && c.Has("-d") || c.Name == "rclone" && strings.HasSuffix(verb, "sync"), deletes)
 }
 
-// byFirstVerb judges a program that no list names by its first operand alone.
+// byFirstVerb judges a program that no list describes by its first operand alone.
 func byFirstVerb(c tool.Command) Harm {
-	if len(c.Operands) == 0 {
-		return none
-	}
-	first := c.Operands[0]
-	if first.Text == argv.Hole && len(c.Operands) == 1 && tool.In("kubectl oc helm terraform tofu terragrunt pulumi docker podman aws gcloud az gh", c.Name) {
+	if len(c.Operands) > 0 && c.Operands[0].Text == argv.Hole && !c.Operands[0].Doubtful &&
+		tool.In("kubectl oc helm terraform tofu terragrunt pulumi docker podman aws gcloud az gh", c.Name) {
 		return unknown
 	}
-	h := gravest(
-		when(tool.In("delete destroy purge wipe erase drop terminate teardown nuke unpublish", first.Text), destroys),
-		when(tool.In("publish deploy upload", first.Text), publishes))
-	return when(h != none && !first.Doubtful && !c.IsPlain() && !c.IsWrapper() && !c.IsInterpreter() && !c.HasGoals() && !table.Knows(c) &&
-		!tool.In("apt apt-get aptitude dnf yum apk brew pip pipx nx turbo", c.Name) && !tool.In(serviceClients, c.Name) && !c.HasExactly("--help"), h)
+	starts := func(verbs string) bool {
+		return c.Starts(1, false, func(_ int, word argv.Word) bool { return tool.In(verbs, word.Text) })
+	}
+	h := gravest(when(starts("delete destroy purge wipe erase drop terminate teardown nuke unpublish"), destroys), when(starts("publish deploy upload"), publishes))
+	if h == none {
+		return none
+	}
+	// To these, such a word names a file, a test, a package or a task.
+	names := c.IsPlain() || c.IsWrapper() || c.IsInterpreter() || c.HasGoals() || strings.Contains(c.Name, "test") ||
+		tool.In("apt apt-get aptitude dnf yum apk brew pip pipx go nx turbo", c.Name)
+	return when(!names && !table.Knows(c) && !tool.In(serviceClients, c.Name) && !c.HasExactly("--help"), h)
 }
 
 // isPublishingTask knows the tasks of Gradle and sbt by their customary names.

@@ -107,7 +107,7 @@ var table = tool.Table[Harm]{Rows: []tool.Row[Harm]{
 
 	// Sending
 	{Programs: "mail mailx s-nail sendmail mutt neomutt msmtp ssmtp swaks sendemail mpack send-mailmessage", Says: mails},
-	{Programs: "sftp psftp ftp lftp tftp ncftp ncftpput smbclient ssh-copy-id rcp pastebinit wgetpaste mosquitto_pub kafka-console-producer kafka-console-producer.sh", Says: sends},
+	{Programs: "sftp psftp ftp lftp tftp ncftp ncftpput smbclient ssh-copy-id rcp pastebinit wgetpaste kafka-console-producer kafka-console-producer.sh", Says: sends},
 	{Programs: "croc wormhole magic-wormhole ffsend ntfy", Forms: "send|upload|publish|pub", Says: sends},
 	{Programs: "ngrok cloudflared", Forms: "http|tcp|tls|start|tunnel", Says: sends},
 	{Programs: "gpg gpg2", Forms: "--send-keys", Says: sends},
@@ -124,6 +124,8 @@ var table = tool.Table[Harm]{Rows: []tool.Row[Harm]{
 	{Programs: "helm helmfile", Forms: "install|upgrade|push|cm-push|apply|sync", Says: publishes},
 	{Programs: terraforms, Forms: "destroy|apply|taint|force-unlock|destroy-all|apply-all, run-all|run|stack destroy|apply, state rm|push|mv|replace-provider, workspace delete", Says: destroys},
 	{Programs: "pulumi", Forms: "destroy|down|dn|up|update|cancel, stack rm|import, state delete", Says: destroys},
+	{Programs: "hdfs hadoop", Forms: "-rm|-rmr|-rmdir|-expunge|-truncate|-format", Says: destroys},
+	{Programs: "hdfs hadoop", Forms: "-put|-copyFromLocal|-moveFromLocal|-appendToFile", Says: sends},
 	{Programs: "vagrant", Forms: "destroy, box|snapshot remove|delete|prune|restore", Says: destroys},
 	{Programs: containerTools, Forms: `rm|rmi|rmp|prune, container|image|images|volume|network|system|builder|buildx|secret|config|service|stack|node|pod|machine|manifest|plugin rm|remove|delete|prune|reset,
 		stack down, swarm leave, compose rm, compose down -v|--volumes|--rmi`, Says: destroys},

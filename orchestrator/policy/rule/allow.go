@@ -53,7 +53,7 @@ func (p Pattern) CheckAllow() error {
 	}
 	var first string
 	// More words may cure it: "npm run" needs a script, and wget must be told to save nothing.
-	for _, more := range []string{"", "x", "x x", "--spider"} {
+	for _, more := range []string{"", "a", "a a", "--spider"} {
 		call := argv.Call{Words: argv.Words(slices.Concat(p, strings.Fields(more))...)}
 		_, why := For(call)
 		if h, harmful := harm.Of(call); harmful {

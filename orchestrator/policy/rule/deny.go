@@ -33,7 +33,7 @@ func matches(wanted, c tool.Command) bool {
 	if !sameProgram(wanted, c) {
 		return false
 	}
-	if c.Words[0].Splits {
+	if c.Words[0].Splits && strings.Contains(c.Program(), argv.Hole) {
 		return true
 	}
 	// From the first word that may be an option's value on, order says nothing.
@@ -86,11 +86,12 @@ func hasWord(c tool.Command, text string) bool {
 }
 
 func hasOption(c tool.Command, option string) bool {
-	if slices.ContainsFunc(c.Args(), func(word argv.Word) bool {
-		return word.Glob == "" && !word.Known() && mayBe(word, option) || word.Text == option ||
-			len(option) > 2 && strings.HasPrefix(word.Text, option+"-") // --force-with-lease is a --force
-	}) {
-		return true
+	for before, word := range c.Args() {
+		message := c.Name == "git" && !word.Splits && tool.In("-m -am --message", c.Words[before].Text)
+		if word.Text == option || !word.Known() && !message && mayBe(word, option) ||
+			len(option) > 2 && strings.HasPrefix(word.Text, option+"-") { // --force-with-lease is a --force
+			return true
+		}
 	}
 	name, value, attached := strings.Cut(option, "=")
 	switch {
