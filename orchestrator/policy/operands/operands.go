@@ -45,10 +45,10 @@ func ofCall(call argv.Call, launchers int) []Operand {
 	if args := call.Args(); len(args) > 1 && args[0].Text == "-m" && strings.HasPrefix(call.Program(), "python") && launchers > 0 {
 		return append(found, ofCall(argv.Call{Words: args[1:]}, launchers-1)...)
 	}
-	return append(found, ofInvocation(usage.Parse(call), launchers)...)
+	return append(found, ofInvocation(usage.Parse(call), call.Stdin, launchers)...)
 }
 
-func ofInvocation(in *usage.Invocation, launchers int) []Operand {
+func ofInvocation(in *usage.Invocation, stdin *argv.Word, launchers int) []Operand {
 	var found list
 	recast(in)
 	found.addCopies(in)
@@ -65,7 +65,7 @@ func ofInvocation(in *usage.Invocation, launchers int) []Operand {
 	case in.Operands[0].Role == usage.Command && launchers > 0:
 		found = append(found, ofCall(argv.Call{Words: rest}, launchers-1)...)
 	default:
-		found = append(found, ofInvocation(usage.ParseArgs(rest), 0)...)
+		found = append(found, ofInvocation(usage.ParseArgs(rest), nil, 0)...)
 	}
 	for _, value := range in.Values {
 		found.addArg(value)
@@ -80,6 +80,7 @@ func ofInvocation(in *usage.Invocation, launchers int) []Operand {
 	found.addTexts(script.Reads, Read)
 	found.addTexts(script.Writes, Write)
 	found.addDownloads(in)
+	found.addPatched(in, stdin)
 	return found.within(in)
 }
 
@@ -103,7 +104,7 @@ func (l *list) addArg(arg usage.Arg) {
 		l.add(arg.Word, Read)
 	case usage.Write:
 		l.add(arg.Word, Write)
-	case usage.Maybe, usage.Extra:
+	case usage.Maybe, usage.Extra, usage.URL: // what looks like an address may be the value of an option that the table lacks
 		l.addGuess(arg.Word)
 	case usage.Parts:
 		l.addTexts(strings.FieldsFunc(arg.Text, func(r rune) bool { return r == ',' || r == ':' || r == '=' }), Unknown)
@@ -111,9 +112,6 @@ func (l *list) addArg(arg usage.Arg) {
 		l.addAttachment(arg.Text)
 	case usage.Revision:
 		l.addRevision(arg.Word)
-	case usage.URL:
-		// It may also be the value of an option that is not in the table.
-		l.addGuess(arg.Word)
 	}
 }
 

@@ -40,10 +40,8 @@ func recast(in *usage.Invocation) {
 		if extracts(in) || in.HasOption("--remove-files") {
 			setRoles(in.Operands, usage.Write)
 		}
-		for i, value := range in.Values {
-			if isArchive(value) && in.HasOption("-c", "-r", "-u", "-A", "--create", "--append", "--update", "--delete") {
-				in.Values[i].Role = usage.Write
-			}
+		if at := slices.IndexFunc(in.Values, isArchive); at >= 0 && in.HasOption("-c", "-r", "-u", "-A", "--create", "--append", "--update", "--delete") {
+			in.Values[at].Role = usage.Write
 		}
 	}
 }

@@ -22,6 +22,25 @@ func (l *list) addDownloads(in *usage.Invocation) {
 	}
 }
 
+// addPatched adds the files that a unified diff in the line's own text changes.
+func (l *list) addPatched(in *usage.Invocation, stdin *argv.Word) {
+	if stdin == nil || in.Name != "git apply" && in.Name != "patch" || in.Given.Has(usage.Spares) {
+		return
+	}
+	var previous string
+	for line := range strings.Lines(stdin.Text) {
+		if strings.HasPrefix(previous, "--- ") && strings.HasPrefix(line, "+++ ") {
+			for _, header := range []string{previous, line} {
+				name, _, _ := strings.Cut(strings.TrimSpace(header[len("+++ "):]), "\t")
+				if name != "/dev/null" {
+					l.add(argv.Word{Text: strings.TrimPrefix(strings.TrimPrefix(name, "a/"), "b/")}, Write)
+				}
+			}
+		}
+		previous = line
+	}
+}
+
 // addCopies adds where a copy, move or link goes, and the names that it makes
 // there. It leaves only the sources as operands.
 func (l *list) addCopies(in *usage.Invocation) {

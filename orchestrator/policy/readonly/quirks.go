@@ -55,8 +55,7 @@ func quirkObjection(in *usage.Invocation, args []argv.Word) string {
 			return "tree's options -o and -R write files"
 		}
 	case "unzip":
-		if at := slices.IndexFunc(args, func(word argv.Word) bool { return !strings.HasPrefix(word.Text, "-") }); at >= 0 &&
-			usage.Parse(argv.Call{Words: append(argv.Words(program), args[:at]...)}).LacksNeeded() {
+		if before, _ := (argv.Syntax{InOrder: true}).Split(args); !before.Has("-l", "-p", "-t", "-v", "-Z") {
 			return "unzip takes an option after the archive as a name to extract"
 		}
 	}

@@ -65,7 +65,7 @@ func objection(call argv.Call) string {
 func optionObjection(in *usage.Invocation) string {
 	for _, option := range in.Options {
 		if option.Has(usage.Unlisted | usage.Refused | usage.Runs | usage.Edits) {
-			return fmt.Sprintf("%s's option %s is not one that only reads", in.Name, show(option.Name))
+			return fmt.Sprintf("%s's option %s is not one that only reads", in.Name, show(option.Typed))
 		}
 	}
 	if in.LacksNeeded() {

@@ -58,7 +58,7 @@ func (s *scanner) awkScript() bool {
 			}
 			after, parens = parens[len(parens)-1], parens[:len(parens)-1]
 		case "\n":
-			if before != startsPattern || previous == "print" {
+			if len(parens) == 0 && (before != startsPattern || previous == "print") {
 				printDepth, getting = -1, false
 			}
 		case ";", "}":
@@ -79,9 +79,9 @@ func (s *scanner) awkScript() bool {
 			s.Runs = true
 		case "@", `\`: // @load, @include, and a call by a name in a variable
 			return false
-		case "++", "--", "length", "$":
+		case "++", "--", "$", "case", "length":
 			after = disputed
-		case "BEGIN", "END", "case", "do", "else", "exit", "in", "return":
+		case "BEGIN", "END", "do", "else", "exit", "in", "return":
 		default:
 			if previous == "0" && token[0]|0x20 == 'x' { // only some versions read 0x1 as one number
 				return false

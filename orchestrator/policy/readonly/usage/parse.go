@@ -18,9 +18,10 @@ type Arg struct {
 	Settled bool
 }
 
-// An Option is one that was given. An abbreviated one has its full name, and is Unlisted.
+// An Option is one that was given.
 type Option struct {
-	Name string
+	// Name is longer than Typed if that abbreviates it. The option is then Unlisted.
+	Name, Typed string
 	Traits
 }
 
@@ -114,7 +115,7 @@ func (p *Program) split(word argv.Word) argv.Options {
 // addOption takes the option's values from rest, and returns what is left.
 func (in *Invocation) addOption(given argv.Option, rest []argv.Word) []argv.Word {
 	name, o := in.Program.lookUp(given)
-	in.Options = append(in.Options, Option{name, o.traits})
+	in.Options = append(in.Options, Option{name, given.Name, o.traits})
 	in.Given |= o.traits
 	switch {
 	case given.Value != nil:

@@ -55,14 +55,14 @@ const (
 	Bundled                    // its first word may be options with no dash
 	Copies                     // its last operand is where the others go
 
-	Refused // it is not read-only
-	Runs    // it runs another program
-	Edits   // it makes the program write its operands
-	Spares  // it makes the program only read its operands
-	First   // it stands in for the first operand
-	Needed  // the program only reads if it is given one such option
-	Lists   // it makes the program take any number of patterns
-	Unlisted
+	Refused  // it is not read-only
+	Runs     // it runs another program
+	Edits    // it makes the program write its operands
+	Spares   // it makes the program only read its operands
+	First    // it stands in for the first operand
+	Needed   // the program only reads if it is given one such option
+	Lists    // it makes the program take any number of patterns
+	Unlisted // the tables do not have it as it was typed
 )
 
 const traitNames = "listed tame inorder whole literal bundled copies refused runs edits spares first needed lists"
