@@ -59,6 +59,35 @@ type Outliver interface {
 	Keep(file *os.File) error
 }
 
+// A Layered Space can tell what became of its copy-on-write views. Each method
+// takes a folder that was given to CopyOnWrite.
+type Layered interface {
+	// Changes reports how the view differs from dir, in the order of the paths,
+	// once no container writes to it. A folder that came or went is reported
+	// through what it holds, unless that is nothing.
+	Changes(ctx context.Context, dir string, report func(Change)) error
+	// Additions returns a folder of the host's, only to be looked at, in which
+	// the files that are made in the view appear under the same names.
+	Additions(dir string) string
+}
+
+// A Change is one difference between a view and its folder.
+type Change struct {
+	// Path is relative, and a folder's ends with a slash.
+	Path string
+	Kind ChangeKind
+}
+
+// A ChangeKind says what happened to a path.
+type ChangeKind uint8
+
+// The kinds of Change.
+const (
+	Created ChangeKind = iota
+	Changed            // in content, mode or type; times do not count
+	Deleted
+)
+
 // A Template makes containers from one spec.
 type Template interface {
 	// Create prepares a container, which then waits for its Process.
@@ -119,7 +148,7 @@ type Process struct {
 
 // ReportPath is a file in which a program can leave a few bytes for koloni.
 // It is in memory and private to the container.
-const ReportPath = "/dev/shm/.koloni-report"
+const ReportPath = ScratchPath + "/.koloni-report"
 
 // MaxReportBytes is the largest report that comes back. A larger one is lost.
 const MaxReportBytes = 1 << 20

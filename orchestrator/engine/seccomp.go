@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/containerd/containerd/v2/contrib/seccomp"
+	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
@@ -12,35 +13,93 @@ const (
 	tiocsti = 0x5412
 
 	afUnix, afInet, afInet6, afNetlink = 1, 2, 10, 16
+
+	sockTypeMask, sockStream, sockSeqpacket = 0xf, 1, 5
+
+	fDupfd, fGetfd, fSetfd, fGetfl, fSetfl, fGetlk, fSetlk, fSetlkw = 0, 1, 2, 3, 4, 5, 6, 7
+	fOfdGetlk, fOfdSetlk, fOfdSetlkw                                = 36, 37, 38
+	fDupfdCloexec, fSetpipeSz, fGetpipeSz, fAddSeals, fGetSeals     = 1030, 1031, 1032, 1033, 1034
 )
 
 // withSeccomp narrows containerd's allow-list, which without capabilities
 // already leaves out new namespaces, mounts, keyrings, BPF and io_uring.
-var withSeccomp = edit(func(spec *specs.Spec) {
-	profile := seccomp.DefaultProfile(spec)
-	// Only this machine's own calling convention: in 32-bit x86's, socketcall
-	// hides its arguments from the filter.
-	profile.Architectures = nil
-	for i := range profile.Syscalls {
-		profile.Syscalls[i].Names = slices.DeleteFunc(profile.Syscalls[i].Names, func(name string) bool {
-			return name == "ioctl" || name == "socket" || name == "socketpair" || name == "socketcall"
-		})
-	}
-	profile.Syscalls = slices.DeleteFunc(profile.Syscalls, func(rule specs.LinuxSyscall) bool { return len(rule.Names) == 0 })
+func withSeccomp(aloof bool) oci.SpecOpts {
+	return edit(func(spec *specs.Spec) {
+		f := filter{seccomp.DefaultProfile(spec)}
+		// Only this machine's own calling convention: in 32-bit x86's, socketcall
+		// hides its arguments from the filter.
+		f.Architectures = nil
+		f.refuse("ioctl", "socket", "socketpair", "socketcall")
+		// TIOCSTI types into a terminal. The kernel ignores the request's upper 32
+		// bits, so "not equal" would let it through with one of those set. A spec
+		// has no masked form of that test, so allow each lower bit that differs.
+		for bit := uint64(1); bit < 1<<32; bit <<= 1 {
+			f.allow("ioctl", masked(1, bit, ^uint64(tiocsti)&bit))
+		}
+		if aloof {
+			f.allowOnlyPairs()
+			f.ignoreLocks()
+		} else {
+			f.allowSockets()
+		}
+		spec.Linux.Seccomp = f.LinuxSeccomp
+	})
+}
 
-	allow := func(name string, condition specs.LinuxSeccompArg) {
-		profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{condition}})
-	}
-	// Other families, such as Bluetooth and vsock, can reach past a network namespace.
+type filter struct{ *specs.LinuxSeccomp }
+
+// allowSockets leaves out other families, such as Bluetooth and vsock, which can
+// reach past a network namespace.
+func (f filter) allowSockets() {
 	for _, family := range []uint64{afUnix, afInet, afInet6, afNetlink} {
-		allow("socket", specs.LinuxSeccompArg{Index: 0, Op: specs.OpEqualTo, Value: family})
+		f.allow("socket", equal(0, family))
 	}
-	allow("socketpair", specs.LinuxSeccompArg{Index: 0, Op: specs.OpEqualTo, Value: afUnix})
-	// TIOCSTI types into a terminal. The kernel ignores the request's upper 32
-	// bits, so "not equal" would let it through with one of those set. A spec
-	// has no masked form of that test, so allow each lower bit that differs.
-	for bit := uint64(1); bit < 1<<32; bit <<= 1 {
-		allow("ioctl", specs.LinuxSeccompArg{Index: 1, Op: specs.OpMaskedEqual, Value: bit, ValueTwo: ^uint64(tiocsti) & bit})
+	f.allow("socketpair", equal(0, afUnix))
+}
+
+// allowOnlyPairs keeps the connected pairs that runtimes use as pipes. One for
+// datagrams could send to any address.
+func (f filter) allowOnlyPairs() {
+	f.refuse("bind", "connect", "listen")
+	for _, kind := range []uint64{sockStream, sockSeqpacket} {
+		f.allow("socketpair", equal(0, afUnix), masked(1, sockTypeMask, kind))
 	}
-	spec.Linux.Seccomp = profile
-})
+}
+
+// ignoreLocks refuses leases, and makes locking succeed with no effect. Both work
+// on a read-only mount and would hold up other programs, but readers such as go
+// and sqlite3 give up if they cannot lock.
+func (f filter) ignoreLocks() {
+	f.refuse("flock", "fcntl", "fcntl64")
+	f.pretend("flock")
+	for _, command := range []uint64{fDupfd, fGetfd, fSetfd, fGetfl, fSetfl, fGetlk, fOfdGetlk, fDupfdCloexec, fSetpipeSz, fGetpipeSz, fAddSeals, fGetSeals} {
+		f.allow("fcntl", equal(1, command))
+	}
+	for _, command := range []uint64{fSetlk, fSetlkw, fOfdSetlk, fOfdSetlkw} {
+		f.pretend("fcntl", equal(1, command))
+	}
+}
+
+func (f filter) refuse(names ...string) {
+	for i := range f.Syscalls {
+		f.Syscalls[i].Names = slices.DeleteFunc(f.Syscalls[i].Names, func(name string) bool { return slices.Contains(names, name) })
+	}
+	f.Syscalls = slices.DeleteFunc(f.Syscalls, func(rule specs.LinuxSyscall) bool { return len(rule.Names) == 0 })
+}
+
+func (f filter) allow(name string, conditions ...specs.LinuxSeccompArg) {
+	f.Syscalls = append(f.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: conditions})
+}
+
+// pretend has a call return 0 without being made.
+func (f filter) pretend(name string, conditions ...specs.LinuxSeccompArg) {
+	f.Syscalls = append(f.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActErrno, ErrnoRet: new(uint), Args: conditions})
+}
+
+func equal(index uint, value uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: index, Op: specs.OpEqualTo, Value: value}
+}
+
+func masked(index uint, mask, value uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: index, Op: specs.OpMaskedEqual, Value: mask, ValueTwo: value}
+}

@@ -30,7 +30,21 @@ type Sandbox struct {
 	MemoryBytes int64
 	Pids        int64
 	Umask       uint32
+	// FileBytes, unless 0, is the largest file that the command can write.
+	FileBytes int64
+	// Aloof keeps the command from reaching any other: it has no socket with an
+	// address, and its locks hold nobody up. See also WritesOnlyIn.
+	Aloof bool
 }
+
+// WritesOnlyIn is an annotation that names the one folder in which files can be
+// opened for writing. Unlike a read-only mount, that also shuts a named pipe, from
+// the instant that it is made. It is a second line of defence, which an engine
+// leaves out where it has no means.
+const WritesOnlyIn = "dev.koloni.writes-only-in"
+
+// ScratchPath is a folder in memory that is private to a container, and always writable.
+const ScratchPath = "/dev/shm"
 
 // Spec returns the OCI spec of the sandbox. The command runs as the person,
 // with no privileges and no network beyond loopback.
@@ -55,7 +69,7 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 		withUser(specs.User{UID: uid, GID: gid, Umask: &s.Umask}),
 		oci.WithCapabilities(nil),
 		oci.WithNoNewPrivileges,
-		withSeccomp,
+		withSeccomp(s.Aloof),
 		withSystemMounts(s.MemoryBytes),
 		oci.WithMounts(s.Mounts),
 		oci.WithMemoryLimit(uint64(s.MemoryBytes)),
@@ -63,6 +77,14 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 		oci.WithPidsLimit(s.Pids),
 		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_NOFILE", Soft: min(mostFiles, maxOpenFiles), Hard: mostFiles}),
 		oci.WithRlimit(&specs.POSIXRlimit{Type: "RLIMIT_CORE"}),
+		edit(func(spec *specs.Spec) {
+			if s.FileBytes > 0 {
+				spec.Process.Rlimits = append(spec.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_FSIZE", Soft: uint64(s.FileBytes), Hard: uint64(s.FileBytes)})
+			}
+			if s.Aloof {
+				spec.Annotations = map[string]string{WritesOnlyIn: "/dev"}
+			}
+		}),
 	)
 }
 
@@ -86,7 +108,7 @@ func withSystemMounts(memoryBytes int64) oci.SpecOpts {
 			{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "noexec", "nodev"}},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"ro", "nosuid", "noexec", "mode=755"}},
 			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "max=256"}},
-			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "nodev", "mode=1777", fmt.Sprintf("size=%d", memoryBytes)}},
+			{Destination: ScratchPath, Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "nodev", "mode=1777", fmt.Sprintf("size=%d", memoryBytes)}},
 		}
 		spec.Linux.MaskedPaths = slices.DeleteFunc(spec.Linux.MaskedPaths, func(path string) bool { return strings.HasPrefix(path, "/sys/") })
 		// The host's kernel command line can carry a cloud machine's tokens.

@@ -34,6 +34,10 @@ func probe(action string, args []string) error {
 			_, _, errno := unix.RawSyscall(call.number, call.args[0], call.args[1], call.args[2])
 			fmt.Println(call.name, unix.ErrnoName(errno))
 		}
+	case "reach":
+		reach(args[0])
+	case "lock":
+		return lock(args[0])
 	case "type":
 		request, _ := strconv.ParseUint(args[0], 0, 64)
 		key := byte('x')
@@ -71,6 +75,38 @@ func probe(action string, args []string) error {
 		}
 		time.Sleep(300 * time.Millisecond)
 	}
+	return nil
+}
+
+// reach tries each way to a socket, with the datagram one at address as its aim.
+func reach(address string) {
+	to := &unix.SockaddrUnix{Name: address}
+	for _, family := range []int{unix.AF_UNIX, unix.AF_INET, unix.AF_NETLINK} {
+		_, err := unix.Socket(family, unix.SOCK_DGRAM, 0)
+		fmt.Println("socket", err)
+	}
+	// For this family, raw means datagram.
+	for _, kind := range []int{unix.SOCK_DGRAM, unix.SOCK_RAW, unix.SOCK_STREAM | unix.SOCK_CLOEXEC, unix.SOCK_SEQPACKET} {
+		pair, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
+		if err != nil {
+			fmt.Println("pair", err)
+			continue
+		}
+		_ = unix.Sendto(pair[0], []byte("leak"), 0, to) // the listener tells
+		fmt.Println("bind", unix.Bind(pair[0], &unix.SockaddrUnix{Name: "@taken"}), "connect", unix.Connect(pair[0], to))
+	}
+}
+
+// lock takes each kind of lock that needs no right to write, and keeps them.
+func lock(path string) error {
+	fd, err := unix.Open(path, unix.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, leaseErr := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	fmt.Println(unix.Flock(fd, unix.LOCK_EX), unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}),
+		unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLKW, &unix.Flock_t{Type: unix.F_RDLCK}), leaseErr, "locked")
+	time.Sleep(10 * patience)
 	return nil
 }
 

@@ -50,7 +50,15 @@ var specTests = map[string]func(*Fixture){
 			f.Errorf("%s was made", entries[0].Name())
 		}
 	},
+	"limits the size of a file": func(f *Fixture) {
+		f.Sandbox.FileBytes = 1000
+		f.expect("{ head -c 2000 /dev/zero >large; } 2>/dev/null; wc -c <large", "1000")
+	},
 	"looks the same as under runc": compareWithRunc,
+	"looks the same as under runc when aloof": func(f *Fixture) {
+		f.Sandbox.Aloof = true
+		compareWithRunc(f)
+	},
 }
 
 // describeView prints what a process can learn of its container. Of mounts it
@@ -76,7 +84,7 @@ for path in "${!mounts[@]}"; do
 	elif test -d "$path" && test -z "$(ls -A "$path")" && ! test -w "$path"; then echo "$path is masked"
 	else echo "$path ${mounts[$path]}"; fi
 done | sort
-` + probePath + ` syscalls`
+` + probePath + ` syscalls; ` + probePath + ` reach nobody`
 
 func compareWithRunc(f *Fixture) {
 	runc := testenv.Program(f, "runc", "runc")

@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
@@ -31,6 +32,7 @@ func newBlueprint(spec *specs.Spec) (*keeper.Blueprint, error) {
 		return nil, err
 	}
 	b := &keeper.Blueprint{Hostname: spec.Hostname, Masked: spec.Linux.MaskedPaths, ReadOnly: spec.Linux.ReadonlyPaths, Umask: 0o022}
+	b.WritesOnlyIn = spec.Annotations[engine.WritesOnlyIn]
 	if umask := spec.Process.User.Umask; umask != nil {
 		b.Umask = *umask
 	}

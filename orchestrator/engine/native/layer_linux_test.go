@@ -1,8 +1,14 @@
 package native
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/testenv"
+	"github.com/koloni-dev/koloni/orchestrator/engine/enginetest"
 )
 
 func TestALayerIsTakenOverFromAKeeperOnItsWayOut(t *testing.T) {
@@ -23,5 +29,13 @@ func TestALayerIsTakenOverFromAKeeperOnItsWayOut(t *testing.T) {
 	time.AfterFunc(50*time.Millisecond, func() { first.mounted.Close() })
 	if next := claim(); next.dir != first.dir {
 		t.Errorf("the next space got %s, not the changes in %s", next.dir, first.dir)
+	}
+}
+
+func TestAViewOfAFolderWithMountsIsRefusedWithTheCause(t *testing.T) {
+	testenv.Containers(t)
+	_, err := enginetest.NewFixture(t, New()).Space.CopyOnWrite(t.Context(), "/dev")
+	if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), "mounted inside it") {
+		t.Errorf("got %v", err)
 	}
 }

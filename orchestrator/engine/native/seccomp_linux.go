@@ -125,37 +125,30 @@ func returnErrno(errno *uint) bpf.RetConstant {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(*errno)&unix.SECCOMP_RET_DATA}
 }
 
-// compileVerdict takes either one plain rule, or rules that each allow the
-// call on one condition.
+// compileVerdict takes either one plain rule, or rules with conditions. Those
+// that differ in their action must not overlap.
 func compileVerdict(rules []specs.LinuxSyscall, refuse bpf.RetConstant) (program, error) {
-	if len(rules) == 1 && len(rules[0].Args) == 0 {
-		switch rules[0].Action {
-		case specs.ActAllow:
-			return program{allow}, nil
-		case specs.ActErrno:
-			return program{returnErrno(rules[0].ErrnoRet)}, nil
-		}
-	}
 	var verdict program
 	// Conditions on single bits of an argument fold into one comparison:
 	// refused holds the value of each bit in mask that meets none of them.
 	var singleBits [6]struct{ mask, refused uint32 }
 	for _, rule := range rules {
-		if rule.Action != specs.ActAllow || len(rule.Args) != 1 || rule.Args[0].Index >= uint(len(singleBits)) {
-			return nil, unsupported("this Linux.Seccomp rule for " + rule.Names[0])
+		test, err := compileRule(rule)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(rule.Args) == 0 && len(rules) == 1:
+			return test, nil
+		case len(rule.Args) == 0:
+			return nil, unsupported("more than one Linux.Seccomp rule for " + rule.Names[0])
 		}
 		arg := rule.Args[0]
-		folded := &singleBits[arg.Index]
-		switch bit := uint32(arg.Value); {
-		case arg.Op == specs.OpEqualTo:
-			verdict = append(verdict, allowIfEqual(arg.Index, ^uint64(0), arg.Value)...)
-		case arg.Op != specs.OpMaskedEqual:
-			return nil, unsupported("the Linux.Seccomp operator " + string(arg.Op))
-		case bits.OnesCount64(arg.Value) == 1 && bit&^folded.mask != 0:
+		folded, bit := &singleBits[arg.Index], uint32(arg.Value)
+		if rule.Action == specs.ActAllow && len(rule.Args) == 1 && arg.Op == specs.OpMaskedEqual && bits.OnesCount64(arg.Value) == 1 && bit&^folded.mask != 0 {
 			folded.mask |= bit
 			folded.refused |= ^uint32(arg.ValueTwo) & bit
-		default:
-			verdict = append(verdict, allowIfEqual(arg.Index, arg.Value, arg.ValueTwo&arg.Value)...)
+		} else {
+			verdict = append(verdict, test...)
 		}
 	}
 	for index, folded := range singleBits {
@@ -167,9 +160,32 @@ func compileVerdict(rules []specs.LinuxSyscall, refuse bpf.RetConstant) (program
 	return append(verdict, refuse), nil
 }
 
-// allowIfEqual allows the call if the argument's bits in mask equal value.
-func allowIfEqual(index uint, mask, value uint64) program {
+// compileRule takes the rule's action if all of its conditions hold.
+func compileRule(rule specs.LinuxSyscall) (program, error) {
 	test := program{allow}
+	if rule.Action == specs.ActErrno {
+		test = program{returnErrno(rule.ErrnoRet)}
+	} else if rule.Action != specs.ActAllow {
+		return nil, unsupported("the Linux.Seccomp action " + string(rule.Action))
+	}
+	for i, arg := range rule.Args {
+		switch {
+		// Runtimes disagree on what two conditions on one argument mean.
+		case arg.Index > 5 || i > 0 && arg.Index <= rule.Args[i-1].Index:
+			return nil, unsupported("these Linux.Seccomp conditions for " + rule.Names[0])
+		case arg.Op == specs.OpEqualTo:
+			test = ifEqual(arg.Index, ^uint64(0), arg.Value, test)
+		case arg.Op == specs.OpMaskedEqual:
+			test = ifEqual(arg.Index, arg.Value, arg.ValueTwo&arg.Value, test)
+		default:
+			return nil, unsupported("the Linux.Seccomp operator " + string(arg.Op))
+		}
+	}
+	return test, nil
+}
+
+// ifEqual skips test unless the argument's bits in mask equal value.
+func ifEqual(index uint, mask, value uint64, test program) program {
 	for half := range uint32(2) {
 		if wordMask := uint32(mask >> (32 * half)); wordMask != 0 {
 			test = slices.Concat(loadWord(argsOffset+8*uint32(index)+4*half, wordMask),

@@ -29,7 +29,12 @@ func allows(profile *specs.LinuxSeccomp, name string, args [6]uint64) bool {
 }
 
 func TestCompiledFilterAgreesWithTheProfile(t *testing.T) {
-	spec, err := engine.Sandbox{}.Spec(t.Context())
+	t.Run("ordinary", func(t *testing.T) { compareWithProfile(t, engine.Sandbox{}) })
+	t.Run("aloof", func(t *testing.T) { compareWithProfile(t, engine.Sandbox{Aloof: true}) })
+}
+
+func compareWithProfile(t *testing.T, sandbox engine.Sandbox) {
+	spec, err := sandbox.Spec(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +68,7 @@ func TestCompiledFilterAgreesWithTheProfile(t *testing.T) {
 
 	machine, _ := arch.GetInfo("")
 	random := rand.New(rand.NewPCG(1, 2))
-	notable := []uint64{0, unix.AF_UNIX, unix.AF_INET6, unix.AF_VSOCK, unix.TIOCSTI, unix.CLONE_NEWUSER, 0xffffffff, pass}
+	notable := []uint64{0, unix.AF_UNIX, unix.AF_INET6, unix.AF_VSOCK, unix.SOCK_SEQPACKET, unix.F_SETLEASE, unix.TIOCSTI, unix.CLONE_NEWUSER, 0xffffffff, pass}
 	for number := range 600 {
 		for range 100 {
 			var args [6]uint64

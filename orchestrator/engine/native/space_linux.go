@@ -12,10 +12,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
@@ -114,10 +116,30 @@ func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 	if _, _, err := s.call(keeper.Request{Overlay: &overlay}); errors.Is(err, engine.ErrLost) {
 		return "", err
 	} else if err != nil {
-		return "", fault.Unavailable.Errorf("cannot lend %q copy-on-write (%w): koloni's state must be on a local file system such as ext4, XFS or Btrfs; set KOLONI_HOME to a folder on one", dir, err)
+		return "", explainOverlay(dir, err)
 	}
 	s.views[dir] = string(overlay.Merged)
 	return s.views[dir], s.Keep(claimed.mounted)
+}
+
+func explainOverlay(dir string, err error) error {
+	inside, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { // without the list, the other cause is told
+		return m.Mountpoint == dir || !pathkind.Within(m.Mountpoint, dir), false
+	})
+	if len(inside) > 0 {
+		return fault.Unavailable.Errorf("cannot show %q copy-on-write, because a file system is mounted inside it, at %q; unmount that", dir, inside[0].Mountpoint)
+	}
+	return fault.Unavailable.Errorf("cannot show %q copy-on-write (%w): koloni's state must be on a local file system such as ext4, XFS or Btrfs; set KOLONI_HOME to a folder on one", dir, err)
+}
+
+// Additions implements engine.Layered.
+func (s *space) Additions(dir string) string {
+	s.viewing.Lock()
+	defer s.viewing.Unlock()
+	if merged, made := s.views[dir]; made {
+		return filepath.Join(filepath.Dir(merged), "upper")
+	}
+	return ""
 }
 
 // Keep implements engine.Outliver.

@@ -58,6 +58,8 @@ type Blueprint struct {
 	Fresh []Filesystem
 	// Masked and ReadOnly are paths in each container's own /proc.
 	Masked, ReadOnly []string
+	// WritesOnlyIn, if set, is where Landlock lets files be opened for writing.
+	WritesOnlyIn string
 
 	Hostname string
 	Umask    uint32

@@ -63,6 +63,9 @@ func (s *setup) plan(b *Blueprint) error {
 	s.add("start a session", unix.SYS_SETSID)
 	s.add("hear of children", unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), address(s.arena, sigaction{}), 0, sigsetBytes)
 	s.dropPrivileges()
+	if b.WritesOnlyIn != "" {
+		s.confineWrites(b.WritesOnlyIn)
+	}
 	// Saying "ready" passes a descriptor, which a lower limit on those could stop.
 	s.beforeReady = len(s.steps)
 	for _, limit := range b.Rlimits {
@@ -109,6 +112,26 @@ func (s *setup) protectProc(b *Blueprint, emptyFolder string) error {
 		s.freeze(name)
 	}
 	return nil
+}
+
+// confineWrites does nothing on a kernel without Landlock. It cannot be done
+// once in the zygote, because Landlock forbids all later mounts.
+func (s *setup) confineWrites(folder string) {
+	version, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return
+	}
+	rights := uint64(unix.LANDLOCK_ACCESS_FS_WRITE_FILE)
+	if version >= 2 {
+		rights |= unix.LANDLOCK_ACCESS_FS_REFER // or no file could move between folders
+	}
+	const rulesFD, folderFD = SocketFD + 1, SocketFD + 2
+	s.add("make Landlock rules", unix.SYS_LANDLOCK_CREATE_RULESET, address(s.arena, rights), unsafe.Sizeof(rights))
+	s.add("open "+folder, unix.SYS_OPENAT, atCwd, s.text(folder), unix.O_PATH)
+	s.add("allow writing in "+folder, unix.SYS_LANDLOCK_ADD_RULE, rulesFD, unix.LANDLOCK_RULE_PATH_BENEATH,
+		address(s.arena, unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: folderFD}))
+	s.add("apply Landlock rules", unix.SYS_LANDLOCK_RESTRICT_SELF, rulesFD)
+	s.add("close Landlock rules", unix.SYS_CLOSE_RANGE, rulesFD, folderFD)
 }
 
 func (s *setup) dropPrivileges() {
