@@ -126,7 +126,7 @@ func (g *Guard) pruneGitViews(path string) {
 		return
 	}
 	ofPath, keep := digest(path), viewPrefix(path, info.ID, stat)
-	if len(g.watches) > 0 {
+	if len(g.watches)+len(g.onlookers) > 0 {
 		// The same file may still have its mount, and nothing can be mounted over a deleted one.
 		keep = fmt.Sprintf("%s-%s-", ofPath, info.ID)
 	}

@@ -67,12 +67,19 @@ func (g *Guard) resolveGrants(access Access) ([]grant, error) {
 			return nil, fault.Invalid.Errorf("cannot open %q: %w; make it first, or correct the path", r.typed, err)
 		case err == nil && !info.IsDir() && !info.IsRegular():
 			return nil, fault.Refused.Errorf("%q is a socket, pipe or device of the host, and those are never opened; name a file or a folder", r.typed)
+		case r.outside && access.Mode == OnCopy && (g.mayHoldSecret(r.path, r.isDir) || g.mayHoldSecret(r.typed, r.isDir)):
+			continue // no tree would hide it
 		case r.outside && !r.isDir:
 			r.id = info.ID
 		}
 		grants = append(grants, r.grant)
 	}
 	return withoutNewRepositories(grants), nil
+}
+
+// mayHoldSecret goes by the name of a path outside the project. Git's config can hold credentials.
+func (g *Guard) mayHoldSecret(path string, isDir bool) bool {
+	return kind(g.matcher.Classify(filepath.Clean(path)[1:], isDir).Kind) >= control
 }
 
 // withoutNewRepositories drops a grant of a missing .git, unless a path in it is

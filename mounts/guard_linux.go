@@ -72,8 +72,9 @@ type Guard struct {
 
 	plans []*Plan // the most recently used last
 
-	// Running commands.
+	// Running commands. Onlookers are those that cannot change the project.
 	watches       map[*Watch]struct{}
+	onlookers     map[*Watch]struct{}
 	departed      map[string]departure
 	saves         map[string]*save
 	delayed       map[nofollow.ID]time.Time
@@ -97,7 +98,8 @@ func Open(options Options) (*Guard, error) {
 	g := &Guard{
 		project: filepath.Clean(options.Project), state: state, matcher: options.Matcher,
 		events: newInotify(), mountTable: table, ignores: &gitrepo.Ignores{Home: options.Matcher.Home()},
-		trees: map[treeKey]*tree{}, modeChanged: map[location]struct{}{}, watches: map[*Watch]struct{}{},
+		trees: map[treeKey]*tree{}, modeChanged: map[location]struct{}{},
+		watches: map[*Watch]struct{}{}, onlookers: map[*Watch]struct{}{},
 		departed: map[string]departure{}, saves: map[string]*save{}, delayed: map[nofollow.ID]time.Time{},
 	}
 	g.mu.Lock()
@@ -274,7 +276,7 @@ func (g *Guard) poll() {
 
 // schedule arranges a settle for what no event will prompt.
 func (g *Guard) schedule() {
-	if len(g.watches) == 0 {
+	if len(g.watches)+len(g.onlookers) == 0 {
 		return
 	}
 	var after time.Duration

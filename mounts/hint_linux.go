@@ -46,6 +46,9 @@ func (p *Plan) Hint(cwd string, outputTail []byte) string {
 	for _, line := range slices.Backward(lines) {
 		busy := says(line, "resource busy", "ebusy")
 		unwritable := says(line, "read-only file", "erofs", "could not lock", "cross-device", "exdev")
+		if p.mode == ReadOnly && (busy || unwritable) {
+			continue // no grant would help
+		}
 		gitCannotAdd := says(line, "can only add regular files", "unsupported file type")
 		if !saysDenied(line) && !gitCannotAdd && !busy && !unwritable || saysMissing(line) {
 			continue

@@ -48,6 +48,7 @@ func (c cover) mount() specs.Mount {
 
 // A scope is what one command was given.
 type scope struct {
+	mode   Mode
 	roots  []root
 	grants []grant
 	// ajar holds the protected folders that a grant must pass through to a path
@@ -148,7 +149,7 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 		if r.role != lentRole {
 			c := cover{path: r.root, view: readOnly, id: g.trees[r.treeKey].id}
 			if r.writable {
-				c.view = writable
+				c.view = s.most()
 			}
 			wanted[r.root] = c
 		}
@@ -160,7 +161,7 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 		}
 		c := cover{path: grant.path, view: readOnly, id: grant.id}
 		if grant.write {
-			c.view = writable
+			c.view = s.most()
 		}
 		if wanted[c.path] = c; grant.outside {
 			isRoot[c.path] = c
@@ -169,7 +170,7 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 	count := 0
 	for _, r := range s.roots {
 		for _, e := range g.trees[r.treeKey].entries {
-			if !e.isProtected() || !s.decides(e.tree, e.path) || !s.singlesOut(e) {
+			if !s.protects(e) || !s.decides(e.tree, e.path) || !s.singlesOut(e) {
 				continue
 			}
 			if count++; count > MaxProtectedPaths {
@@ -200,6 +201,19 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 	return covers, nil
 }
 
+// most is the view of what the command was given to write.
+func (s *scope) most() view {
+	if s.mode == ReadOnly {
+		return readOnly
+	}
+	return writable
+}
+
+// protects takes in other commands' pipes, which a read-only mount would leave open.
+func (s *scope) protects(e *entry) bool {
+	return e.isProtected() || s.mode == ReadOnly && e.kind == pipe
+}
+
 // singlesOut is false of an entry that simply shares its folder's view.
 func (s *scope) singlesOut(e *entry) bool {
 	return !e.inherited || e.gitConfig || s.ajar[e.path] || s.ajar[filepath.Dir(e.path)] ||
@@ -212,14 +226,18 @@ func (g *Guard) coverFor(s *scope, e *entry) (cover, error) {
 	if s.ajar[e.path] {
 		write = slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.write && pathkind.Within(grant.path, e.path) })
 	}
+	isNamed := slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.path == e.path })
+	if s.mode == OnCopy && (e.kind == secret || e.gitConfig) {
+		write, read, isNamed = false, false, false
+	}
 	r, _ := s.rootOf(e.path)
 	var err error
 	switch {
 	case write && (r.writable || !e.IsDir()):
-		c.view = writable
+		c.view = s.most()
 	case e.isHidden() && !read:
 		c.view, c.source = hidden, g.state.hiddenSource(e.IsDir())
-	case e.gitConfig && !slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.path == e.path }):
+	case e.gitConfig && !isNamed:
 		if c.source, err = g.cleanedCopy(e); c.source != "" {
 			c.view = cleaned
 		}

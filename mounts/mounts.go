@@ -46,19 +46,33 @@ type Lent struct {
 	Depth int
 }
 
+// A Mode says what becomes of a command's writes.
+type Mode uint8
+
+// The modes. Only a command InPlace can have made a file, so only it gets one held.
+const (
+	InPlace Mode = iota
+	// ReadOnly shows the same files, none of them writable, and hides every named pipe.
+	ReadOnly
+	// OnCopy is for a caller that swaps the writable mounts for throwaway
+	// copies. No grant opens a secret file.
+	OnCopy
+)
+
 // Access is what a command gets beyond the project.
 type Access struct {
+	Mode Mode
 	Lent []Lent
 	// Read and Write hold absolute paths, with links unresolved.
 	Read, Write []string
 }
 
 func (a Access) equal(b Access) bool {
-	return slices.Equal(a.Lent, b.Lent) && slices.Equal(a.Read, b.Read) && slices.Equal(a.Write, b.Write)
+	return a.Mode == b.Mode && slices.Equal(a.Lent, b.Lent) && slices.Equal(a.Read, b.Read) && slices.Equal(a.Write, b.Write)
 }
 
 func (a Access) clone() Access {
-	return Access{slices.Clone(a.Lent), slices.Clone(a.Read), slices.Clone(a.Write)}
+	return Access{a.Mode, slices.Clone(a.Lent), slices.Clone(a.Read), slices.Clone(a.Write)}
 }
 
 // A Sandbox is a running container. Its methods must not call the Guard.

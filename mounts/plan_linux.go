@@ -62,6 +62,14 @@ func (g *Guard) Plan(access Access) (*Plan, error) {
 	return g.currentPlan(access)
 }
 
+// Forget drops a Plan that was for one command, so that it crowds out no other.
+func (g *Guard) Forget(plan *Plan) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.plans = slices.DeleteFunc(g.plans, func(p *Plan) bool { return p.access.equal(plan.access) })
+	g.dropUnusedTrees()
+}
+
 func (g *Guard) currentPlan(access Access) (*Plan, error) {
 	if g.closed {
 		return nil, errClosed
@@ -89,7 +97,7 @@ func (g *Guard) currentPlan(access Access) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		if plan == nil || !plan.sameAs(fresh) {
+		if !fresh.Same(plan) {
 			plan = fresh
 		}
 		plan.checkedAt = g.version
@@ -106,6 +114,7 @@ func (g *Guard) currentPlan(access Access) (*Plan, error) {
 
 func (g *Guard) newPlan(access Access, asked []grant) (*Plan, error) {
 	p := &Plan{project: g.project, access: access.clone(), asked: asked, mountChanges: g.mountChanges}
+	p.mode = access.Mode
 	p.roots, p.grants = g.rootsFor(access.Lent, asked)
 	var keys []treeKey
 	for _, r := range p.roots {
@@ -137,7 +146,7 @@ func (g *Guard) newPlan(access Access, asked []grant) (*Plan, error) {
 			p.pins[pin], p.pinned[info.ID] = info.ID, err == nil
 		}
 	}
-	p.OpensProtected = slices.ContainsFunc(p.grants, func(grant grant) bool { return grant.write && g.opensProtected(p, grant) })
+	p.OpensProtected = p.mode == InPlace && slices.ContainsFunc(p.grants, func(grant grant) bool { return grant.write && g.opensProtected(p, grant) })
 	return p, nil
 }
 
@@ -149,8 +158,9 @@ func (g *Guard) opensProtected(p *Plan, grant grant) bool {
 	return ok && g.isProtectedPath(g.trees[r.treeKey], grant.path)
 }
 
-func (p *Plan) sameAs(other *Plan) bool {
-	return slices.Equal(p.covers, other.covers) && maps.Equal(p.pins, other.pins) && maps.Equal(p.ajar, other.ajar) &&
+// Same reports whether other, which may be nil, has the same mounts of the same files.
+func (p *Plan) Same(other *Plan) bool {
+	return other != nil && slices.Equal(p.covers, other.covers) && maps.Equal(p.pins, other.pins) && maps.Equal(p.ajar, other.ajar) &&
 		slices.Equal(p.roots, other.roots) && slices.Equal(p.rootIDs, other.rootIDs) && slices.Equal(p.grants, other.grants) &&
 		p.mountChanges == other.mountChanges && p.OpensProtected == other.OpensProtected
 }
@@ -206,7 +216,7 @@ func (g *Guard) forgetDeadSockets() {
 func (g *Guard) dropUnusedTrees() {
 	used := map[treeKey]bool{g.projectKey(): true}
 	plans := slices.Clone(g.plans)
-	for w := range g.watches {
+	for w := range g.everyWatch {
 		plans = append(plans, w.plan)
 	}
 	for _, p := range plans {

@@ -128,7 +128,9 @@ func (g *Guard) reviewSaves() (again bool) {
 			continue
 		}
 		delete(g.saves, path)
-		g.stopAll(g.interference(path, sign))
+		for w := range g.watches {
+			w.stop(g.interference(path, sign))
+		}
 		e.condemned, e.rule = true, e.rule+", saved while a command could write to it"
 		g.pending, again = append(g.pending, e), true
 		g.judge()

@@ -71,11 +71,14 @@ func (s state) hiddenSource(isDir bool) string {
 	if isDir {
 		return s.dir + "/" + hiddenFolder
 	}
-	// A device on a mount that allows none cannot be opened. Unlike a file of
-	// mode 000 it can be watched, and loaders that look for a regular file pass
-	// over it. Nobody writes to this one, so it wakes no watcher.
-	return "/dev/full"
+	return hiddenFile
 }
+
+// hiddenFile stands in for each hidden file. A device on a mount that allows
+// none cannot be opened. Unlike a file of mode 000 it can be watched, and
+// loaders that look for a regular file pass over it. Nobody writes to this one,
+// so it wakes no watcher.
+const hiddenFile = "/dev/full"
 
 // write replaces a file in one step, so that other processes never read half of it.
 func (s state) write(dir, name string, content []byte) error {

@@ -47,20 +47,35 @@ func (g *Guard) Begin(p *Plan, s Sandbox, onHeld func(wire.HeldFile)) (*Watch, e
 	defer g.mu.Unlock()
 	if current, err := g.currentPlan(p.access); err != nil {
 		return nil, err
-	} else if current != p {
+	} else if current != p && !current.Same(p) { // p may only have been forgotten
 		return nil, ErrStale
 	}
 	w := &Watch{
 		guard: g, plan: p, sandbox: s, onHeld: onHeld, began: time.Now(), firstSerial: g.serial + 1,
 		mounted: p.byPath, guarded: p.guarded, checkedAt: g.version,
 	}
+	defer g.schedule()
+	if p.mode != InPlace {
+		g.onlookers[w] = struct{}{}
+		return w, nil
+	}
 	g.watches[w] = struct{}{}
 	if err := g.markRunning(); err != nil {
 		delete(g.watches, w)
 		return nil, err
 	}
-	g.schedule()
 	return w, nil
+}
+
+// everyWatch yields the watches and the onlookers.
+func (g *Guard) everyWatch(yield func(*Watch) bool) {
+	for _, set := range []map[*Watch]struct{}{g.watches, g.onlookers} {
+		for w := range set {
+			if !yield(w) {
+				return
+			}
+		}
+	}
 }
 
 // End is called once all of the command's processes are dead. It returns what
@@ -77,6 +92,7 @@ func (w *Watch) end() ([]wire.HeldFile, chan struct{}, error) {
 	g := w.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	delete(g.onlookers, w)
 	if _, running := g.watches[w]; !running {
 		return w.held, w.announced, nil
 	}
@@ -136,7 +152,7 @@ func (w *Watch) stop(reason string) {
 }
 
 func (g *Guard) stopAll(reason string) {
-	for w := range g.watches {
+	for w := range g.everyWatch {
 		w.stop(reason)
 	}
 }
@@ -169,7 +185,7 @@ func (w *Watch) viewAround(t *tree, path string) view {
 
 // reprotect gives each running command the mounts that it has lost or now needs.
 func (g *Guard) reprotect() {
-	for w := range g.watches {
+	for w := range g.everyWatch {
 		if w.checkedAt == g.version || w.stopped || w.ending {
 			continue
 		}
@@ -239,7 +255,7 @@ func (w *Watch) noteMounted(covers ...cover) {
 // have been read. Until then the command may have the file open, or may have
 // swapped it and left the mount on a decoy.
 func (g *Guard) confirmRemounts() {
-	for w := range g.watches {
+	for w := range g.everyWatch {
 		w.unconfirmed = slices.DeleteFunc(w.unconfirmed, func(c cover) bool {
 			e := g.entryAt(&w.plan.scope, c.path)
 			if e == nil || e.serial != c.serial || e.doubtful || e.condemned || e.tree.polled || g.eventsLost {
@@ -285,7 +301,8 @@ func (w *Watch) lacks(c cover, earlier []cover) bool {
 	// One about to be held needs hiding only if it is a secret. A package's file
 	// that was just installed is left alone, since hiding it would need pins.
 	isWaiting := e.unjudged && (e.kind != secret || e.IsDir())
-	return !isWaiting && (!e.installed || e.since < w.firstSerial) && w.viewAround(e.tree, e.path) != hidden
+	isJustInstalled := e.installed && e.since >= w.firstSerial && w.plan.mode == InPlace
+	return !isWaiting && !isJustInstalled && w.viewAround(e.tree, e.path) != hidden
 }
 
 func isBelow(path, dir string) bool {

@@ -22,6 +22,8 @@ const (
 	leewayBytes = 64 << 20
 	// reserveFiles is the reserve where a disk has a fixed number of files.
 	reserveFiles = 10_000
+	// bytesPerFile turns a budget of bytes into one of files.
+	bytesPerFile = 8 << 10
 )
 
 // A diskWatch stops a command before a disk that it writes to is full. An
@@ -48,12 +50,18 @@ func free(path string) (bytes, files int64, err error) {
 
 func floor(free, reserve, leeway int64) int64 { return min(reserve, free-min(leeway, free/2)) }
 
-func watchDisks(paths []string, reserveBytes int64, stop func(*Stop)) *diskWatch {
+// watchDisks also stops the command once a disk has lost budgetBytes, unless that is 0.
+func watchDisks(paths []string, reserveBytes, budgetBytes int64, stop func(*Stop)) *diskWatch {
 	d := &diskWatch{stop: stop}
 	pause := longestPause
 	for _, path := range paths {
 		if bytes, files, err := free(path); err == nil {
 			next := disk{path, floor(bytes, reserveBytes, leewayBytes), floor(files, reserveFiles, reserveFiles)}
+			if budgetBytes > 0 {
+				// It stops well before the commands that have no budget would.
+				next.floorBytes = bytes - min(budgetBytes, (bytes-next.floorBytes)/2)
+				next.floorFiles = files - min(budgetBytes/bytesPerFile, (files-next.floorFiles)/2)
+			}
 			d.disks, pause = append(d.disks, next), min(pause, next.pause(bytes))
 		}
 	}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,38 +12,67 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
+
+// The names in a workspace's folder.
+const homeFolder, tmpFolder, voidFolder = "home", "tmp", "void"
+
+// A layout is what the containers of one pool see.
+type layout struct {
+	mounts []specs.Mount
+	// own gives, for the host's folders that take the workspace's own files, where each is mounted.
+	own  map[string]string
+	void string
+	// copies are what a trial run sees in place of the folders that it writes to.
+	copies []throwaway
+}
 
 // layOut lists all of a container's mounts, and readies the home and /tmp in
 // ownDir for them.
-func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) ([]specs.Mount, error) {
-	home, tmp, void := filepath.Join(ownDir, "home"), filepath.Join(ownDir, "tmp"), filepath.Join(w.dir, "void")
-	for _, dir := range []string{home, tmp, void} {
+func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) (l layout, err error) {
+	if w.original != nil {
+		ownDir = w.original.dir
+	}
+	home, tmp := filepath.Join(ownDir, homeFolder), filepath.Join(ownDir, tmpFolder)
+	l.own, l.void = map[string]string{tmp: "/tmp", home: view.Rules.Home}, filepath.Join(w.dir, voidFolder)
+	for _, dir := range []string{home, tmp, l.void} {
 		// A command may have taken its own rights away.
 		if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
-			return nil, fmt.Errorf("make the workspace's folders: %w", err)
+			return l, fmt.Errorf("make the workspace's folders: %w", err)
 		}
 	}
-	own := []specs.Mount{bind.Writable(tmp, "/tmp"), bind.Writable(home, view.Rules.Home)}
+	show := bind.Writable
+	if view.isReadOnly() {
+		show = bind.ReadOnly
+	}
+	own := []specs.Mount{show(tmp, "/tmp"), show(home, view.Rules.Home)}
 	var caches []specs.Mount
 	for _, cache := range view.caches {
 		source, err := w.space.CopyOnWrite(ctx, cache.Source)
 		if err != nil {
-			return nil, err
+			return l, err
 		}
-		caches = append(caches, bind.Writable(source, cache.Destination))
+		if layered, can := w.space.(engine.Layered); can {
+			l.own[layered.Additions(cache.Source)] = cache.Destination
+		}
+		caches = append(caches, show(source, cache.Destination))
 		for _, name := range cache.Hide {
 			if info, err := os.Lstat(filepath.Join(cache.Source, name)); err == nil {
-				caches = append(caches, blank(filepath.Join(cache.Destination, name), info.IsDir(), void))
+				caches = append(caches, blank(filepath.Join(cache.Destination, name), info.IsDir(), l.void))
 			}
 		}
 	}
-	all := mounts.Arrange(slices.Concat(own, view.image.Mounts, caches, plan.Mounts), void)
-	return all, makeMountPoints(all, void, home, tmp)
+	l.mounts = mounts.Arrange(slices.Concat(own, view.image.Mounts, caches, plan.Mounts), l.void)
+	if err = makeMountPoints(l.mounts, l.void, home, tmp); err == nil && w.original != nil {
+		l.copies, err = w.swapForCopies(ctx, l.mounts, slices.Concat(plan.Mounts, own))
+	}
+	return l, err
 }
 
 // blank makes a file or folder read as empty.
@@ -118,22 +148,44 @@ func makeMountPoint(dir, name string, isFolder bool) error {
 	return nil
 }
 
-// removeTree removes dir, also where folders in it are not writable, as those
-// of Go's module cache are not.
+// removeTree removes dir, also where folders in it are not writable, as those of
+// Go's module cache are not, and however deep they go.
 func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
 	root, err := os.OpenRoot(dir)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, _ error) error { // RemoveAll reports what stays
-		if entry != nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700)
+	for tops := []string{"."}; len(tops) > 0; {
+		tops = append(tops[1:], loosen(root, tops[0], 0)...)
+	}
+	return os.RemoveAll(dir)
+}
+
+// loosen makes the folders in path writable. Since RemoveAll keeps a descriptor
+// for each level, it moves deep ones to the top, and returns their new names.
+// RemoveAll reports whatever fails here.
+func loosen(root *os.Root, path string, depth int) (moved []string) {
+	const maxDepth = 32
+	_ = root.Chmod(path, 0o700)
+	if depth == maxDepth {
+		if name := rand.Text(); root.Rename(path, name) == nil {
+			return []string{name}
 		}
 		return nil
-	})
-	return os.RemoveAll(dir)
+	}
+	folder, err := root.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	entries, _ := folder.ReadDir(0)
+	folder.Close()
+	for _, entry := range entries {
+		if entry.IsDir() {
+			moved = append(moved, loosen(root, filepath.Join(path, entry.Name()), depth+1)...)
+		}
+	}
+	return moved
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -21,13 +22,19 @@ import (
 type neighbourhood struct {
 	mu      sync.Mutex
 	running []*neighbour
+
+	// pipes keeps read-only commands from meeting others at a named pipe.
+	pipes mounts.Pipes
+	// trials has an element for each trial run. See awaitTrialSlot.
+	trials chan struct{}
 }
 
 // A neighbour is a Process as the neighbourhood sees it. The neighbourhood's
 // lock guards the fields that change.
 type neighbour struct {
 	process *Process
-	// folders are the host's that it can see and others might.
+	// folders are the host's in which it can meet others. A read-only command and
+	// a trial run have none.
 	folders   []string
 	longLived bool
 	// opensMore is true if its view, left alone, would show a protected path as
@@ -67,8 +74,9 @@ func (a *neighbour) meets(b *neighbour) bool {
 }
 
 // leave is called once a command has no process left, and before its container
-// is closed. It reports whether the command had no neighbours.
-func (n *neighbourhood) leave(leaver *neighbour) (alone bool) {
+// is closed. It reports whether the machine is now quiet: any other command is
+// a long-lived one.
+func (n *neighbourhood) leave(leaver *neighbour) (quiet bool) {
 	n.mu.Lock()
 	others := n.reach(leaver)
 	worthSealing := len(others) > 0 && (leaver.opensMore || slices.ContainsFunc(others, func(other *neighbour) bool { return other.longLived }))
@@ -86,7 +94,7 @@ func (n *neighbourhood) leave(leaver *neighbour) (alone bool) {
 		}
 		other.mayHoldView = other.mayHoldView || !sealed || leaver.mayHoldView
 	}
-	return len(others) == 0
+	return !slices.ContainsFunc(n.running, func(other *neighbour) bool { return !other.longLived })
 }
 
 // protecting is called before mounts are added to a command. It fails if the
@@ -105,10 +113,10 @@ func (n *neighbourhood) protecting(target *neighbour, added []specs.Mount) error
 	return nil
 }
 
-// inReadOnlyFolder goes by the innermost of mounts that holds path.
-func inReadOnlyFolder(path string, mounts []specs.Mount) bool {
+// inReadOnlyFolder goes by the innermost mount that holds path.
+func inReadOnlyFolder(path string, all []specs.Mount) bool {
 	var innermost specs.Mount
-	for _, m := range mounts {
+	for _, m := range all {
 		if m.Destination != path && pathkind.Within(path, m.Destination) && len(m.Destination) >= len(innermost.Destination) {
 			innermost = m
 		}

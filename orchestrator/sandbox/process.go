@@ -35,8 +35,10 @@ type Process struct {
 	pool      *pool
 	guard     *mounts.Guard
 	watch     *mounts.Watch
-	ownDir    string // holds its home and /tmp, if those are not the workspace's
-	disks     *diskWatch
+	ownDir    string       // holds its home and /tmp, if those are not the workspace's
+	forget    *mounts.Plan // its plan, if no other command is expected to share that
+	disks     *diskWatch   // nil if it is read-only
+	unwatch   func()       // ends the watch on disks or on pipes
 	unretain  func()
 	unlisten  func() bool
 	ran       bool // its program was started
@@ -105,13 +107,16 @@ func (w *Workspace) prepare(ctx context.Context, view *View) (*Process, error) {
 			return nil, err
 		}
 		p := &Process{workspace: w, guard: guard}
+		if view.key == "" {
+			p.forget = plan
+		}
 		if err = p.take(ctx, view, plan); err == nil {
 			return p, nil
 		}
 		p.release()
 		// A path may have changed between the plan and its mount.
 		changed := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EINVAL)
-		if attempt == maxAttempts || !isLost(err) && (!changed || plan == failedPlan) {
+		if attempt == maxAttempts || !isLost(err) && (!changed || plan.Same(failedPlan)) {
 			return nil, err
 		}
 		failedPlan = plan
@@ -129,7 +134,7 @@ func (p *Process) take(ctx context.Context, view *View, plan *mounts.Plan) (err 
 	if p.pool, err = w.poolOf(ctx, view, plan, p.ownDir); err != nil {
 		return err
 	}
-	if p.ownDir != "" {
+	if p.pool.key == "" {
 		defer p.pool.Close()
 	}
 	if p.container, err = p.pool.Take(ctx); isLost(err) {
@@ -140,17 +145,23 @@ func (p *Process) take(ctx context.Context, view *View, plan *mounts.Plan) (err 
 
 func (p *Process) start(ctx context.Context, launch Launch) (err error) {
 	view, plan, neighbours := launch.View, p.pool.plan, &p.workspace.host.running
-	p.neighbour = &neighbour{process: p, folders: plan.Folders(), longLived: launch.LongLived, opensMore: len(view.access.Write) > 0}
+	p.neighbour = &neighbour{process: p, longLived: launch.LongLived, opensMore: len(view.access.Write) > 0}
+	if view.access.Mode == mounts.InPlace {
+		p.neighbour.folders = plan.Folders()
+	}
 	if p.watch, err = p.guard.Begin(plan, guarded{p}, launch.OnHeld); err != nil {
 		return err
 	}
 	neighbours.join(p.neighbour)
-	p.disks = watchDisks(append([]string{p.workspace.project, p.workspace.dir}, view.access.Write...), view.Rules.Limits.DiskReserveBytes, p.stop)
-	if err = context.Cause(ctx); err == nil {
-		err = p.container.Start(launch.Describe(plan.OpensProtected))
+	if p.unwatch, err = p.watchFiles(view); err == nil {
+		if err = context.Cause(ctx); err == nil {
+			err = p.container.Start(launch.Describe(plan.OpensProtected))
+		}
+		if err != nil {
+			p.unwatch()
+		}
 	}
 	if err != nil {
-		p.disks.end()
 		neighbours.leave(p.neighbour)
 		_, _ = p.watch.End() // nothing ran, and err is the one to tell
 		return err
@@ -158,6 +169,21 @@ func (p *Process) start(ctx context.Context, launch Launch) (err error) {
 	p.ran = true
 	p.unlisten = context.AfterFunc(ctx, func() { p.stop(StopOf(ctx)) })
 	return nil
+}
+
+// watchFiles looks after what the guard does not: the disks that a command writes
+// to, or the pipes that a read-only one must not reach.
+func (p *Process) watchFiles(view *View) (end func(), err error) {
+	w := p.workspace
+	written := []string{w.dir}
+	switch view.access.Mode {
+	case mounts.ReadOnly:
+		return w.host.running.pipes.Hide(&mounts.Reader{Sandbox: guarded{p}, Mounts: p.pool.mounts, Own: p.pool.own, Void: p.pool.void})
+	case mounts.InPlace:
+		written = append([]string{w.project, w.dir}, view.access.Write...)
+	}
+	p.disks = watchDisks(written, view.Rules.Limits.DiskReserveBytes, view.diskBytes, p.stop)
+	return p.disks.end, nil
 }
 
 // StopOf returns the Stop that ended ctx.
@@ -172,6 +198,9 @@ func StopOf(ctx context.Context) *Stop {
 type guarded struct{ p *Process }
 
 func (g guarded) Mount(more []specs.Mount) error {
+	if g.p.workspace.original != nil {
+		return errors.ErrUnsupported // a copy may still show the old file, or already the new one
+	}
 	return errors.Join(g.p.workspace.host.running.protecting(g.p.neighbour, more), g.p.container.Mount(more))
 }
 
@@ -202,7 +231,7 @@ func (p *Process) Hint(cwd string, outputTail []byte) string {
 func (p *Process) Wait() (Outcome, error) {
 	exit, waitErr := p.container.Wait()
 	p.unlisten()
-	p.disks.end()
+	p.unwatch()
 	p.endedAlone = p.workspace.host.running.leave(p.neighbour)
 	if exit.Code != 0 {
 		p.workspace.cachesStale.Store(true)
@@ -218,7 +247,7 @@ func (p *Process) Wait() (Outcome, error) {
 	// A stop that came after the program's own end changed nothing.
 	case p.stopped != nil && exit.Signal == syscall.SIGKILL:
 		outcome.Stopped = p.stopped
-	case exit.Code != 0:
+	case exit.Code != 0 && p.disks != nil:
 		outcome.Stopped, _ = p.disks.measure() // it may have filled a disk between two looks
 	}
 	return outcome, errors.Join(waitErr, guardErr)
@@ -240,6 +269,9 @@ func (p *Process) release() {
 		time.AfterFunc(replyTime, replace)
 	default:
 		replace()
+	}
+	if p.forget != nil {
+		p.guard.Forget(p.forget)
 	}
 	if p.ownDir != "" {
 		_ = removeTree(p.ownDir) // what stays goes with the workspace

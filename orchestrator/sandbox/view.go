@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
 // Wants is what one turn asks of its containers, beyond the settings.
@@ -38,7 +41,11 @@ type View struct {
 	caches []images.CacheDir
 	access mounts.Access
 	umask  uint32
-	key    string
+	// diskBytes, unless 0, is how much the command may write.
+	diskBytes int64
+	// key names its pool. It is empty for a View of one command, which has none.
+	key      string
+	readOnly func() *View
 }
 
 // View works out what containers for project will hold.
@@ -76,8 +83,45 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 		v.caches, v.Env = append(v.caches, cache.Dirs...), append(v.Env, cache.Env...)
 	}
 	v.key = fmt.Sprintf("%q %#v %q %#v %d %d %d", image.Rootfs, image.Mounts, v.caches, v.access, v.MemoryBytes, v.Pids, v.umask)
+	v.readOnly = sync.OnceValue(v.newReadOnly)
 	return v, nil
 }
+
+// ReadOnly returns the View for a command that should only read. It has the same
+// files, can write only to scratch space of its own, and can reach no other
+// command. Its Env sets TMPDIR, which the caller must not override.
+func (v *View) ReadOnly() *View {
+	if v.isReadOnly() {
+		return v
+	}
+	return v.readOnly()
+}
+
+func (v *View) isReadOnly() bool { return v.access.Mode == mounts.ReadOnly }
+
+func (v *View) newReadOnly() *View {
+	reading := *v
+	reading.access.Mode = mounts.ReadOnly
+	reading.Env = append(slices.DeleteFunc(slices.Clone(v.Env), func(variable string) bool { return strings.HasPrefix(variable, "TMPDIR=") }), "TMPDIR="+engine.ScratchPath)
+	if v.key != "" {
+		reading.key = "read-only " + v.key
+	}
+	return &reading
+}
+
+// Opening returns the View with more grants, for one command. The paths are absolute.
+func (v *View) Opening(read, write []string) *View {
+	if len(read)+len(write) == 0 {
+		return v
+	}
+	opened := *v
+	opened.access.Read, opened.access.Write = slices.Concat(v.access.Read, read), slices.Concat(v.access.Write, write)
+	opened.key, opened.readOnly = "", sync.OnceValue(opened.newReadOnly)
+	return &opened
+}
+
+// Access returns what a command gets beyond the project.
+func (v *View) Access() mounts.Access { return v.access }
 
 func absolute(project string, lists ...[]string) []string {
 	paths := slices.Concat(lists...)
@@ -94,17 +138,3 @@ func machineMemory() int64 {
 	_ = unix.Sysinfo(&info) // fails only on a bad address
 	return int64(info.Totalram) * int64(info.Unit)
 }
-
-// ReadOnly returns the View for a command that only reads.
-func (v *View) ReadOnly() *View { return v }
-
-// Opening returns the View with more grants, for one command. The paths are absolute.
-func (v *View) Opening(read, write []string) *View {
-	opened := *v
-	opened.access.Read, opened.access.Write = slices.Concat(v.access.Read, read), slices.Concat(v.access.Write, write)
-	opened.key += fmt.Sprintf(" %q %q", read, write)
-	return &opened
-}
-
-// Access returns what a command gets beyond the project.
-func (v *View) Access() mounts.Access { return v.access }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,7 +19,8 @@ const (
 	// spaceIdleTime is how long a workspace keeps its containers ready after its last turn or command.
 	spaceIdleTime = 5 * time.Minute
 	// maxPools is how many different Views a workspace keeps containers ready for.
-	maxPools = 3
+	// A turn has two, as its read-only commands have their own.
+	maxPools = 6
 )
 
 // A Workspace runs commands in one project, with one home, /tmp and loopback.
@@ -27,6 +29,8 @@ type Workspace struct {
 	host    *Host
 	project string
 	dir     string
+	// original is set if this is the throwaway copy of another, for a trial run.
+	original *Workspace
 
 	// Lock using before mu. Only mu is held while the engine works.
 	using sync.Mutex
@@ -46,6 +50,7 @@ type pool struct {
 	*engine.Pool
 	key  string
 	plan *mounts.Plan
+	layout
 }
 
 // Workspace returns the workspace that keeps its own files in dir.
@@ -80,11 +85,13 @@ func (w *Workspace) Rest() {
 	if w.users > 0 || w.guard == nil {
 		return
 	}
+	w.idle.Stop()
 	w.host.releaseGuard(w.guard)
 	w.guard = nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.closeSpace()
+	w.host.running.pipes.Forget(w.dir)
 }
 
 // Remove deletes the workspace's home and other files. Release it first.
@@ -131,10 +138,7 @@ func (w *Workspace) openSpace(ctx context.Context) (err error) {
 
 // plan returns the mounts that a retained workspace needs at this moment.
 func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
-	w.using.Lock()
-	shared := w.guard
-	w.using.Unlock()
-	guard, err := shared.open(w.host)
+	guard, err := w.Guard()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -142,8 +146,9 @@ func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
 	return guard, plan, err
 }
 
-// poolOf returns the pool for view and plan. With folders of its own for the
-// home and /tmp, it is a new pool that the caller must close.
+// poolOf returns the pool for view and plan. One without a key is new, and the
+// caller must close it. ownDir, if set, takes the place of the workspace's folder
+// for the home and /tmp.
 func (w *Workspace) poolOf(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) (p *pool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -152,10 +157,10 @@ func (w *Workspace) poolOf(ctx context.Context, view *View, plan *mounts.Plan, o
 	}
 	switch {
 	case err != nil:
-	case ownDir == "":
+	case ownDir == "" && view.key != "":
 		p, err = w.poolFor(ctx, view, plan)
 	default:
-		p, err = w.newPool(ctx, view, plan, ownDir)
+		p, err = w.newPool(ctx, view, plan, cmp.Or(ownDir, w.dir), "")
 	}
 	if isLost(err) {
 		w.closeSpace()
@@ -188,7 +193,7 @@ func (w *Workspace) poolFor(ctx context.Context, view *View, plan *mounts.Plan) 
 	}
 	if p == nil {
 		var err error
-		if p, err = w.newPool(ctx, view, plan, w.dir); err != nil {
+		if p, err = w.newPool(ctx, view, plan, w.dir, view.key); err != nil {
 			return nil, err
 		}
 	}
@@ -199,12 +204,15 @@ func (w *Workspace) poolFor(ctx context.Context, view *View, plan *mounts.Plan) 
 	return p, nil
 }
 
-func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) (*pool, error) {
-	all, err := w.layOut(ctx, view, plan, ownDir)
+func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, ownDir, key string) (*pool, error) {
+	laid, err := w.layOut(ctx, view, plan, ownDir)
 	if err != nil {
 		return nil, err
 	}
-	spec, err := engine.Sandbox{Rootfs: view.image.Rootfs, Mounts: all, MemoryBytes: view.MemoryBytes, Pids: view.Pids, Umask: view.umask}.Spec(ctx)
+	spec, err := engine.Sandbox{
+		Rootfs: view.image.Rootfs, Mounts: laid.mounts, Umask: view.umask, Aloof: view.isReadOnly(),
+		MemoryBytes: view.MemoryBytes, Pids: view.Pids, FileBytes: view.diskBytes,
+	}.Spec(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -212,19 +220,23 @@ func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, 
 	if err != nil {
 		return nil, err
 	}
-	return &pool{engine.NewPool(template, w.host.poolSize), view.key, plan}, nil
+	return &pool{engine.NewPool(template, w.host.poolSize), key, plan, laid}, nil
 }
 
-// Warm does all the waiting that the first command with this View would
-// otherwise do, and returns the error that it would meet.
+// Warm does all the waiting that the first commands with this View and its
+// read-only form would otherwise do, and returns the error that they would meet.
 func (w *Workspace) Warm(ctx context.Context, view *View) error {
 	defer w.Retain()()
 	w.cachesStale.Store(true)
-	p, err := w.prepare(ctx, view)
-	if err == nil {
+	w.host.clearTrials()
+	for _, view := range []*View{view, view.ReadOnly()} {
+		p, err := w.prepare(ctx, view)
+		if err != nil {
+			return err
+		}
 		p.release()
 	}
-	return err
+	return nil
 }
 
 // newOwnDir makes a place for the home and /tmp of one command alone.
@@ -244,4 +256,4 @@ func (w *Workspace) Guard() (*mounts.Guard, error) {
 }
 
 // Tmp returns the host's folder that commands see as /tmp.
-func (w *Workspace) Tmp() string { return filepath.Join(w.dir, "tmp") }
+func (w *Workspace) Tmp() string { return filepath.Join(w.dir, tmpFolder) }
