@@ -68,7 +68,7 @@ func (in *Invocation) Counted() bool { return !in.Program.repeats && !in.Given.H
 func (in *Invocation) HasSubcommands() bool { return in.Program.subcommands != nil }
 
 func parse(name string, entry *Program, args []argv.Word) *Invocation {
-	in := &Invocation{Name: name, Program: entry}
+	in := &Invocation{Name: name, Program: entry, Operands: make([]Arg, 0, len(args))}
 	if entry.Has(Bundled) && len(args) > 0 && !strings.HasPrefix(args[0].Text, "-") {
 		letters := args[0].Text
 		args = args[1:]

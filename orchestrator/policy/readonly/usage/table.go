@@ -92,9 +92,9 @@ var programs = sync.OnceValue(func() *Program {
 	root := &Program{}
 	var entry *Program
 	for line := range strings.Lines(readers + others + git) {
-		switch {
-		case line[0] == '#' || line[0] == '\n':
-		case line[0] == '\t':
+		switch line[0] {
+		case '#', '\n':
+		case '\t':
 			entry.addOptions(root, line)
 		default:
 			entry = root.addEntry(line)
@@ -155,7 +155,7 @@ func (p *Program) addOptions(root *Program, line string) {
 			p.options[name] = o
 			continue
 		}
-		for _, letter := range strings.Split(name[1:], "") {
+		for letter := range strings.SplitSeq(name[1:], "") {
 			p.options["-"+letter] = o
 			if p.letters.Attached = strings.ReplaceAll(p.letters.Attached, letter, ""); o.role != "" {
 				p.letters.Attached += letter
