@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -78,16 +79,25 @@ func readDocument(content []byte, read setter) (line int, err error) {
 	if err == nil {
 		// The parser alone lets a key be set twice.
 		if err := toml.Unmarshal(content, new(map[string]any)); err != nil {
-			line = 1
-			if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-				line, _ = syntax.Position()
-			}
-			return line, fmt.Errorf(`%.200s; the file must be TOML in UTF-8, with lines like level = "ask"`, strings.TrimPrefix(err.Error(), "toml: "))
+			return explainSyntax(content, err)
 		}
 		err = read(top)
 	}
 	bad, _ := errors.AsType[badValue](err)
 	return 1 + bytes.Count(content[:bad.offset], []byte("\n")), err
+}
+
+func explainSyntax(content []byte, err error) (line int, _ error) {
+	line, column := 1, 1
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column = syntax.Position()
+	}
+	// The decoder would name only the first byte of a pasted quote or space.
+	text := bytes.Split(content, []byte("\n"))[line-1]
+	if r, size := utf8.DecodeRune(text[min(column-1, len(text)):]); size > 1 {
+		return line, fmt.Errorf("%#U cannot stand here; type plain spaces and straight quotes", r)
+	}
+	return line, fmt.Errorf(`%.200s; the file must be TOML in UTF-8, with lines like level = "ask"`, strings.TrimPrefix(err.Error(), "toml: "))
 }
 
 // buildTree fails only past a limit. It stops quietly at bad syntax.

@@ -52,6 +52,7 @@ const proposalFormat = `# koloni's settings for this project. What they tighten 
 
 # Package caches of yours that commands may read.
 %s
+
 # The highest level for this project: "ask", "auto-edit" or "full-auto".
 # level = "auto-edit"
 

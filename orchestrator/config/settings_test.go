@@ -136,6 +136,8 @@ var mistakes = map[string]string{
 	"port = 1\nenv = ['KEY=made-up\n]": `:2: `,
 	"port = 1\nengine = \"a\\u0000b\"": `:2: engine: holds a NUL`,
 
+	"\nlevel = “ask”":                 `:2: U+201C '“' cannot stand here`,
+	"level =\u00a0'ask'":              `:1: U+00A0 cannot stand here`,
 	"level = 'fullauto'":              `:1: level: "fullauto" is not known; did you mean "full-auto"?`,
 	"deletes = true":                  `:1: deletes: must be text`,
 	"deletes = 'alow'":                `:1: deletes: "alow" is not known; did you mean "allow"?`,
