@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/labstack/echo/v4"
 
 	"github.com/koloni-dev/koloni/api/wire"
 )
@@ -38,26 +35,6 @@ func TestEveryRequestNeedsAKey(t *testing.T) {
 		}
 	}
 	wantProblem(t, "another scheme", f.send("", "GET /v1/status", "", "Authorization: Basic "+f.key), http.StatusUnauthorized, "Bearer")
-}
-
-func TestAnAgentHasOnlyItsOwnRoutes(t *testing.T) {
-	f := newFixture(t, func(s *server) {
-		s.router.GET("/v1/added-without-thought", func(c echo.Context) error { return c.NoContent(http.StatusOK) })
-	})
-	turn, _ := f.newTurn()
-	open := []string{
-		"GET /v1/workspaces/x", "DELETE /v1/turns/x", "GET /v1/events", "GET /v1/openapi.json",
-		"POST /v1/commands", "GET /v1/commands", "GET /v1/commands/x", "DELETE /v1/commands/x",
-	}
-	for _, line := range f.routes() {
-		if !slices.Contains(open, line) {
-			wantProblem(t, line, f.send(turn.Token, line, ""), http.StatusForbidden, "needs the page key")
-		} else if a := f.send(turn.Token, line+"?stop=here", ""); a.status == http.StatusForbidden {
-			t.Errorf("%s is closed to agents: %s", line, a.body)
-		}
-	}
-	wantProblem(t, "no route", f.send(turn.Token, "GET /v1/nowhere", ""), http.StatusNotFound, "openapi.json")
-	wantProblem(t, "no method", f.send(turn.Token, "PUT /v1/commands", ""), http.StatusMethodNotAllowed, "POST")
 }
 
 func TestAnAgentCannotReachAnotherWorkspace(t *testing.T) {

@@ -55,14 +55,37 @@ func newFixture(t testing.TB, adjust ...func(*server)) *fixture {
 	return &fixture{t: t, server: controller.server, project: root + "/project", key: string(controller.server.key), person: person}
 }
 
-// newTurn starts a turn in a new workspace.
-func (f *fixture) newTurn() (wire.Turn, *client.Client) {
+// newTurn starts a turn in a new workspace, where ordinary commands need no card.
+func (f *fixture) newTurn() (wire.Turn, *client.Client) { return f.newTurnAt(wire.LevelFullAuto) }
+
+func (f *fixture) newTurnAt(level wire.Level) (wire.Turn, *client.Client) {
 	f.t.Helper()
-	workspace, err := f.person.CreateWorkspace(f.t.Context(), wire.NewWorkspace{Project: f.project, InPlace: true, Level: wire.LevelFullAuto})
+	workspace, err := f.person.CreateWorkspace(f.t.Context(), wire.NewWorkspace{Project: f.project, InPlace: true, Level: level})
 	must(f.t, err)
 	turn, err := f.person.StartTurn(f.t.Context(), workspace.ID, wire.NewTurn{})
 	must(f.t, err)
 	return turn, f.person.WithToken(turn.Token)
+}
+
+func (f *fixture) newKey(request wire.NewKey) string {
+	f.t.Helper()
+	key, err := f.person.CreateKey(f.t.Context(), request)
+	must(f.t, err)
+	return key.Key
+}
+
+// awaitCard returns the one card that waits.
+func (f *fixture) awaitCard() (card wire.Card) {
+	f.t.Helper()
+	eventually(f.t, "a card waits", func() bool {
+		page, err := f.person.Cards(f.t.Context(), wire.CardQuery{State: wire.CardPending})
+		must(f.t, err)
+		if len(page.Items) == 1 {
+			card = page.Items[0]
+		}
+		return card.ID != ""
+	})
+	return card
 }
 
 // An answer is a whole response.

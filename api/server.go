@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -58,7 +59,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.retries = newLedger(s.liveTurns)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.router.HTTPErrorHandler = s.writeProblem
-	s.router.Use(s.admit, s.deduplicate)
+	s.router.Use(s.admit, s.deduplicate, unescapeID)
 
 	useProblemsInHuma()
 	s.api = humaecho.NewV4(s.router, huma.Config{
@@ -91,6 +92,17 @@ type noInput struct{}
 // byID is the input of a route that names one object.
 type byID struct {
 	ID string `path:"id" maxLength:"200"`
+}
+
+// unescapeID is for a name with such as a slash in it. Echo then routes by the
+// path as it was sent, and leaves the escapes in.
+func unescapeID(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		if id, err := url.PathUnescape(c.Param("id")); err == nil && id != "" && c.Request().URL.RawPath != "" {
+			c.SetParamValues(id)
+		}
+		return next(c)
+	}
 }
 
 // withBody is the input of a route that takes only a body.

@@ -16,7 +16,7 @@ func (c *Client) Cards(ctx context.Context, q wire.CardQuery) (wire.Page[wire.Ca
 	return call[wire.Page[wire.Card]](ctx, c, http.MethodGet, path, nil)
 }
 
-// Card returns a whole card, and starts its trial run. A pending card can be
+// Card returns a whole card, and starts its trial run. A recent card can be
 // named by a unique ending of its id.
 func (c *Client) Card(ctx context.Context, id string) (wire.Card, error) {
 	return call[wire.Card](ctx, c, http.MethodGet, "/v1/cards/"+url.PathEscape(id), nil)

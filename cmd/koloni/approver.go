@@ -130,9 +130,9 @@ func (a *approver) showNext(ctx context.Context) error {
 		arrived := make(chan wire.Trial, 1)
 		a.trial = arrived
 		go func() {
-			// It fails only if the card or the controller has ended, which is news of its own.
-			if trial, err := a.controller.Trial(ctx, card.ID); err == nil {
-				arrived <- trial
+			// The end of the card, or of the controller, is news of its own.
+			if tried, err := afterTrial(ctx, a.controller, card.ID); err == nil && tried.Trial != nil {
+				arrived <- *tried.Trial
 			}
 		}()
 	} else if card.Trial != nil {

@@ -20,7 +20,7 @@ func newCardsCommand() *cobra.Command {
 		Short: "List the questions that wait for you, or show one",
 		Long: `List the cards that wait for an answer, in every project, with the newest last.
 With an ID, show that card in full, with a trial run of its command. The ending
-of an ID will do while the card waits.`,
+of an ID will do for a recent card.`,
 		Example: `  koloni cards
   koloni cards ID
   koloni cards --all --project .`,
@@ -103,9 +103,7 @@ func showCard(ctx context.Context, controller *client.Client, id string, wait, a
 		}
 	}
 	if wait && trialIsRunning(card) {
-		// The card holds the trial, or else says why there is none.
-		_, _ = controller.Trial(ctx, card.ID)
-		if card, err = controller.Card(ctx, card.ID); err != nil {
+		if card, err = afterTrial(ctx, controller, card.ID); err != nil {
 			return err
 		}
 	}
@@ -118,6 +116,14 @@ func showCard(ctx context.Context, controller *client.Client, id string, wait, a
 	s.reasons(card, rows)
 	s.answerCommands(card)
 	return s.print()
+}
+
+// afterTrial returns the card once its trial has ended, or the card itself has.
+func afterTrial(ctx context.Context, controller *client.Client, id string) (wire.Card, error) {
+	if _, err := controller.Trial(ctx, id); err != nil {
+		return wire.Card{}, err
+	}
+	return controller.Card(ctx, id)
 }
 
 func trialIsRunning(c wire.Card) bool { return c.Trial != nil && c.Trial.State == wire.TrialRunning }

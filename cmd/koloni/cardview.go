@@ -13,10 +13,10 @@ import (
 // A card is laid out with the agent's text first, and what matters most last,
 // so that no amount of that text can push it off the screen.
 
-// shortID returns an ending of a pending card's id, which does in its place.
+// shortID returns an ending of a card's id, which does in its place while the card is recent.
 func shortID(id string) string { return id[max(0, len(id)-6):] }
 
-// cardName returns the shortest id that the card can be asked for by.
+// cardName returns an id that the card can surely be asked for by.
 func cardName(c wire.Card) string {
 	if c.State == wire.CardPending {
 		return shortID(c.ID)
@@ -109,11 +109,14 @@ func (s *sheet) trial(t wire.Trial, brief bool) {
 	if t.State != wire.TrialRunning && t.Created.Count+t.Changed.Count+t.Deleted.Count == 0 {
 		how += ", and changed no file"
 	}
-	s.field("trial run", plain, "a guide, not a promise: "+how)
+	if brief { // The note says so at more length.
+		how = "a guide, not a promise: " + how
+	}
+	s.field("trial run", plain, how)
 	s.paths("  creates", green, t.Created, brief)
 	s.paths("  changes", yellow, t.Changed, brief)
 	s.paths("  deletes", red, t.Deleted, brief)
-	if !brief && t.Note != "" {
+	if !brief {
 		s.field("", dim, t.Note)
 	}
 }

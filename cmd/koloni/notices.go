@@ -28,10 +28,14 @@ func newNotices(to io.Writer) *notices {
 	n := &notices{backlog: make(chan string, noticeBacklog), drained: make(chan struct{})}
 	go func() {
 		defer close(n.drained)
-		for text := <-n.backlog; text != ""; text = <-n.backlog {
+		for {
+			text := <-n.backlog
 			fmt.Fprint(to, text)
 			if len(n.backlog) == 0 && n.lost.Load() > 0 {
 				fmt.Fprint(to, message(count(int(n.lost.Swap(0)), "more message")+" came too fast to show. See what waits with koloni cards and koloni held"))
+			}
+			if text == "" { // from finish
+				return
 			}
 		}
 	}()
