@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -28,7 +29,10 @@ func (r *reader) arithmetic(owner syntax.Node, expr syntax.ArithmExpr) {
 func (r *reader) let(clause *syntax.LetClause) {
 	source := r.source(clause)
 	if strings.ContainsAny(source, "*?[(#{\n") {
-		r.doubt(source, "bash may read these arguments in another way than the parser")
+		r.unsure(source, "bash may expand these arguments first")
+	}
+	if slices.ContainsFunc(clause.Exprs, func(expr syntax.ArithmExpr) bool { _, ok := expr.(*syntax.ParenArithm); return ok }) {
+		r.doubt(source, "bash takes no parentheses here unless they are quoted")
 	}
 	s := sum{reader: r, source: source, partial: true}
 	for _, expr := range clause.Exprs {
@@ -45,8 +49,7 @@ func (s *sum) read(expr syntax.ArithmExpr) {
 	if len(links) == 0 || links[len(links)-1].Op != syntax.Assgn {
 		s.term(expr)
 	}
-	for i := len(links) - 1; i >= 0; i-- {
-		link := links[i]
+	for _, link := range slices.Backward(links) {
 		switch link.Op {
 		case syntax.AndArit, syntax.OrArit, syntax.TernQuest, syntax.Quo, syntax.Rem, syntax.Pow:
 			s.partial = true

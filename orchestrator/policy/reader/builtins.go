@@ -110,13 +110,14 @@ func (r *reader) eval(part Part, script argv.Word) Role {
 		r.line.Known, origin, role = false, part.Source, Wrapper
 		// A last line that is all unknown is no more than this note says.
 		if rest := strings.TrimRight(text, argv.Hole+" \n"); rest == "" || strings.HasPrefix(strings.TrimLeft(text[len(rest):], " "), "\n") {
+			r.spend(len(text) - len(rest))
 			text = rest
 		}
 		defer r.forget()
 	}
 	outer := r.scope
 	r.env, r.stdin, r.remote = part.Env, part.Stdin, part.Remote
-	r.inSubstitution, r.inDocument = false, false
+	r.ownStdin, r.inSubstitution, r.inDocument = nil, false, false
 	r.nested(func() { r.script(text, origin) })
 	r.scope = outer
 	return role
@@ -267,9 +268,10 @@ const arrayValue = argv.Hole + argv.Hole
 
 // declare follows export and its kind. The arguments may have marks.
 func (r *reader) declare(builtin string, args []argv.Word, source string) {
+	const maxLetters = 32
 	var letters string
 	for ; len(args) > 0 && strings.IndexAny(args[0].Text, "-+") == 0; args = args[1:] {
-		if letters += args[0].Text[1:]; len(letters) > maxVariables {
+		if letters += args[0].Text[1:]; len(letters) > maxLetters {
 			letters = argv.Hole
 		}
 	}

@@ -12,13 +12,11 @@ import (
 // simple reads a simple command in bash's order: words, redirects, assignments.
 func (r *reader) simple(call *syntax.CallExpr, redirects []*syntax.Redirect) {
 	source := r.source(call)
-	if len(call.Assigns) == 0 && len(call.Args) > 0 && call.Args[0].Lit() == "in" {
-		r.doubt(source, `"in" cannot start a command`)
+	var words []argv.Word
+	if len(call.Args) > 0 {
+		r.checkFirstWord(call.Args[0], source)
+		words = settleAll(r.fields(call.Args))
 	}
-	if len(call.Args) > 0 && opensSubscript(call.Args[0]) {
-		r.doubt(source, "bash may read this as a subscript")
-	}
-	words := settleAll(r.fields(call.Args))
 	if len(words) == 0 {
 		for _, assign := range call.Assigns {
 			r.assign(assign.Name.Value, r.assigned(assign), false, r.source(assign))
@@ -26,7 +24,7 @@ func (r *reader) simple(call *syntax.CallExpr, redirects []*syntax.Redirect) {
 		r.redirected(redirects, r.stdout.blur)
 		return
 	}
-	inherited := r.stdin
+	inherited, moved := r.stdin, r.state
 	r.redirected(redirects, func() {
 		if r.stdin != inherited {
 			r.ownStdin = r.stdin
@@ -34,22 +32,30 @@ func (r *reader) simple(call *syntax.CallExpr, redirects []*syntax.Redirect) {
 		r.withEnv(call.Assigns, words, func(env []argv.Assignment) {
 			r.run(Part{Call: argv.Call{Words: words, Env: env, Stdin: r.stdin}, Source: source, Dir: r.dir, Remote: r.remote}, true)
 		})
+		moved = r.state
 	})
+	// A cd is taken to succeed, and so are its redirects.
+	r.dir, r.previous, r.pushed = moved.dir, moved.previous, moved.pushed
 	// With no command, exec redirects the shell itself.
 	if len(words) == 1 && words[0].Text == "exec" && len(redirects) > 0 {
 		r.stdin = unknownWord()
 	}
 }
 
-// opensSubscript reports whether a command's first word starts like a[b],
-// where bash reads on to the "]" whatever lies between.
-func opensSubscript(word *syntax.Word) bool {
-	lit, ok := word.Parts[0].(*syntax.Lit)
-	if !ok {
-		return false
+func (r *reader) checkFirstWord(word *syntax.Word, source string) {
+	parts := word.Parts
+	switch first := parts[0].(type) {
+	case *syntax.Lit:
+		// After "a[", bash reads on to the "]" whatever lies between.
+		if name, _, opens := strings.Cut(first.Value, "["); opens && syntax.ValidName(name) || first.Value == "in" && len(parts) == 1 {
+			r.doubt(source, "bash does not take its first word for a program's name")
+		}
+	case *syntax.DblQuoted:
+		parts = first.Parts
 	}
-	name, _, opens := strings.Cut(lit.Value, "[")
-	return opens && syntax.ValidName(name)
+	if slices.ContainsFunc(parts, func(part syntax.WordPart) bool { _, ok := part.(*syntax.CmdSubst); return ok }) {
+		r.unsure(source, "its program's name is another command's output")
+	}
 }
 
 // withEnv reads the assignments before a command, which hold only while it runs.
@@ -69,11 +75,11 @@ func (r *reader) withEnv(assigns []*syntax.Assign, words []argv.Word, run func(e
 	_, isFunction := r.functions[words[0].Text]
 	sees := isFunction || slices.ContainsFunc(words, func(w argv.Word) bool { return w.Text == "eval" })
 	if !sees {
-		// A value that the call changed is dropped, since sh keeps it after some builtins.
 		r.state = join(before, r.state)
 		r.oddIFS = before.oddIFS || r.oddIFS && r.otherShell
 	}
 	run(env)
+	// Neither value is certain now, since sh keeps the new one after some builtins.
 	for _, assign := range assigns {
 		r.drop(func(v *variable) bool { return v.name == assign.Name.Value })
 	}
@@ -108,6 +114,9 @@ func (r *reader) assigned(assign *syntax.Assign) argv.Word {
 // run reports a call, and then all that it runs in turn. InShell says that the
 // shell looks the name up itself, so that it may be a builtin.
 func (r *reader) run(part Part, inShell bool) {
+	if len(r.line.Parts) == MaxParts {
+		r.refuse("it holds more than %d commands", MaxParts)
+	}
 	if len(part.Words) == 0 || !r.spend(len(part.Words)+len(part.Env)) {
 		return
 	}

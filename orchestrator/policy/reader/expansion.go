@@ -277,7 +277,7 @@ func (r *reader) processSubstitution(sub *syntax.ProcSubst) *argv.Word {
 func (r *reader) substitution(read func()) {
 	r.substitutes = true
 	r.subshell(func() {
-		r.inSubstitution, r.inTest = true, false
+		r.ownStdin, r.inSubstitution, r.inTest = nil, true, false
 		read()
 	})
 }

@@ -297,12 +297,9 @@ func (r *reader) timed(clause *syntax.TimeClause) {
 	if pipe, ok := first.Cmd.(*syntax.BinaryCmd); ok {
 		first = unchain(pipe)[0].X
 	}
-	if call, ok := first.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-		if word := call.Args[0].Lit(); word == "--" {
+	if call, ok := first.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 && strings.HasPrefix(call.Args[0].Lit(), "-") {
+		if call.Args[0].Lit() == "--" {
 			r.doubt(r.source(clause), `the parser does not know "time --"`)
-		} else if !strings.HasPrefix(word, "-") {
-			r.stmt(clause.Stmt)
-			return
 		}
 		name := &syntax.Lit{ValuePos: clause.Time, ValueEnd: clause.Time, Value: "time"}
 		written := call.Args
@@ -357,7 +354,7 @@ func (r *reader) invoke(f function, part Part) {
 	if r.afford(f.size) {
 		scope, jumped, name := r.scope, r.jumped, part.Words[0].Text
 		delete(r.functions, name) // so that recursion ends
-		r.text, r.origin, r.env, r.inFunction = f.text, f.origin, part.Env, true
+		r.text, r.origin, r.env, r.ownStdin, r.inFunction = f.text, f.origin, part.Env, nil, true
 		r.arguments = new(slices.Concat([]argv.Word{{Text: argv.Hole}}, part.Args()))
 		r.perhaps(func() { r.nested(func() { r.round([]*syntax.Stmt{f.body}) }) })
 		r.scope, r.jumped, r.functions[name] = scope, jumped, f

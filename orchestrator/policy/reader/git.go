@@ -33,6 +33,8 @@ func (r *reader) git(part Part) {
 		alias, isAlias := strings.CutPrefix(key, "alias.")
 		called := isAlias && strings.EqualFold(alias, subcommand)
 		switch {
+		case r.err != nil:
+			return
 		case called && isScript:
 			r.childShell(part, argv.Word{Text: script + ` "$@"`}, child{arguments: slices.Concat(part.Words[:1], rest), otherShell: true})
 		case called:

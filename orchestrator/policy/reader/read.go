@@ -15,11 +15,13 @@ const (
 	// wrappers and scripts, all counted together.
 	MaxDepth = 100
 	// MaxLinks is about how many links a chain may have inside a compound
-	// command or an expression. A chain at the top of a line has no limit.
+	// command or an expression, or beside a here-document. Others have no limit.
 	MaxLinks = 10_000
 	// MaxGrowth limits the words of all Parts plus the bytes of all scripts, as
 	// a multiple of the input's size. A short line counts as 64 KiB.
 	MaxGrowth = 8
+	// MaxParts limits the simple commands.
+	MaxParts = 200_000
 )
 
 // The limits past which a value becomes a Hole.

@@ -136,7 +136,7 @@ func TestValues(t *testing.T) {
 		{`declare -u x; x=a; b "$x"`, "b ? !unsure"},
 		{`n=0; while a; do n=$((n+1)); done; for ((i=0; i<n; i++)); do b $i; done`, "a; b ?"},
 		{"a \"$(cat <<'E'\nb c\nE\n)\"", "cat; a 'b c'"},
-		{`$(echo rm) a`, "echo rm; rm a"},
+		{`$(echo rm) a`, "echo rm; rm a !unsure"},
 	})
 }
 
@@ -390,9 +390,20 @@ func TestChainsAreNotNesting(t *testing.T) {
 	}
 }
 
+func TestSizeLimits(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Repeat("a;", MaxParts+1):                           "commands",
+		strings.Repeat("eval ", 50) + strings.Repeat("a ", 64<<10): "times its size",
+	} {
+		if _, err := Read(text, ""); !errors.Is(err, fault.TooLarge) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q: got %v", text, err)
+		}
+	}
+}
+
 // Memory stands in for time here, since it does not vary with the machine's load.
 func TestWorkIsLinear(t *testing.T) {
-	const size = 128 << 10
+	const size = 32 << 10
 	fill := func(text string) string { return strings.Repeat(text, size/len(text)) }
 	for _, text := range []string{
 		"x=aa; " + fill("x=$x$x; "), fill("cd a; "), fill("a {1..999}; "), "a " + fill("{a,b}"), "a " + fill("{a,") + fill("}"),
@@ -402,6 +413,7 @@ func TestWorkIsLinear(t *testing.T) {
 		"find " + fill("a ") + "-exec b " + fill("{} ") + `\;`, fill("a=1 ") + "sh -c '" + fill("b=1 c;") + "'",
 		"cat <<E" + fill(" | cat") + "\n" + fill("a\n") + "E", "{ " + fill("sh; ") + "} <<E\n" + fill("a\n") + "E",
 		"printf '" + fill("a") + "%s' " + fill("b ") + "| c", "sh -c '" + fill(`a "$@";`) + "' " + fill("b "),
+		"git " + fill("-c alias.a=! ") + "a " + fill("b "), "{ " + fill("sh; ") + "} <<E\n" + fill(" ") + "$x\nE",
 		strings.Repeat("eval ", 90) + fill("a "), fill("a 'b\n") + "'", fill("(("), fill("`"), fill("a <<E\n"), "a " + fill(`\a`), "a " + fill("$x"),
 	} {
 		var before, after runtime.MemStats

@@ -22,9 +22,8 @@ func (r *reader) redirected(redirects []*syntax.Redirect, read func()) {
 	r.state = join(before, r.state)
 	before = r.state
 	read()
-	// If a file cannot be opened, the command is skipped. A cd is taken to succeed all the same.
+	// If a file cannot be opened, the command is skipped.
 	if mayFail {
-		before.dir, before.previous, before.pushed = r.dir, r.previous, r.pushed
 		r.state = join(before, r.state)
 	}
 	r.stdin, r.stdout = stdin, stdout
@@ -47,6 +46,11 @@ func (r *reader) redirect(redirect *syntax.Redirect) (mayFail bool) {
 			r.assign(strings.TrimSuffix(name, "}"), argv.Word{Text: numberMark}, false, r.source(redirect))
 		} else if len(descriptor) > maxDescriptorDigits {
 			r.doubt(r.source(redirect), "bash may take this number for an argument")
+		}
+	}
+	if end := int(redirect.Word.End().Offset()); op != syntax.DplIn && op != syntax.DplOut && end < len(r.text) && (r.text[end] == '<' || r.text[end] == '>') {
+		if word := redirect.Word.Lit(); word != "" && (isNumber(word) || word[0] == '{') {
+			r.doubt(r.source(redirect), "bash takes its word for the descriptor of the next redirect")
 		}
 	}
 	input := unknownWord()

@@ -118,6 +118,9 @@ type child struct {
 
 // childShell reads the script of a shell that the call in part starts.
 func (r *reader) childShell(part Part, script argv.Word, how child) (role Role) {
+	if !r.spend(len(part.Env) + len(how.arguments)) {
+		return Wrapper
+	}
 	r.subshell(func() {
 		home, _ := r.lookup("HOME")
 		r.state = state{variables: startingVariables, dir: part.Dir, untracked: how.untracked}
@@ -131,7 +134,7 @@ func (r *reader) childShell(part Part, script argv.Word, how child) (role Role) 
 			if holdsCode(variable.Name, variable.Value) {
 				r.unsure(part.Source, "the shell may run what "+variable.Name+" holds")
 			}
-			// A wrapper may have dropped the variable since, or the outer shell changed it.
+			// No value is taken over, since a wrapper may have dropped it. These two matter even so.
 			if variable.Name == "HOME" || variable.Name == "CDPATH" {
 				r.set(variable.Name, *unknownWord())
 			}

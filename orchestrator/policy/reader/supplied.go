@@ -14,6 +14,7 @@ func (r *reader) fill(words []argv.Word, value string, placeholders ...string) (
 	filled = slices.Clone(words)
 	for i := range filled {
 		word := &filled[i]
+		r.spend(len(word.Text))
 		for _, placeholder := range placeholders {
 			if count := strings.Count(word.Text, placeholder); count > 0 && r.spend(count*len(value)) {
 				word.Text, word.Glob = strings.ReplaceAll(word.Text, placeholder, value), strings.ReplaceAll(word.Glob, placeholder, value)
