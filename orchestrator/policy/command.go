@@ -1,14 +1,17 @@
 package policy
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
 	"github.com/koloni-dev/koloni/orchestrator/policy/harm"
+	"github.com/koloni-dev/koloni/orchestrator/policy/operands"
 	"github.com/koloni-dev/koloni/orchestrator/policy/reader"
 	"github.com/koloni-dev/koloni/orchestrator/policy/readonly"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
@@ -102,13 +105,16 @@ func (p *Policy) findHarm(line *reader.Line, found *findings) (isHarmful, onlyDe
 	}
 	for _, redirect := range line.Redirects {
 		if h, is := harm.OfRedirect(redirect.Path, redirect.Write); is {
-			note(h, redirect.Source, false)
+			note(h, redirect.Source, redirect.Remote)
 		}
 	}
 	return isHarmful, onlyDeletes
 }
 
-const notReadOnly = "it may do more than read"
+const (
+	notReadOnly = "it may do more than read"
+	untoldFile  = "the text does not tell which file it opens"
+)
 
 // findWriters notes each part that keeps the line from being read-only, and reports whether there is none.
 func findWriters(line *reader.Line, found *findings) (readOnly bool) {
@@ -126,6 +132,8 @@ func findWriters(line *reader.Line, found *findings) (readOnly bool) {
 		} else if part.Role == reader.Program {
 			if ok, why := readonly.Check(part.Call); !ok {
 				note(part.Source, why)
+			} else if readsUntoldFiles(part) {
+				note(part.Source, untoldFile)
 			}
 		} else if slices.ContainsFunc(part.Env, isRisky) {
 			note(part.Source, "it sets a variable that can change what programs do")
@@ -135,7 +143,7 @@ func findWriters(line *reader.Line, found *findings) (readOnly bool) {
 		if redirect.Write && !isSink(redirect.Path.Text) {
 			note(redirect.Source, "it writes a file")
 		} else if !redirect.Path.Known() {
-			note(redirect.Source, "the text does not tell which file it opens")
+			note(redirect.Source, untoldFile)
 		}
 	}
 	for _, set := range line.Assignments {
@@ -148,6 +156,15 @@ func findWriters(line *reader.Line, found *findings) (readOnly bool) {
 	}
 	return readOnly
 }
+
+// readsUntoldFiles is true of `cat "$f"`. It is not of `echo "$f"`, nor of the
+// names that find and xargs pass on, which the line has itself asked for.
+func readsUntoldFiles(part reader.Part) bool {
+	return slices.ContainsFunc(part.Words, func(word argv.Word) bool { return !word.Known() }) && expansion().MatchString(part.Source) &&
+		slices.ContainsFunc(operands.Of(part.Call), func(o operands.Operand) bool { return !o.Path.Known() })
+}
+
+var expansion = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("`|[$][[:word:]({@*]") })
 
 func isRisky(set argv.Assignment) bool { return !readonly.HarmlessVariable(set.Name, set.Value) }
 

@@ -46,10 +46,9 @@ type naming struct {
 
 func (n *naming) judge(c Command, line *reader.Line) error {
 	for _, part := range line.Parts {
-		// A wrapper's words come again, as the parts that it runs.
-		if part.Role != reader.Harmless {
-			for _, operand := range operands.Of(part.Call) {
-				n.name(operand.Path, operand.Use, elsewhereIf(part.Remote, part.Dir))
+		for _, operand := range operands.Of(part.Call) {
+			if dir := elsewhereIf(part.Remote, part.Dir); !operand.IfInFolder || n.isInFolder(operand.Path, dir) {
+				n.name(operand.Path, operand.Use, dir)
 			}
 		}
 		if n.policy.InPlace && !part.Remote && operands.GitWrites(part.Call) {
@@ -57,11 +56,11 @@ func (n *naming) judge(c Command, line *reader.Line) error {
 		}
 	}
 	for _, redirect := range line.Redirects {
+		use := operands.Read
 		if redirect.Write {
-			n.name(redirect.Path, operands.Write, redirect.Dir)
-		} else {
-			n.name(redirect.Path, operands.Read, redirect.Dir)
+			use = operands.Write
 		}
+		n.name(redirect.Path, use, elsewhereIf(redirect.Remote, redirect.Dir))
 	}
 	for i, asked := range slices.Concat(c.Write, c.Read) {
 		path, _ := n.locate(asked, n.policy.Places.Project)
@@ -100,6 +99,17 @@ func (n *naming) locate(path, dir string) (absolute string, known bool) {
 		path, known = base+"/"+path, known && baseKnown
 	}
 	return filepath.Clean(strings.ReplaceAll(path, argv.Hole, "")), known
+}
+
+// isInFolder reports whether what lies above a path is a folder, or may be.
+func (n *naming) isInFolder(word argv.Word, dir string) bool {
+	path, known := n.locate(word.Text, dir)
+	if !known || n.lookups >= maxLookups || !pathkind.Within(path, n.policy.Places.Project) {
+		return !known
+	}
+	n.lookups++
+	above, err := n.policy.Places.Place(filepath.Dir(path))
+	return err != nil || above.IsDir
 }
 
 // name judges one word that is or may be a path.

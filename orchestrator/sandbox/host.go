@@ -181,10 +181,28 @@ func (g *sharedGuard) open(h *Host) (*mounts.Guard, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	rules, err := h.RulesFor(g.project)
+	if err == nil && g.guard != nil && rules.Matcher != g.matcher {
+		rules, err = g.confirmedRules(h)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return g.use(h, rules.Matcher)
+}
+
+// confirmedRules reads the rules again, once the guard has judged the project's
+// file. With one that it had just planted, a command could blind the guard to a folder.
+func (g *sharedGuard) confirmedRules(h *Host) (*Rules, error) {
+	kept := g.guard.Keeps(config.ProjectFile(g.project))
+	rules, err := h.RulesFor(g.project)
+	if err != nil || kept {
+		return rules, err
+	}
+	person, err := h.Rules()
+	if err == nil && rules.Matcher != person.Matcher {
+		err = mounts.ErrStale
+	}
+	return rules, err
 }
 
 // use needs g's lock.

@@ -6,7 +6,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
@@ -81,5 +84,38 @@ func TestBrokenSettingsDoNotStopRecovery(t *testing.T) {
 	h, projects := hostWithProjects(t, "broken")
 	if err := h.Recover(projects[0]); err != nil || h.guards[projects[0]].guard == nil {
 		t.Errorf("the guard is not open: %v", err)
+	}
+}
+
+// idleSandbox stands for a command that is running.
+type idleSandbox struct{}
+
+func (idleSandbox) Mount([]specs.Mount) error { return nil }
+func (idleSandbox) Stop(string)               {}
+
+func TestSettingsThatACommandPlantsNeverReachTheGuard(t *testing.T) {
+	h, _ := hostWithProjects(t)
+	project, _ := filepath.EvalSymlinks(t.TempDir())
+	guard, err := h.Guard(project)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := guard.Plan(mounts.Access{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	watch, err := guard.Begin(plan, idleSandbox{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer watch.End() //nolint:errcheck // what it held is not the point
+	person, _ := h.Rules()
+	for range 100 {
+		planted := t.TempDir()
+		saveProjectSettings(t, planted, `paths.blocked = ["sub"]`)
+		_ = os.Rename(planted+"/.koloni", project+"/.koloni") // fails if the last is not yet held
+		if _, _ = h.Guard(project); h.guards[project].matcher != person.Matcher {
+			t.Fatal("the guard follows the command's settings")
+		}
 	}
 }

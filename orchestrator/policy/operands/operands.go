@@ -26,6 +26,8 @@ const (
 type Operand struct {
 	Path argv.Word
 	Use  Use
+	// IfInFolder marks the b/a of "cp a b", which is a path only if b is a folder.
+	IfInFolder bool
 }
 
 // maxLaunchers is how many launchers, such as npx, are looked through. Past
@@ -88,7 +90,7 @@ type list []Operand
 
 func (l *list) add(path argv.Word, use Use) {
 	if path.Text != "" && path.Text != "-" {
-		*l = append(*l, Operand{path, use})
+		*l = append(*l, Operand{Path: path, Use: use})
 	}
 }
 

@@ -41,9 +41,9 @@ func (l list) within(in *usage.Invocation) []Operand {
 		}
 	}
 	if extracts(in) {
-		return append(l, Operand{folder, Write})
+		return append(l, Operand{Path: folder, Use: Write})
 	}
-	return append(l, Operand{folder, Read})
+	return append(l, Operand{Path: folder, Use: Read})
 }
 
 func isRooted(name string) bool {

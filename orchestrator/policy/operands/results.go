@@ -48,7 +48,7 @@ func (l *list) addCopies(in *usage.Invocation) {
 		return
 	}
 	remote := in.Name == "rsync" || in.Name == "scp"
-	folder := argv.Word{Text: "."}
+	folder, mayBeFile := argv.Word{Text: "."}, false
 	target := slices.IndexFunc(in.Values, func(value usage.Arg) bool { return value.Option == "-t" || value.Option == "--target-directory" })
 	switch last := len(in.Operands) - 1; {
 	case target >= 0:
@@ -60,7 +60,8 @@ func (l *list) addCopies(in *usage.Invocation) {
 		}
 		l.add(folder, Write)
 		several := last > 1 || in.Operands[0].Glob != "" || in.Operands[0].Splits
-		if !several && !mayBeFolder(folder.Text) || !remote && in.HasOption("-T", "--no-target-directory") {
+		mayBeFile = !several && !strings.HasSuffix(folder.Text, "/") && folder.Text != "."
+		if mayBeFile && !mayBeFolder(folder.Text) || !remote && in.HasOption("-T", "--no-target-directory") {
 			return
 		}
 	case in.Name != "ln":
@@ -78,7 +79,7 @@ func (l *list) addCopies(in *usage.Invocation) {
 			name = base(name)
 		}
 		if !onlyContents && name.Text != "." && name.Text != ".." {
-			l.add(join(folder, name), Write)
+			*l = append(*l, Operand{Path: join(folder, name), Use: Write, IfInFolder: mayBeFile})
 		}
 	}
 }
