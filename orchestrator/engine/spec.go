@@ -33,7 +33,8 @@ type Sandbox struct {
 	// FileBytes, unless 0, is the largest file that the command can write.
 	FileBytes int64
 	// Aloof keeps the command from reaching any other: it has no socket with an
-	// address, and its locks hold nobody up. See also WritesOnlyIn.
+	// address, and its locks hold nobody up. See also WritesOnlyIn. It has no
+	// terminals either, which makes its container cheaper.
 	Aloof bool
 }
 
@@ -70,7 +71,7 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 		oci.WithCapabilities(nil),
 		oci.WithNoNewPrivileges,
 		withSeccomp(s.Aloof),
-		withSystemMounts(s.MemoryBytes),
+		withSystemMounts(s.MemoryBytes, s.Aloof),
 		oci.WithMounts(s.Mounts),
 		oci.WithMemoryLimit(uint64(s.MemoryBytes)),
 		oci.WithMemorySwap(s.MemoryBytes),
@@ -102,7 +103,7 @@ func withUser(user specs.User) oci.SpecOpts {
 }
 
 // withSystemMounts replaces the usual set, which has /sys and a writable /dev and /run.
-func withSystemMounts(memoryBytes int64) oci.SpecOpts {
+func withSystemMounts(memoryBytes int64, aloof bool) oci.SpecOpts {
 	return edit(func(spec *specs.Spec) {
 		spec.Mounts = []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "noexec", "nodev"}},
@@ -113,14 +114,19 @@ func withSystemMounts(memoryBytes int64) oci.SpecOpts {
 		spec.Linux.MaskedPaths = slices.DeleteFunc(spec.Linux.MaskedPaths, func(path string) bool { return strings.HasPrefix(path, "/sys/") })
 		// The host's kernel command line can carry a cloud machine's tokens.
 		spec.Linux.MaskedPaths = append(spec.Linux.MaskedPaths, "/proc/cmdline")
-		if os.Getuid() != 0 {
-			return
-		}
 		// Root owns the host's entries in /proc, and needs no capability to
 		// read, write or chmod them.
-		spec.Mounts[0].Options = append(spec.Mounts[0].Options, "ro")
-		spec.Linux.ReadonlyPaths = nil
-		spec.Linux.MaskedPaths = append(spec.Linux.MaskedPaths,
-			"/proc/slabinfo", "/proc/vmallocinfo", "/proc/pagetypeinfo", "/proc/kpagecount", "/proc/kpageflags", "/proc/kpagecgroup")
+		isRoot := os.Getuid() == 0
+		if isRoot {
+			spec.Linux.MaskedPaths = append(spec.Linux.MaskedPaths,
+				"/proc/slabinfo", "/proc/vmallocinfo", "/proc/pagetypeinfo", "/proc/kpagecount", "/proc/kpageflags", "/proc/kpagecgroup")
+		}
+		if isRoot || aloof {
+			spec.Mounts[0].Options = append(spec.Mounts[0].Options, "ro")
+			spec.Linux.ReadonlyPaths = nil
+		}
+		if aloof {
+			spec.Mounts = slices.DeleteFunc(spec.Mounts, func(m specs.Mount) bool { return m.Type == "devpts" })
+		}
 	})
 }

@@ -30,8 +30,10 @@ const (
 
 	// maxNamed is how many paths of each kind a trial run names.
 	maxNamed = 100
-	// How long the changes may take to list once time is up, and once the caller has cancelled.
-	listingTime, hurriedListingTime = 5 * time.Second, 200 * time.Millisecond
+	// listingTime is how long the changes may take to list once time is up. A
+	// caller that has cancelled has only a shortWait.
+	listingTime = 5 * time.Second
+	shortWait   = 200 * time.Millisecond
 )
 
 // Rehearse runs process on a throwaway copy of the workspace until it or ctx
@@ -50,14 +52,18 @@ func (w *Workspace) rehearse(ctx context.Context, view *View, process engine.Pro
 	if err != nil {
 		return trial, err
 	}
-	defer vacate()
 	dir, unlock, err := w.host.newTrialFolder()
 	if err != nil {
+		vacate()
 		return trial, fmt.Errorf("make a folder for the trial run: %w", err)
 	}
-	defer unlock()
+	defer briefly(func() {
+		_ = removeTree(dir) // clearTrials tries again
+		unlock()
+		vacate()
+	})
 	double := &Workspace{host: w.host, project: w.project, dir: dir, original: w}
-	defer double.Remove() //nolint:errcheck // clearTrials tries again
+	defer double.Rest()
 	defer double.Retain()()
 
 	p, err := double.Start(ctx, Launch{View: view.forTrial(), Describe: func(bool) engine.Process {
@@ -107,7 +113,7 @@ func (v *View) forTrial() *View {
 func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		grace := hurriedListingTime
+		grace := shortWait
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			grace = listingTime
 		}
@@ -231,7 +237,22 @@ func (h *Host) clearTrials() {
 	}
 	names, _ := lock.Readdirnames(0)
 	lock.Close()
-	for _, name := range names {
-		_ = removeTree(filepath.Join(h.trialsFolder(), name)) // the next call tries again
+	briefly(func() {
+		for _, name := range names {
+			_ = removeTree(filepath.Join(h.trialsFolder(), name)) // the next call tries again
+		}
+	})
+}
+
+// briefly waits for work only if it is quick. A command can make files faster than they can be removed.
+func briefly(work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	select {
+	case <-done:
+	case <-time.After(shortWait):
 	}
 }

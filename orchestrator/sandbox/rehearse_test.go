@@ -29,6 +29,7 @@ func summarise(trial wire.Trial) string {
 func (s *site) try(view *View, script string) wire.Trial {
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
+	defer s.expectNoLeftovers()
 	return s.Rehearse(ctx, view, s.bash(view, script))
 }
 
@@ -37,14 +38,14 @@ func (s *site) expectTrial(view *View, script, want string) {
 	if got := summarise(s.try(view, script)); got != want {
 		s.Errorf("%s: got %q, want %q", script, got, want)
 	}
-	s.expectNoLeftovers()
 }
 
 func (s *site) expectNoLeftovers() {
 	s.Helper()
-	if left, _ := os.ReadDir(s.host.trialsFolder()); len(left) > 0 {
-		s.Errorf("%s was left behind", left[0].Name())
-	}
+	s.eventually(func() bool {
+		left, _ := os.ReadDir(s.host.trialsFolder())
+		return len(left) == 0
+	}, "a trial's folder was left behind")
 }
 
 // startTrial returns once script has run, and the trial waits.
@@ -147,6 +148,7 @@ func TestTrialEndsWhenThePersonSavesASecret(t *testing.T) {
 		t.Errorf("got %q, and %v", got, ctx.Err())
 	}
 	s.onHost("test -f .env")
+	s.expectNoLeftovers()
 }
 
 func TestTrialIsBounded(t *testing.T) {
@@ -159,7 +161,7 @@ func TestTrialIsBounded(t *testing.T) {
 	if got := summarise(trial); got != "cut_short" || ctx.Err() != nil {
 		t.Errorf("got %q, and %v", got, ctx.Err())
 	}
-	s.expectTrial(s.view, "cd; for i in {1..30}; do mkdir -p $(printf 'n/%.0s' {1..100})$'\\xff'; cd n/n/n; done; chmod 0 . ~/n", "done 0")
+	s.expectTrial(s.view, "cd; deep=$(printf 'n\\xff/%.0s' {1..200}); mkdir -p $deep; chmod 0 $deep n?", "done 0")
 }
 
 func TestTrialLeftoversAreClearedLater(t *testing.T) {

@@ -69,8 +69,8 @@ const describeView = `
 uname -n; umask; pwd; ulimit -Sn; ulimit -Hn; ulimit -Hc
 read -r inside outside count </proc/self/uid_map; echo "$((inside == UID)) $outside $count"
 grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status
-ls /proc/$$/fd; ls --ignore=core / /dev /dev/pts /dev/shm
-stat -Lc '%n %F %t:%T %a' /dev/{null,zero,full,random,urandom,tty,ptmx,shm}
+ls /proc/$$/fd; ls --ignore=core / /dev /dev/pts /dev/shm 2>&1
+stat -Lc '%n %F %t:%T %a' /dev/{null,zero,full,random,urandom,tty,ptmx,shm} 2>&1
 cut -d: -f1 /proc/net/dev
 declare -A mounts
 while read -r _ _ _ _ path options rest; do
