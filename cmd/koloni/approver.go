@@ -172,15 +172,15 @@ func (a *approver) putQuestion() {
 }
 
 func (a *approver) printQuestion() {
-	keys := "y/"
+	keys := []string{"y"}
 	for _, offer := range a.card.Offers {
-		keys += keyOf(offer) + "/"
+		keys = append(keys, keyOf(offer))
 	}
 	s, more := newSheet(), ""
 	if len(a.waiting) > 0 {
 		more = s.paint(dim, fmt.Sprintf("(%d more) ", len(a.waiting)))
 	}
-	fmt.Print(s.paint(bold, "Allow "+shortID(a.card.ID)+"?") + " [" + keys + "n/m/s/q] " + more)
+	fmt.Print(s.paint(bold, "Allow "+shortID(a.card.ID)+"?") + " [" + strings.Join(keys, "/") + "/n/m/s/q] " + more)
 }
 
 func (a *approver) dropQuestion() {

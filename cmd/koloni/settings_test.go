@@ -31,6 +31,7 @@ func TestRules(t *testing.T) {
 		list, _ := f.koloni(0, "rules")
 		wantInOrder(t, list, settingsFile, "git push", id, "allow", "person", "make test", "deny", "curl")
 		f.wantDecision("make test", wire.DecisionRun)
+		f.wantDecision("curl -I example.com", wire.DecisionDeny)
 		f.koloni(0, "rules", "remove", id)
 		f.wantDecision("make test", wire.DecisionAsk)
 	})

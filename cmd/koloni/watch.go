@@ -64,9 +64,10 @@ the cards.`,
 func printCards(ctx context.Context, controller *client.Client, news <-chan wire.Event, asJSON bool) error {
 	say("printing cards as they come. Answer them with koloni approve and koloni deny")
 	for event := range news {
-		if event.Type == wire.EventApproverFailed {
+		switch event.Type {
+		case wire.EventApproverFailed:
 			say("%s", notice(event))
-		} else if event.Type == wire.EventCardRaised {
+		case wire.EventCardRaised:
 			if err := showCard(ctx, controller, event.Card, false, asJSON); err != nil {
 				return err
 			}
