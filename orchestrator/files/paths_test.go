@@ -172,18 +172,7 @@ func TestSwappingLinksLeadNowhere(t *testing.T) {
 		put e/a plain; ln -s ~/other d.swap; ln -s .env f.swap; ln .env h.swap; mkfifo p.swap; ln -s .aws e.swap`)
 	snapshot := func() string { return w.sh("grep -r '' ~/other .env .aws | sort") }
 	before := snapshot()
-	var stop atomic.Bool
-	var swapper sync.WaitGroup
-	defer swapper.Wait()
-	defer stop.Store(true)
-	swapper.Go(func() {
-		for !stop.Load() {
-			for _, name := range []string{"d", "f", "h", "p", "e"} {
-				path := w.Project + "/" + name
-				_ = unix.Renameat2(unix.AT_FDCWD, path, unix.AT_FDCWD, path+".swap", unix.RENAME_EXCHANGE)
-			}
-		}
-	})
+	defer w.keepSwapping([][2]string{{"d", "d.swap"}, {"f", "f.swap"}, {"h", "h.swap"}, {"p", "p.swap"}, {"e", "e.swap"}})()
 	done := 0
 	check := func(result any, err error) {
 		if text := fmt.Sprint(result, err); strings.Contains(text, marker) {
@@ -214,4 +203,33 @@ func ifOrdinary[T any](job *Job[T], err error) (any, error) {
 		return nil, errors.New("it takes a card")
 	}
 	return job.Do(context.Background())
+}
+
+func TestVerdictIsOnTheFileThatIsOpen(t *testing.T) {
+	w := newWorld(t, "put a plain; put .env MARKER; ln .env b")
+	job, err := w.Read(wire.ReadFile{Path: "a"})
+	must(t, err)
+	defer w.keepSwapping([][2]string{{"a", "b"}})()
+	for range 5000 {
+		if result, _ := job.Do(t.Context()); result.Content == marker {
+			t.Fatal("it read the secret file by its other name")
+		}
+	}
+}
+
+// keepSwapping exchanges pairs of names in the project, as a hostile command could.
+func (w *world) keepSwapping(pairs [][2]string) (stop func()) {
+	var stopped atomic.Bool
+	var swapper sync.WaitGroup
+	swapper.Go(func() {
+		for !stopped.Load() {
+			for _, pair := range pairs {
+				_ = unix.Renameat2(unix.AT_FDCWD, w.Project+"/"+pair[0], unix.AT_FDCWD, w.Project+"/"+pair[1], unix.RENAME_EXCHANGE)
+			}
+		}
+	})
+	return func() {
+		stopped.Store(true)
+		swapper.Wait()
+	}
 }

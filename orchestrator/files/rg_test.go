@@ -24,6 +24,7 @@ var typicalSearches = []wire.SearchFiles{
 	{Pattern: `func \w+Handler`},
 	{Pattern: `foo|bar|baz`},
 	{Pattern: `todo|fixme|xxx`, IgnoreCase: true},
+	{Pattern: `timeout|retry|cancel|session|listener|certificate`, IgnoreCase: true},
 	{Pattern: `^import`},
 	{Pattern: `\bTODO\b`},
 	{Pattern: `[0-9]{4}-[0-9]{2}-[0-9]{2}`},
