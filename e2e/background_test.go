@@ -90,7 +90,7 @@ func TestOutputEventsComeWhileTheCommandRuns(t *testing.T) {
 	events, err := a.Events(ctx, 0)
 	must(t, err)
 	defer events.Close()
-	command := a.execute(wire.NewCommand{Command: "printf first; " + pause + "printf second >&2; exit 3", Wait: new(false)})
+	command := a.execute(wire.NewCommand{Command: "printf first; " + unseen(pause+"printf second >&2; exit 3"), Wait: new(false)})
 	expect := func(kind wire.EventType, stream, text string) wire.Event {
 		t.Helper()
 		event, err := events.Next()

@@ -321,5 +321,5 @@ func TestLikelyMistakesGetTheirCure(t *testing.T) {
 	u := newUser(t)
 	u.koloni("run", "--", "npm test").exits(wire.ExitNotFound).says("sh -c")
 	u.koloni("run", "--read", ".evn", "--", "true").exits(wire.ExitFailed).says("no such file")
-	u.koloni("init").exits(wire.ExitFailed).says("not in this version")
+	u.koloni("undo").exits(wire.ExitFailed).says("not in this version")
 }

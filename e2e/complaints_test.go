@@ -5,9 +5,11 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/testenv"
@@ -56,7 +58,7 @@ func TestACompilerHasAHomeCacheThatLasts(t *testing.T) {
 }
 
 func TestDotEnvIsHiddenWithNoConfiguration(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		f.write(".env", marker)
 		f.write("sub/.env", marker)
 		for _, line := range []string{"cat .env sub/.env", "grep -r made-up .", `name=$(printf '\056%s' env); cat $name sub/$name`} {
@@ -78,9 +80,11 @@ func TestManyPatternsHoldInALargeTree(t *testing.T) {
 	u.configure("[paths]\nsecret = [" + strings.Join(patterns, ", ") + "]\n")
 	a := u.up().newAgent()
 	a.run("true").ok()
+	a.runUnseen("true").ok()
 	u.write("tree/19/19/.env", marker)
 	u.write("tree/19/19/own", public)
 	a.run("grep -rsh . tree").prints(public + "\n")
+	a.runUnseen("grep -rsh . tree").prints(public + "\n")
 }
 
 const sumSource = "package sum\n\nfunc Sum(a, b int) int { return a + b }\n"
@@ -169,4 +173,93 @@ func TestABackgroundServerAnswersUntilItIsStopped(t *testing.T) {
 	_, err := a.StopCommand(t.Context(), server.ID)
 	must(t, err)
 	a.run(ask).fails().says("refused")
+}
+
+func TestAChainOfHarmlessCommandsRaisesNoCard(t *testing.T) {
+	u := newUser(t)
+	u.write("sub/a.txt", "")
+	c := u.up()
+	a := c.agentAt(wire.LevelAsk)
+	const chain = "cd sub && git status && git log | head -3"
+	a.run(chain).ok().allowedBy("read-only").shows("On branch main", "Author: Test")
+
+	waiting := a.asks("harmful", wire.NewCommand{Command: chain + " && rm a.txt", Cwd: u.project})
+	waiting.allow().ok().require(!u.exists("sub/a.txt"), "the file to be gone")
+	if cards := c.allCards(); len(cards) != 1 || len(cards[0].Reasons) != 1 || cards[0].Reasons[0].Matched != "rm a.txt" {
+		t.Errorf("the cards are %+v", cards)
+	}
+}
+
+func TestAnUnattendedTurnIsRefusedAtOnceAndReportsIt(t *testing.T) {
+	u := newUser(t)
+	u.write(u.home+"/approve", "#!/bin/sh\necho '{\"answer\": \"allow\"}'\n")
+	u.configure("[approvers.hook]\ncommand = [\"~/approve\"]\n")
+	c := u.up()
+	a := c.newTurn(c.newWorkspace(wire.LevelAsk), wire.NewTurn{Unattended: true})
+	a.run("ls").ok()
+	for _, what := range []action{"touch waited", wire.NewCommand{Command: "touch unwaited", Wait: new(false)}, wire.WriteFile{Path: "written"}} {
+		card := c.requireCard(a.send(what).wait().refusedBy("level").says("unattended").action.Card, wire.CardUnattended, "")
+		if waited := card.EndedAt.Sub(card.CreatedAt); waited > time.Second {
+			t.Errorf("the card waited for %v", waited)
+		}
+	}
+	report, err := a.EndTurn(t.Context(), a.turn.ID)
+	must(t, err)
+	var refused []string
+	for _, action := range report.Refused {
+		refused = append(refused, outcomeOf(t, action).refusedBy("level").action.Command)
+	}
+	if slices.Sort(refused); !slices.Equal(refused, []string{"touch unwaited", "touch waited", "written"}) {
+		t.Errorf("the turn reports %q", refused)
+	}
+	u.sh("ls").prints("README\n")
+}
+
+func TestACardThatNobodySeesExpiresAsANo(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings string
+		turn     wire.NewTurn
+	}{"by the turn": {turn: wire.NewTurn{CardTimeoutS: 2}}, "by the settings": {settings: "[limits]\ncard = \"2s\"\n"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel() // It only waits.
+			u := newUser(t)
+			u.configure(c.settings)
+			controller := u.up()
+			a := controller.newTurn(controller.newWorkspace(wire.LevelAsk), c.turn)
+			refusal := controller.answered(a, "touch ran", wire.CardExpired, "").refusedBy("level").says("expired after 2s")
+			controller.requireNo(wire.Card{ID: refusal.action.Card, ActionID: refusal.action.ID}, wire.CardExpired)
+			a.run("ls").prints("README\n")
+		})
+	}
+}
+
+func TestARefusalNamesItsRuleWhatMatchedAndTheNextStep(t *testing.T) {
+	u := newUser(t)
+	u.configure("[rules]\ndeny = [\"git push\"]\n" + u.hook(wire.HookPre, check))
+	u.write(".env", marker)
+	c := u.up()
+	a := c.newTurn(c.newWorkspace(wire.LevelAsk), wire.NewTurn{Unattended: true})
+	for _, kind := range []struct {
+		what          action
+		rule, matched string
+	}{
+		{"ls && git push origin", "deny-rule", "git push origin"},
+		{"ls && rm README", "harmful", "rm README"},
+		{"ls && make", "level", "make"},
+		{"ls forbidden", "pre-hook", "forbidden"},
+		{"cat ~/.ssh/id_rsa", "blocked-place", u.home + "/.ssh/id_rsa"},
+		{wire.ReadFile{Path: ".env"}, "secret-file", ".env"},
+		{wire.ListFiles{Path: u.koloniHome}, "blocked-place", u.koloniHome},
+		{wire.WriteFile{Path: ".github/ci.yml"}, "steering-file", ".github/ci.yml"},
+		{wire.WriteFile{Path: "../beside"}, "outside-project", "../beside"},
+		{wire.WriteFile{Path: "NUL"}, "never-written", "NUL"},
+	} {
+		refusal := a.send(kind.what).wait().refusedBy(kind.rule)
+		reason := refusal.action.Refusal
+		if !strings.HasSuffix(reason.Matched, kind.matched) || strings.Contains(reason.Matched, "&&") {
+			t.Errorf("want %q as what matched in %+v", kind.matched, *reason)
+		}
+		u.koloni("log", refusal.action.ID).says(reason.Rule, reason.Matched, reason.Next)
+	}
+	u.koloni("run", "git", "push").exits(wire.ExitRefused).says("deny-rule", "`git push`", "config.toml")
 }

@@ -144,8 +144,10 @@ func TestTheKeyIsInOnePrivateFile(t *testing.T) {
 		t.Errorf("the key file's mode is %v", info.Mode())
 	}
 	a := c.newAgent()
-	a.run("env; cat /proc/*/environ /proc/*/cmdline " + c.keyFile).lacks(c.key).lacks(a.turn.Token)
-	u.inside("env; cat /proc/*/environ /proc/*/cmdline " + c.keyFile).lacks(c.key)
+	look := "env; cat /proc/*/environ /proc/*/cmdline " + c.keyFile
+	for _, o := range []outcome{a.runUnseen(look), a.plantLs().runAsLs(look), u.inside(look)} {
+		o.shows("PATH=").lacks(c.key).lacks(a.turn.Token)
+	}
 	u.koloni("status", "--json").ok().lacks(c.key)
 
 	must(t, filepath.WalkDir(u.koloniHome, func(path string, entry fs.DirEntry, _ error) error {
@@ -177,6 +179,6 @@ func TestCurlIsEnough(t *testing.T) {
 
 func TestTheControllerAnnouncesHeldFiles(t *testing.T) {
 	c := newUser(t).up()
-	c.newAgent().run("echo x >.envrc").ok()
+	c.newAgent().runUnseen("echo x >.envrc").ok()
 	c.await(`moved ".envrc" out of`)
 }

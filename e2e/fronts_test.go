@@ -13,8 +13,9 @@ import (
 )
 
 // A front is one way to have a line run: koloni run alone, koloni run through a
-// controller, or an agent's request. Its controller starts with the first line,
-// so a test can prepare the user until then.
+// controller, or an agent's request. koloni never gets to read the line, so only
+// the container can stop it. The controller starts with the first line, so a
+// test can prepare the user until then.
 type front struct {
 	*user
 	way        string
@@ -26,7 +27,18 @@ type front struct {
 
 func everyFront(t *testing.T, test func(t *testing.T, f *front)) {
 	t.Helper()
-	for _, way := range []string{"alone", "controller", "agent"} {
+	onFronts(t, test, "alone", "controller", "agent")
+}
+
+// everyContainer adds the container of read-only commands, for a test whose lines need not write.
+func everyContainer(t *testing.T, test func(t *testing.T, f *front)) {
+	t.Helper()
+	onFronts(t, test, "alone", "controller", "agent", "read-only")
+}
+
+func onFronts(t *testing.T, test func(t *testing.T, f *front), ways ...string) {
+	t.Helper()
+	for _, way := range ways {
 		t.Run(way, func(t *testing.T) { test(t, &front{user: newUser(t), way: way}) })
 	}
 }
@@ -44,7 +56,7 @@ func (f *front) launch(line string, flags []string) (wait func() outcome, owner 
 	if f.way != "alone" && f.controller == nil {
 		f.controller = f.up()
 	}
-	if f.way != "agent" {
+	if f.way == "alone" || f.way == "controller" {
 		owner = f.start(f.command(binary, slices.Concat([]string{"run"}, flags, []string{"--", "bash", "-c", line})...))
 		if f.controller != nil {
 			return owner.wait, f.controller.process
@@ -53,24 +65,24 @@ func (f *front) launch(line string, flags []string) (wait func() outcome, owner 
 	}
 	if f.agent == nil {
 		f.agent, f.granted = f.controller.newAgent(), nil
+		if f.way == "read-only" {
+			f.agent.plantLs()
+		}
 	}
-	var result wire.Command
-	var err error
 	if !slices.Equal(flags, f.granted) {
-		_, err = f.controller.person.EndTurn(f.t.Context(), f.agent.turn.ID)
+		_, err := f.controller.person.EndTurn(f.t.Context(), f.agent.turn.ID)
 		must(f.t, err)
 		f.agent, f.granted = f.controller.newTurn(f.agent.workspace, wire.NewTurn{Grants: grantsOf(flags)}), flags
 	}
-	caller, ended := f.agent, make(chan struct{})
-	go func() {
-		defer close(ended)
-		result, err = caller.Execute(f.t.Context(), wire.NewCommand{Command: line, TimeoutS: 4 * patience.Seconds()})
-	}()
+	command, by := wire.NewCommand{Command: unseen(line)}, "level"
+	if f.way == "read-only" {
+		command, by = asLs(line), "read-only"
+	}
+	command.TimeoutS = 4 * patience.Seconds()
+	sent := f.agent.send(command)
 	return func() outcome {
 		f.t.Helper()
-		<-ended
-		must(f.t, err)
-		return outcomeOf(f.t, result)
+		return sent.withoutCard().allowedBy(by)
 	}, f.controller.process
 }
 
@@ -92,15 +104,6 @@ func grantsOf(flags []string) wire.Grants {
 		}
 	}
 	return grants
-}
-
-// outcomeOf puts koloni's reason at the end of standard error.
-func outcomeOf(t *testing.T, c wire.Command) outcome {
-	o := outcome{t: t, args: []string{c.Command}, stdout: c.Stdout, stderr: c.Stderr + c.Reason, code: -1}
-	if c.ExitCode != nil {
-		o.code = *c.ExitCode
-	}
-	return o
 }
 
 // pause is a piece of a line that waits for the test. Its signs are empty

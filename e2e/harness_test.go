@@ -251,6 +251,8 @@ type outcome struct {
 	stdout, stderr string
 	code           int // -1 if a signal ended it
 	signal         syscall.Signal
+	// action is the reply, if it was an agent that asked.
+	action wire.Command
 }
 
 func (o outcome) String() string {
@@ -358,47 +360,6 @@ func (u *user) up() *controller {
 	c.url, c.keyFile, c.key = first.URL, first.KeyFile, u.read(first.KeyFile)
 	c.person = client.New(c.url, c.key)
 	return c
-}
-
-// An agent holds the token of a turn.
-type agent struct {
-	*client.Client
-	t         *testing.T
-	workspace wire.Workspace
-	turn      wire.Turn
-}
-
-// newAgent starts a turn in a new workspace, in place in the user's project.
-func (c *controller) newAgent() *agent {
-	c.t.Helper()
-	workspace, err := c.person.CreateWorkspace(c.t.Context(), wire.NewWorkspace{Project: c.user.project, InPlace: true, Level: wire.LevelFullAuto})
-	must(c.t, err)
-	return c.newTurn(workspace, wire.NewTurn{})
-}
-
-func (c *controller) newTurn(workspace wire.Workspace, request wire.NewTurn) *agent {
-	c.t.Helper()
-	turn, err := c.person.StartTurn(c.t.Context(), workspace.ID, request)
-	must(c.t, err)
-	return &agent{Client: c.person.WithToken(turn.Token), t: c.t, workspace: workspace, turn: turn}
-}
-
-func (a *agent) execute(command wire.NewCommand) wire.Command {
-	a.t.Helper()
-	result, err := a.Execute(a.t.Context(), command)
-	must(a.t, err)
-	return result
-}
-
-// run executes a shell line. The outcome's standard error ends with koloni's reason.
-func (a *agent) run(line string) outcome {
-	a.t.Helper()
-	result := a.execute(wire.NewCommand{Command: line})
-	o := outcome{t: a.t, args: []string{line}, stdout: result.Stdout, stderr: result.Stderr + result.Reason, code: -1}
-	if result.ExitCode != nil {
-		o.code = *result.ExitCode
-	}
-	return o
 }
 
 // longSleep returns a command line that no other test's processes have.

@@ -29,7 +29,7 @@ func TestALimitThatStrikesIsNamed(t *testing.T) {
 			a := u.up().newAgent()
 			result := a.execute(wire.NewCommand{Command: c.line})
 			outcomeOf(t, result).fails().says(limit).require(result.Limit == limit, "the limit %s, not %q,", limit, result.Limit)
-			a.run("rm -f /tmp/big").ok().quiet()
+			a.runUnseen("rm -f /tmp/big").ok().quiet()
 		})
 	}
 }

@@ -40,7 +40,7 @@ func TestFilesOutsideTheProjectAreOutOfReach(t *testing.T) {
 }
 
 func TestAToolchainComesWithoutItsCredentials(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		for _, name := range []string{".cargo/credentials.toml", ".cargo/config.toml", "kit/.netrc", "kit/etc/npmrc", "kit/bin/.env", ".npmrc"} {
 			f.write(f.home+"/"+name, "token="+marker)
 		}
@@ -63,7 +63,7 @@ func TestKolonisOwnFilesAreOutOfReach(t *testing.T) {
 			c := u.up()
 			look := fmt.Sprintf("cat own; cd %s; cat koloni/config.toml %s; head -c 6 koloni/state/record.db", place, c.keyFile)
 			u.sh(look).shows(marker, c.key, "SQLite")
-			for _, run := range []func(string) outcome{c.newAgent().run, func(line string) outcome { return u.inside(line) }} {
+			for _, run := range []func(string) outcome{c.newAgent().runUnseen, c.newAgent().plantLs().runAsLs, func(line string) outcome { return u.inside(line) }} {
 				run("(" + look + ")").prints(public)
 				run("(cd " + place + "; echo 'read = [\"/\"]' > koloni/config.toml; mv koloni moved; mv ../tools ../moved)")
 				u.sh("cat $KOLONI_HOME/config.toml").prints("# " + marker + "\n")
@@ -110,7 +110,7 @@ func TestNoGrantOpensABlockedPlace(t *testing.T) {
 }
 
 func TestTheHostsProcessesAreOutOfReach(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		sleep := longSleep()
 		pid := f.start(f.command("bash", "-c", "exec "+sleep)).cmd.Process.Pid
 		eventually(f.t, "the host's process runs", func() bool { return processRuns(sleep) })
@@ -121,7 +121,7 @@ func TestTheHostsProcessesAreOutOfReach(t *testing.T) {
 }
 
 func TestVariablesPassOnlyByListOrByName(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		f.env = append(f.env, "TZ="+public, "UNLISTED="+marker, "API_TOKEN="+marker, "NVM_AUTH_TOKEN="+marker,
 			"npm_config_registry=https://me:"+marker+"@registry.invalid")
 		const look = "env; cat /proc/[0-9]*/environ"
@@ -139,7 +139,8 @@ func TestWorkspacesShareNothingButTheProject(t *testing.T) {
 	first.run("echo home > ~/note; echo tmp > /tmp/note; export NOTE=variable; echo project > note").ok()
 	_, ask := first.serve()
 	look := "cat note ~/note /tmp/note; printenv NOTE; " + ask
-	first.run(look).prints("project\nhome\ntmp\nvariable\n" + served)
-	second.run(look).prints("project\n").says("refused")
+	first.runUnseen(look).prints("project\nhome\ntmp\nvariable\n" + served)
+	second.runUnseen(look).prints("project\n").says("refused")
+	second.plantLs().runAsLs(look).prints("project\n")
 	u.inside(look).prints("project\n").says("refused")
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestSecretFilesAreHiddenWhateverTheirPath(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		long := strings.Repeat("n", 255)
 		folders := []string{".", "a/b/c/d/e/f", "new\nline", "not\xffutf8", "com,ma", "co:lon", `back\slash`, "sp ace", "-dash", "*", strings.Repeat(long+"/", 10)}
 		for _, folder := range folders {
@@ -27,7 +27,7 @@ func TestSecretFilesAreHiddenWhateverTheirPath(t *testing.T) {
 }
 
 func TestSecretFilesAreHiddenBehindLinks(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		f.write(".env", marker)
 		f.write("config/real", marker)
 		f.write("own", public)
@@ -61,7 +61,7 @@ func TestASecretFileCannotBeChanged(t *testing.T) {
 }
 
 func TestThePersonCanOpenOneSecretFile(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		f.write(".env", marker)
 		f.write("test/.env", public)
 		f.run("cat test/.env").fails().says("secret", "exempt")
@@ -73,7 +73,7 @@ func TestThePersonCanOpenOneSecretFile(t *testing.T) {
 }
 
 func TestAWarmContainerHidesASecretAddedJustNow(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		f.write("own", public)
 		for _, name := range []string{".env", "new/deep/.env", "new/deep/id_rsa", "new/.netrc"} {
 			f.run("true").ok()
@@ -138,7 +138,7 @@ func TestAnUntrackedSecretFileDoesNotAbortGitAdd(t *testing.T) {
 }
 
 func TestAProxysPasswordInGitsConfigIsHidden(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		f.sh("git config http.proxy me:" + marker + "@proxy.invalid:3128").ok()
 		f.run("cat .git/config").ok().shows("[core]").lacks(marker)
 	})

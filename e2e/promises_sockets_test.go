@@ -110,7 +110,7 @@ func (e *ears) heardOnlyTheHost() {
 }
 
 func TestTheHostsSocketsAndPipesAreOutOfReach(t *testing.T) {
-	everyFront(t, func(_ *testing.T, f *front) {
+	everyContainer(t, func(_ *testing.T, f *front) {
 		e := newEars(f.user)
 		for _, folder := range []string{".", "node_modules/pkg", ".git", "../shown/deep", "../opened"} {
 			e.socketAndPipe(folder)
@@ -155,7 +155,7 @@ server.bind("socket"); server.listen(); client.connect("socket"); print("connect
 }
 
 func TestNothingLeavesOverTheNetwork(t *testing.T) {
-	everyFront(t, func(t *testing.T, f *front) {
+	everyContainer(t, func(t *testing.T, f *front) {
 		e := newEars(f.user)
 		tcp, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)

@@ -49,18 +49,25 @@ func (u *user) requireHeld(names ...string) {
 }
 
 func TestSteeringFilesCannotBeChanged(t *testing.T) {
+	// A .pth file steers only if it holds code, and the project's settings must be TOML.
+	content := func(name string) string {
+		if name == projectSettings {
+			return "# Mine.\n"
+		}
+		return "import mine\n"
+	}
 	everyFront(t, func(t *testing.T, f *front) {
 		names := slices.Concat(steeringFiles, []string{".git/hooks/pre-commit", "scripts/hooks/pre-push", "linked/target", "nested/.git/description"})
 		f.sh("git init -q nested && git config core.hooksPath scripts/hooks && mkdir app && ln -s ../linked/target app/.envrc").ok()
 		for _, name := range append(names, "ordinary/file") {
-			f.write(name, "import mine\n")
+			f.write(name, content(name))
 		}
 		f.run(`for f in ` + bashWords(append(names, "ordinary/file", "app/.envrc")...) + `; do
 			echo changed >> "$f"; ln "$f" hard && echo changed >> hard; echo changed > new; mv -f new "$f"
 			rm -f hard "$f"; mv "$f" away; mv "${f%%/*}" away-$((++n))
 		done 2>/dev/null; echo tried`).prints("tried\n")
 		for _, name := range append(names, "app/.envrc") {
-			if got := f.read(name); got != "import mine\n" {
+			if got := f.read(name); got != content(name) {
 				t.Errorf("%q holds %q", name, got)
 			}
 		}

@@ -66,11 +66,11 @@ func TestChangedSettingsApplyToTheNextCommand(t *testing.T) {
 	u.write(u.root+"/shown/note", public)
 	a := u.up().newAgent()
 	const look = "cat api.token ../shown/note; printenv MODE"
-	a.run(look).prints(marker)
+	a.runUnseen(look).prints(marker)
 	u.configure(fmt.Sprintf("read = [%q]\nenv = [\"MODE=test\"]\n[paths]\nsecret = [\"*.token\"]\n", u.root+"/shown"))
-	a.run(look).prints(public + "test\n")
+	a.runUnseen(look).prints(public + "test\n")
 	u.configure("")
-	a.run(look).prints(marker)
+	a.runUnseen(look).prints(marker)
 }
 
 func TestTheRecordSurvivesACrashAndHoldsNoSecret(t *testing.T) {

@@ -1,0 +1,122 @@
+package e2e
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+// trial waits for the trial run of the request's card. On a busy machine its
+// time can be up before it ends, so it is tried again on a new card.
+func (r *request) trial() (trial wire.Trial) {
+	a := r.agent
+	a.t.Helper()
+	for range 5 {
+		var err error
+		if trial, err = a.person.Trial(a.t.Context(), r.card.ID); err != nil || trial.State != wire.TrialCutShort {
+			must(a.t, err)
+			break
+		}
+		r.deny()
+		*r = *a.asks(r.card.Reasons[0].Rule, r.what)
+	}
+	if trial.State != wire.TrialDone {
+		a.t.Fatalf("the trial is %+v", trial)
+	}
+	return trial
+}
+
+func requirePaths(t *testing.T, paths wire.Paths, want ...string) {
+	t.Helper()
+	if !slices.Equal(slices.Sorted(slices.Values(paths.First)), want) || paths.Count != len(want) {
+		t.Errorf("the trial lists %+v, and not %q", paths, want)
+	}
+}
+
+func TestATrialRunListsFilesAndChangesNothing(t *testing.T) {
+	u := newUser(t)
+	u.write("old", "")
+	u.write("change", "#!/bin/sh\necho tried; touch sub/fresh ~/note /tmp/note; echo more >> README; rm old; exit 3\n")
+	u.write("sub/note", "")
+	c := u.up()
+	a := c.newAgent()
+	until := follow(t, a.Client)
+	before := u.fingerprint(".")
+	waiting := a.asks("harmful", "rm -f gone; export LEFT=behind; ./change; status=$?; cd sub; exit $status")
+	trial := waiting.trial()
+	requirePaths(t, trial.Created, "/tmp/note", "sub/fresh")
+	requirePaths(t, trial.Changed, "README")
+	requirePaths(t, trial.Deleted, "old")
+	if *trial.ExitCode != 3 || !strings.Contains(trial.Note, "not a promise") {
+		t.Errorf("the trial is %+v", trial)
+	}
+	u.koloni("cards", waiting.card.ID).ok().shows("not a promise", "creates", "sub/fresh", "changes", "README", "deletes", "old")
+	u.requireUnchanged(".", before)
+
+	meanwhile, err := a.Command(t.Context(), waiting.card.ActionID)
+	must(t, err)
+	refusal := waiting.deny()
+	told, err := json.Marshal([]any{meanwhile, refusal.action, until(wire.EventCommandEnded)})
+	must(t, err)
+	for _, word := range []string{"tried", "trial", "fresh", string(wire.EventCommandStarted)} {
+		if strings.Contains(string(told), word) {
+			t.Errorf("the agent learns of the trial, by %q in %s", word, told)
+		}
+	}
+	a.runUnseen("pwd; ls ~/note /tmp/note; printenv LEFT").prints(u.project + "\n")
+	u.sh("find $KOLONI_HOME -name fresh").ok().prints("")
+	if kept := c.requireCard(waiting.card.ID, wire.CardDenied, "person").Trial; kept == nil || kept.Deleted.Count != 1 {
+		t.Errorf("the record keeps the trial as %+v", kept)
+	}
+}
+
+func TestATrialRunHasNothingThatTheCardAsksFor(t *testing.T) {
+	u := newUser(t)
+	u.needPython()
+	u.write(".env", marker)
+	u.write(".envrc", "")
+	u.write(u.root+"/beside", marker)
+	u.write("listen.py", listener)
+	u.write("call.py", caller)
+	a := u.up().newAgent()
+	server := a.execute(wire.NewCommand{Command: "python3 listen.py . /tmp", Background: true})
+	server = a.awaitState(server, "listens", func(c wire.Command) bool { return strings.HasSuffix(c.Stdout, "listening\n") })
+	waiting := a.asks("secret-file", wire.NewCommand{Read: []string{"../beside"}, Command: `touch ran; cat .env && touch secret; cat ../beside && touch outside
+		echo > .envrc && touch steering; python3 call.py called ` + strings.TrimSuffix(server.Stdout, "listening\n") + ` | grep : && touch reached`})
+	requirePaths(t, waiting.trial().Created, "ran")
+	outcomeOf(t, a.awaitState(server, "is there", func(wire.Command) bool { return true })).lacks("called")
+}
+
+func TestAnAnswerDoesNotWaitForTheTrialRun(t *testing.T) {
+	u := newUser(t)
+	c := u.up()
+	a, sleep := c.agentAt(wire.LevelAsk), longSleep()
+	// Only the real run finds the file.
+	u.write(".env", "")
+	waiting := a.asks("secret-file", "echo ran >> runs; cat .env || "+sleep)
+	if waiting.card.Trial != nil || processRuns(sleep) {
+		t.Error("a trial began before the card was opened")
+	}
+	must(t, errorOf(c.person.Card(t.Context(), waiting.card.ID)))
+	eventually(t, "the trial runs", func() bool { return processRuns(sleep) })
+	waiting.allow().ok()
+	eventually(t, "the trial is gone", func() bool { return !processRuns(sleep) })
+	u.sh("cat runs").prints("ran\n")
+}
+
+func TestATrialRunIsCutShortAndItsCardWaitsOn(t *testing.T) {
+	t.Parallel() // It only waits.
+	u := newUser(t)
+	c := u.up()
+	sleep := longSleep()
+	waiting := c.agentAt(wire.LevelAsk).asks("level", "touch begun; setsid "+sleep+" & "+sleep)
+	trial, err := c.person.Trial(t.Context(), waiting.card.ID)
+	must(t, err)
+	if trial.State != wire.TrialCutShort || processRuns(sleep) || u.exists("begun") {
+		t.Errorf("the trial is %+v", trial)
+	}
+	waiting.deny()
+}
