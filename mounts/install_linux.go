@@ -22,8 +22,8 @@ type Installed struct {
 
 // Install has put write a file with the person's yes. The file is not held,
 // and running commands get it protected. put is told what the resolved path is
-// at that moment, and must not call the Guard.
-func (g *Guard) Install(access Access, path string, content []byte, put func(now Place) (Installed, error)) error {
+// at that moment and whether commands run, and must not call the Guard.
+func (g *Guard) Install(access Access, path string, content []byte, put func(now Place, commandsRun bool) (Installed, error)) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err := g.catchUp(); err != nil {
@@ -34,10 +34,12 @@ func (g *Guard) Install(access Access, path string, content []byte, put func(now
 		return err
 	}
 	if now.Kind == Ordinary {
-		_, err := put(now)
+		_, err := put(now, len(g.watches) > 0)
 		return err
 	}
-	made, err := g.putAccepted(path, content, func() (Installed, error) { return put(now) })
+	made, err := g.putAccepted(path, content, func() (Installed, error) {
+		return put(now, len(g.watches) > 0 || len(slices.Collect(g.othersRunning())) > 0)
+	})
 	if err != nil {
 		return err
 	}

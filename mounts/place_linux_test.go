@@ -111,7 +111,7 @@ func TestWindowsDrives(t *testing.T) {
 // install writes a file as the file actions do, and then runs a script as a quick command would.
 func (w *world) install(rel, script string) error {
 	path := w.path(rel)
-	return w.guard.Install(Access{}, path, []byte("yes"), func(Place) (made Installed, _ error) {
+	return w.guard.Install(Access{}, path, []byte("yes"), func(Place, bool) (made Installed, _ error) {
 		for dir := filepath.Dir(path); !w.exists(dir); dir = filepath.Dir(dir) {
 			made.Folders = append(made.Folders, dir)
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/files"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
@@ -73,6 +72,7 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 	if err != nil {
 		return none, err
 	}
+	told := asked.Path
 	a := &action{turn: t, view: view, cardKind: wire.CardRead, shown: func() wire.Action { return asked }}
 	job, err := prepare(files.Workspace{Project: w.stored.Project, Tmp: w.sandbox.Tmp(), Guard: guard, Access: view.Access(), OutputBytes: view.Rules.Limits.OutputBytes})
 	if refused, ok := errors.AsType[*files.Refusal](err); ok {
@@ -80,10 +80,11 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 	} else if err != nil {
 		return none, err
 	} else {
-		asked.Path = job.Path
-		a.judge = func(p *policy.Policy) (policy.Verdict, error) {
-			return p.File(job.Place, job.Path, job.Diff != nil), nil
+		// Where the host's links lead is for the card, not for the agent.
+		if asked.Path = job.Path; !job.Place.Outside {
+			told = job.Path
 		}
+		a.judge = func(p *policy.Policy) (policy.Verdict, error) { return p.File(job.Place, told, job.Diff != nil), nil }
 		if job.Diff != nil {
 			a.cardKind, a.shown = wire.CardWrite, sync.OnceValue(func() wire.Action {
 				asked.Diff = job.Diff()
@@ -91,13 +92,16 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 			})
 		}
 	}
-	a.info = wire.Command{Action: asked.Action, Command: asked.Path}
+	a.info = wire.Command{Action: asked.Action, Command: told}
 	if err := o.submit(ctx, a, t.life); err != nil {
 		return none, err
 	}
 
 	var done *T
-	if err = o.permitted(a); err == nil {
+	if err = o.permitted(a); err == nil && a.ticket != nil {
+		_, err = w.sandbox.Guard() // which takes up the settings as they are now
+	}
+	if err == nil {
 		unlisten := context.AfterFunc(ctx, func() { a.life.cancel(sandbox.StopOf(ctx)) })
 		done = new(T)
 		*done, err = job.Do(a.life.ctx)
@@ -107,7 +111,7 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 	if ended = o.conclude(a, ended); ended.Status == wire.StatusRefused {
 		done = nil
 	}
-	return wire.FileResult[T]{ID: ended.ID, Status: ended.Status, Path: tokens.Mask(asked.Path), Reason: ended.Reason, Permission: ended.Permission, Result: done}, err
+	return wire.FileResult[T]{ID: ended.ID, Status: ended.Status, Path: ended.Command, Reason: ended.Reason, Permission: ended.Permission, Result: done}, err
 }
 
 // describeFileEnd returns failure again, unless it is a refusal, which is a result.

@@ -103,7 +103,7 @@ type FileEntry struct {
 type FileResult[T any] struct {
 	ID     string        `json:"id"`
 	Status CommandStatus `json:"status" enum:"done,refused"`
-	Path   string        `json:"path" doc:"Without links: relative if it is in the project."`
+	Path   string        `json:"path" doc:"In the project it is relative, and without links."`
 	Reason string        `json:"reason,omitempty" doc:"Why it was refused and the next step, or an approver's or a hook's words."`
 	Permission
 	Result *T `json:"result,omitempty" doc:"Absent if it was refused."`

@@ -137,25 +137,21 @@ func (w Workspace) replacing(before target, old version, content []byte, replace
 	}, nil
 }
 
-// save puts content in the place of old, in one step.
+// save puts content in the place of old.
 func (w Workspace) save(ctx context.Context, t target, old version, content []byte, replacements int) (wire.FileChange, error) {
 	if err := ctx.Err(); err != nil {
 		return wire.FileChange{}, err
 	}
-	draft, err := newDraft(t.host, old, content)
-	if err == nil {
+	var err error
+	if t.isConcealed() && old.exists() {
+		err = w.install(t, content, func(commandsRun bool) (mounts.Installed, error) {
+			return replaceConcealed(t.host, old, content, commandsRun)
+		})
+	} else if draft, draftErr := newDraft(t.host, old, content); draftErr != nil {
+		err = draftErr
+	} else {
 		defer draft.close()
-		put := func(now mounts.Place) (mounts.Installed, error) {
-			if !isStill(now, t.Place) {
-				return mounts.Installed{}, ErrChanged
-			}
-			return draft.put()
-		}
-		if t.inTmp {
-			_, err = draft.put()
-		} else {
-			err = w.Guard.Install(w.Access, t.host, content, put)
-		}
+		err = w.install(t, content, func(bool) (mounts.Installed, error) { return draft.put() })
 	}
 	switch {
 	case errors.Is(err, ErrChanged), nofollow.Gone(err):
@@ -166,4 +162,18 @@ func (w Workspace) save(ctx context.Context, t target, old version, content []by
 		return wire.FileChange{}, explain(t.shown, err)
 	}
 	return wire.FileChange{Created: !old.exists(), Bytes: int64(len(content)), Replacements: replacements}, nil
+}
+
+// install calls put if the target is still what was judged.
+func (w Workspace) install(t target, content []byte, put func(commandsRun bool) (mounts.Installed, error)) error {
+	if t.inTmp {
+		_, err := put(false)
+		return err
+	}
+	return w.Guard.Install(w.Access, t.host, content, func(now mounts.Place, commandsRun bool) (mounts.Installed, error) {
+		if !isStill(now, t.Place) {
+			return mounts.Installed{}, ErrChanged
+		}
+		return put(commandsRun)
+	})
 }

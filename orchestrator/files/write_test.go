@@ -202,17 +202,19 @@ func (c *container) Mount(all []specs.Mount) error {
 
 func TestPermittedWriteWhileACommandRuns(t *testing.T) {
 	withAndWithoutUnnamedFiles(t, func(t *testing.T) {
-		w := newWorld(t, "put AGENTS.md; put .env")
+		w := newWorld(t, "put AGENTS.md; put .env x; put sub/.env longer")
 		plan, err := w.Guard.Plan(w.Access)
 		must(t, err)
 		var c container
 		watch, err := w.Guard.Begin(plan, &c, nil)
 		must(t, err)
-		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", ".envrc", ".github/workflows/ci.yml", "src/main.go"} {
+		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", "sub/.env", ".envrc", ".github/workflows/ci.yml", "src/main.go"} {
 			must(t, w.write(path, "yes"))
 		}
 		held, err := watch.End()
 		must(t, err)
-		equal(t, fmt.Sprint(held, c.told), "[] [AGENTS.md AGENTS.md .env .envrc .github]")
+		// The secret file keeps the mount that it has.
+		equal(t, fmt.Sprint(held, c.told), "[] [AGENTS.md AGENTS.md .envrc .github]")
+		equal(t, w.sh("cat .env; echo; cat sub/.env"), "yes\nyes")
 	})
 }

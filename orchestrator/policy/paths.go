@@ -68,7 +68,7 @@ func (n *naming) judge(c Command, line *reader.Line) error {
 		if err != nil {
 			return err
 		}
-		n.meet(place, i < len(c.Write), true)
+		n.meet(place, path, i < len(c.Write), true)
 	}
 	if len(n.opens.Read)+len(n.opens.Write) > MaxOpens {
 		return fault.TooLarge.Errorf("the command names more than %d protected paths; name a folder above them, or split it up", MaxOpens)
@@ -159,7 +159,7 @@ func (n *naming) visit(path string, known, writes bool) {
 			place.NeverWritten = ""
 		}
 	}
-	n.meet(place, writes, lookUp)
+	n.meet(place, path, writes, lookUp)
 }
 
 func (n *naming) byName(path string) mounts.Place {
@@ -193,10 +193,10 @@ func kindOf(match pathkind.Match) mounts.PlaceKind {
 	return mounts.Steering
 }
 
-func (n *naming) meet(place mounts.Place, writes, mayOpen bool) {
+func (n *naming) meet(place mounts.Place, named string, writes, mayOpen bool) {
 	n.namesSecret = n.namesSecret || place.Kind == mounts.Secret
 	n.namesProtected = n.namesProtected || place.Kind != mounts.Ordinary
-	if !n.found.addPlace(place, relative(n.policy.Places.Project, place.Path), writes) || !mayOpen {
+	if !n.found.addPlace(place, relative(n.policy.Places.Project, named), writes) || !mayOpen {
 		return
 	}
 	if writes {
