@@ -198,7 +198,7 @@ var trickyLines = []string{
 	"x=a\np $((1/0)); x=b\nq $x", "x=a; { x=b; } </missing; q $x", "x=a; local x=b; q $x", "x=a; p || { x=b; exit >/missing/f; }; q $x",
 	"x='a[$(q x)]'; p $((x))", "x='a[$(q x)]'; [[ $x -eq 1 ]]", "[ -v 'a[$(q x)]' ]", "printf -v 'a[$(q x)]' 1", "RANDOM='a[$(q x)]'",
 	"x=a; printf %n x; q $x", "declare -a x='($(q x))'", "PS4='$(q x)'; set -x; p", "sh -c 'p &>f q x'", "x='a b'; IFS=a; q $x",
-	"p <1<f", "let (1)", "{ cd a; } >/missing/f; p", "echo ab | p $(read -n1 x; cat)", "bash -c 'read -n1 x; p $(cat)' <<<ab",
+	"p <1<f", "if p; then { q; } >f fi", "let (1)", "{ cd a; } >/missing/f; p", "echo ab | p $(read -n1 x; cat)", "bash -c 'read -n1 x; p $(cat)' <<<ab",
 }
 
 func TestTrickyLinesAgainstBash(t *testing.T) {

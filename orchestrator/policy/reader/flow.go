@@ -42,7 +42,19 @@ func (r *reader) foreground(stmt *syntax.Stmt) {
 	case nil:
 		r.redirected(stmt.Redirs, r.stdout.blur)
 	default:
+		r.checkEnding(stmt)
 		r.redirected(stmt.Redirs, func() { r.nested(func() { r.compound(cmd) }) })
+	}
+}
+
+// checkEnding looks for the likes of "{ a; } >f fi". Bash sees no keyword after a redirect.
+func (r *reader) checkEnding(stmt *syntax.Stmt) {
+	if len(stmt.Redirs) == 0 {
+		return
+	}
+	end := min(int(stmt.Redirs[len(stmt.Redirs)-1].Word.End().Offset()), len(r.text))
+	if rest := strings.TrimLeft(r.text[end:], " \t"); rest != "" && (rest[0] == '}' || syntax.ValidName(rest[:1])) {
+		r.doubt(r.source(stmt), "a redirect must be followed by a semicolon or a new line")
 	}
 }
 
