@@ -230,7 +230,7 @@ func TestAThousandCardsGetOneAnswerEach(t *testing.T) {
 		approvers["key:"+name] = c.newKey("--role", "approver", "--name", name)
 	}
 
-	// Each takes an answer from its own name and the card's number, so that yes races yes as well as no.
+	// An answer depends on the card's number and the name's length, so that a yes races a yes as well as a no.
 	type win struct {
 		by     string
 		answer wire.Answer

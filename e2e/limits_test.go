@@ -25,10 +25,15 @@ func TestALimitThatStrikesIsNamed(t *testing.T) {
 	} {
 		t.Run(limit, func(t *testing.T) {
 			u := newUser(t)
+			a := u.up().newAgent().plantLs()
 			u.configure("[limits]\n" + c.setting + "\n")
-			a := u.up().newAgent()
-			result := a.execute(wire.NewCommand{Command: c.line})
-			outcomeOf(t, result).fails().says(limit).require(result.Limit == limit, "the limit %s, not %q,", limit, result.Limit)
+			struck := []outcome{a.runUnseen(c.line)}
+			if limit != wire.LimitDisk { // A read-only command cannot write to one.
+				struck = append(struck, a.runAsLs(c.line))
+			}
+			for _, o := range struck {
+				o.fails().says(limit).require(o.action.Limit == limit, "the limit %s, not %q,", limit, o.action.Limit)
+			}
 			a.runUnseen("rm -f /tmp/big").ok().quiet()
 		})
 	}

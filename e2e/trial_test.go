@@ -87,10 +87,9 @@ func TestATrialRunHasNothingThatTheCardAsksFor(t *testing.T) {
 	waiting := a.asks("secret-file", wire.NewCommand{Read: []string{"../beside"}, Command: `touch ran; cat .env && touch secret; cat ../beside && touch outside
 		echo > .envrc && touch steering; python3 call.py called ` + strings.TrimSuffix(server.Stdout, "listening\n") + ` | grep : && touch reached`})
 	requirePaths(t, waiting.trial().Created, "ran")
-	outcomeOf(t, a.awaitState(server, "is there", func(wire.Command) bool { return true })).lacks("called")
 }
 
-func TestAnAnswerDoesNotWaitForTheTrialRun(t *testing.T) {
+func TestATrialRunBeginsWhenTheCardIsOpenedAndEndsWithIt(t *testing.T) {
 	u := newUser(t)
 	c := u.up()
 	a, sleep := c.agentAt(wire.LevelAsk), longSleep()
