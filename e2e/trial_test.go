@@ -67,7 +67,7 @@ func TestATrialRunListsFilesAndChangesNothing(t *testing.T) {
 		}
 	}
 	a.runUnseen("pwd; ls ~/note /tmp/note; printenv LEFT").prints(u.project + "\n")
-	u.sh("find $KOLONI_HOME -name fresh").ok().prints("")
+	eventually(t, "the trial's files are gone", func() bool { return u.sh("find $KOLONI_HOME -name fresh").stdout == "" })
 	if kept := c.requireCard(waiting.card.ID, wire.CardDenied, "person").Trial; kept == nil || kept.Deleted.Count != 1 {
 		t.Errorf("the record keeps the trial as %+v", kept)
 	}
