@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/docker/go-units"
@@ -56,8 +58,8 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 	case code != 0 && outcome.Signal == 0:
 		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
 		hint := c.process.Hint(result.Cwd, tail)
-		if !c.personal() && strings.Contains(hint, " --") {
-			hint += ` Those flags are the command's fields "read" and "write", each a list of paths, which take a card.`
+		if !c.personal() {
+			hint = grantFlag().ReplaceAllString(hint, `"$1": [$2]`)
 		}
 		notes = append(notes, hint, c.explainOutput(code, tail))
 	}
@@ -69,6 +71,9 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 	}
 	result.Reason = joinNotes(append(notes, c.explainHeld(result.Held))...)
 }
+
+// grantFlag finds the flags in a hint. An agent has fields of the same names.
+var grantFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`--(read|write) ("(?:[^"\\]|\\.)*")`) })
 
 func joinNotes(notes ...string) string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")

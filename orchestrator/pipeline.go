@@ -71,6 +71,9 @@ func (o *Orchestrator) decide(a *action) (err error) {
 	if pre := a.view.Rules.Hooks.Pre; len(pre) > 0 {
 		err = o.programs.withHooks(a.life.ctx.Done(), func(r hooks.Runner) { refusal, ask = r.Pre(a.life.ctx, pre, a.hookInput(wire.HookPre)) })
 	}
+	if reason := cmp.Or(refusal, ask); reason != nil {
+		reason.Matched = policy.Excerpt(a.info.Command)
+	}
 	if err != nil {
 		return err
 	} else if refusal != nil {

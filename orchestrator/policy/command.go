@@ -142,6 +142,8 @@ func findWriters(line *reader.Line, found *findings) (readOnly bool) {
 	for _, redirect := range line.Redirects {
 		if redirect.Write && !isSink(redirect.Path.Text) {
 			note(redirect.Source, "it writes a file")
+		} else if strings.HasPrefix(redirect.Path.Text, "/dev/tcp/") || strings.HasPrefix(redirect.Path.Text, "/dev/udp/") {
+			note(redirect.Source, "it uses the network")
 		} else if !redirect.Path.Known() {
 			note(redirect.Source, untoldFile)
 		}

@@ -121,7 +121,7 @@ func (f *findings) add(c concern, matched, why string) {
 }
 
 func (f *findings) addReason(c concern, reason wire.Reason) {
-	reason.Matched = excerpt(reason.Matched)
+	reason.Matched = Excerpt(reason.Matched)
 	if found := (finding{c, reason}); !slices.Contains(f.list, found) {
 		if f.counts[c]++; f.counts[c] <= maxFindings {
 			f.list = append(f.list, found)
@@ -129,7 +129,8 @@ func (f *findings) addReason(c concern, reason wire.Reason) {
 	}
 }
 
-func excerpt(text string) string {
+// Excerpt cuts text to the length that a reason quotes.
+func Excerpt(text string) string {
 	const most = 300
 	if len(text) > most {
 		if cut := fmt.Sprintf("%.*s", most, text); len(cut) < len(text) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
 	"github.com/koloni-dev/koloni/orchestrator/policy/reader"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
 )
@@ -51,10 +52,12 @@ func (p *Policy) applyDenyRules(line *reader.Line, found *findings) {
 			if r.ID != "" {
 				lift = "with koloni rules remove " + r.ID
 			}
-			found.addReason(refused, wire.Reason{
-				Rule: "deny-rule", Matched: part.Source, Why: fmt.Sprintf("a rule denies %q in this project", r.Words.String()),
-				Next: "Do not try another spelling. Do without it, or ask the person to lift the rule " + lift + ".",
-			})
+			why := fmt.Sprintf("a rule denies %q in this project", r.Words.String())
+			next := "Do not try another spelling. Do without it, or ask the person to lift the rule " + lift + "."
+			if slices.ContainsFunc(part.Words, func(word argv.Word) bool { return !word.Known() }) {
+				why, next = why+", and this may be that", "If it is something else, write it without variables and substitutions. Otherwise do without it."
+			}
+			found.addReason(refused, wire.Reason{Rule: "deny-rule", Matched: part.Source, Why: why, Next: next})
 			return
 		}
 	}
