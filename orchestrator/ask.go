@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/cards"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
@@ -24,6 +26,9 @@ func (o *Orchestrator) raiseCard(ctx context.Context, a *action) error {
 	card := wire.Card{
 		ID: newID(cardPrefix), Kind: a.cardKind, Project: a.info.Project, Workspace: a.info.Workspace, Turn: a.info.Turn, ActionID: a.info.ID,
 		Action: a.shown(), Reasons: a.verdict.Reasons, Ordinary: a.verdict.Ordinary, Opens: a.verdict.Opens, Offers: a.verdict.Offers,
+	}
+	if tokens.Mask(card.Command) != card.Command {
+		card.Offers = nil // a rule would keep the key
 	}
 	a.ticket, err = o.desk.Raise(asking.ctx, cards.Question{
 		Card: card, Timeout: cmp.Or(a.turn.cardTimeout, a.view.Rules.Limits.Card), Unattended: a.turn.info.Unattended,
@@ -59,6 +64,9 @@ func (o *Orchestrator) awaitCard(a *action) error {
 	case a.turn.workspace.slots <- struct{}{}:
 		a.hasSlot = true
 	case <-a.life.ctx.Done():
+	case <-a.turn.life.ctx.Done():
+	case <-time.After(time.Until(card.ExpiresAt) + time.Second): // a yes is not to be kept for later
+		return errTooManyRunning
 	}
 	for _, life := range []*lifetime{a.life, a.turn.life} {
 		if life.ctx.Err() != nil {

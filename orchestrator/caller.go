@@ -63,7 +63,7 @@ func (c Caller) limits() wire.NewKey {
 }
 
 func (c Caller) reaches(project string) bool {
-	return c.person || c.key != nil && within(c.key.Projects, project)
+	return c.person || c.key != nil && c.key.valid.Err() == nil && within(c.key.Projects, project)
 }
 
 func (c Caller) sees(project, workspaceID string) bool {

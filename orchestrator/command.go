@@ -39,6 +39,9 @@ func (o *Orchestrator) start(c *command, describe func(opensProtected bool) engi
 		return
 	}
 	if opens := c.verdict.Opens; len(opens.Read)+len(opens.Write) > 0 {
+		if c.startErr = c.endWithTurn(); c.startErr != nil {
+			return
+		}
 		c.view = c.view.Opening(opens.Read, opens.Write)
 	}
 	if c.verdict.ReadOnly {
@@ -69,6 +72,17 @@ func (o *Orchestrator) start(c *command, describe func(opensProtected bool) engi
 	} else {
 		o.recordStart(&c.action)
 	}
+}
+
+// endWithTurn keeps what was opened for a command in the background from outlasting the turn.
+func (c *command) endWithTurn() error {
+	open, stop := c.turn.life.begin()
+	if stop != nil {
+		return stop
+	}
+	context.AfterFunc(open.ctx, func() { c.life.cancel(sandbox.StopOf(open.ctx)) })
+	context.AfterFunc(c.life.over, func() { open.end(nil) })
+	return nil
 }
 
 // await waits for the program, and stops it if ctx ends first.

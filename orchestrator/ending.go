@@ -17,6 +17,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
 
@@ -42,7 +43,7 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 	case failure != nil:
 		if code = wire.ExitFailed; errors.Is(failure, fault.Refused) {
 			code, result.Status = wire.ExitRefused, wire.StatusRefused
-			result.Refusal = &wire.Reason{Rule: "grant", Why: tokens.Mask(failure.Error())}
+			result.Refusal = &wire.Reason{Rule: "grant", Matched: policy.Excerpt(result.Command), Why: tokens.Mask(failure.Error()), Next: "Name another path, or ask the person."}
 		}
 		notes = append(notes, failure.Error())
 	case stop != nil:

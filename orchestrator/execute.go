@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -78,6 +79,7 @@ func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) 
 	}
 	half := int(view.Rules.Limits.OutputBytes / 2)
 	l := &line{request: request, carried: w.session.Changes()}
+	asked.Carried = l.carried.String()
 	l.program, l.timeout = view.Shell, t.timeout(request, view.Rules.Limits.Timeout)
 	l.action = action{
 		turn: t, view: view, cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
@@ -89,7 +91,8 @@ func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) 
 			}
 		},
 		rehearse: func(ctx context.Context) wire.Trial {
-			return w.sandbox.Rehearse(ctx, view, l.programWith(t.environment(view, asked.Cwd, l.carried), io.Discard, io.Discard))
+			// What the person has granted may be secret, and a trial's file names are recorded.
+			return w.sandbox.Rehearse(ctx, view, l.programWith(environment(view, nil, l.carried, nil, asked.Cwd), io.Discard, io.Discard))
 		},
 		makeRule: func(offer wire.Offer, by string) (string, error) { return o.takeOffer(w, asked, offer, by) },
 	}
@@ -117,15 +120,14 @@ type line struct {
 	carried shell.Changes
 	outputs [2]liveOutput
 	// given is the environment that it started with.
-	given shell.Variables
-	// isolated is true if it neither takes nor leaves variables.
-	isolated bool
+	given          shell.Variables
+	opensProtected bool
 }
 
 func (o *Orchestrator) startLine(l *line) {
 	o.start(&l.command, func(opensProtected bool) engine.Process {
 		carried := l.carried
-		if l.isolated = opensProtected; l.isolated {
+		if l.opensProtected = opensProtected; opensProtected {
 			carried = nil
 		}
 		l.given = l.turn.environment(l.view, l.info.Cwd, carried)
@@ -152,16 +154,31 @@ func (o *Orchestrator) finishLine(ctx context.Context, l *line) wire.Command {
 		session.Leave(l.info.Cwd)
 		l.notes = append(l.notes, "the next command starts in the project's folder")
 	}
-	if !l.request.Background && !l.isolated {
-		var mayCarry func(name, value string) bool
-		if l.verdict.ReadOnly {
-			mayCarry = policy.MayCarry
-		}
-		if dropped := session.Update(l.info.Cwd, l.given, outcome.Report, mayCarry); len(dropped) > 0 {
-			l.notes = append(l.notes, fmt.Sprintf("%.200s: too large to carry over to the next command; keep such data in a file", strings.Join(dropped, ", ")))
-		}
+	if !l.request.Background {
+		l.carryOver(session, outcome.Report)
 	}
 	return o.finish(&l.command, outcome, err)
+}
+
+// carryOver keeps the folder and the variables that the line ended with. One
+// that was taken for read-only may not have been, and one that had a path
+// opened may have read a secret, so those leave only harmless variables.
+func (l *line) carryOver(session *shell.Session, report []byte) {
+	guarded := l.verdict.ReadOnly || l.opensProtected || len(l.verdict.Opens.Read) > 0
+	var withheld []string
+	dropped := session.Update(l.info.Cwd, l.given, report, func(name, value string) bool {
+		if guarded && !policy.MayCarry(name, value) {
+			withheld = append(withheld, name)
+			return false
+		}
+		return true
+	})
+	if slices.Sort(withheld); len(withheld) > 0 && !l.verdict.ReadOnly {
+		l.notes = append(l.notes, fmt.Sprintf("%.200s: not carried over, since this command had a protected path open; use them in the same command", strings.Join(withheld, ", ")))
+	}
+	if len(dropped) > 0 {
+		l.notes = append(l.notes, fmt.Sprintf("%.200s: too large to carry over to the next command; keep such data in a file", strings.Join(dropped, ", ")))
+	}
 }
 
 // liveOutput keeps one stream of a command, and announces it as it comes.

@@ -78,23 +78,32 @@ func wantsOf(g wire.Grants, hostEnv []string, umask uint32) sandbox.Wants {
 	return sandbox.Wants{HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
 }
 
-// environment returns a command's variables. Later sources win: the image, the
-// settings, what earlier commands carry over, and the turn's grants.
+// environment returns the variables of a command in this turn.
 func (t *turn) environment(view *sandbox.View, cwd string, carried shell.Changes) shell.Variables {
+	// The person's own values come with their request.
+	if t.workspace.stored.Personal {
+		return environment(view, nil, carried, t.grants.Env, cwd)
+	}
+	return environment(view, os.LookupEnv, carried, t.grants.Env, cwd)
+}
+
+// environment lets later sources win: the image, the settings, what earlier
+// commands carry over, and the grants. lookUp, if not nil, finds the variables
+// that the settings pass on by name.
+func environment(view *sandbox.View, lookUp func(string) (string, bool), carried shell.Changes, granted map[string]string, cwd string) shell.Variables {
 	variables := make(shell.Variables, 32)
 	variables.Add(view.Env)
 	for _, entry := range view.Rules.Env {
 		name, value, has := strings.Cut(entry, "=")
-		// The person's own values come with their request.
-		if !has && !t.workspace.stored.Personal {
-			value, has = os.LookupEnv(name)
+		if !has && lookUp != nil {
+			value, has = lookUp(name)
 		}
 		if has {
 			variables[name] = value
 		}
 	}
 	carried.Apply(variables)
-	maps.Copy(variables, t.grants.Env)
+	maps.Copy(variables, granted)
 	variables["PWD"] = cwd
 	return variables
 }

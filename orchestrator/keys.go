@@ -5,12 +5,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/internal/visible"
+	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+	"github.com/koloni-dev/koloni/orchestrator/policy"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/store"
 )
 
@@ -133,11 +138,29 @@ func (o *Orchestrator) RevokeKey(idOrName string) (wire.Key, error) {
 
 // checkGrantor keeps a key from granting itself what its agent would need a card for.
 func checkGrantor(caller Caller, level wire.Level, g wire.Grants) error {
+	for name, value := range g.Env {
+		if !caller.person && !policy.MayCarry(name, value) {
+			return fault.Refused.Errorf("only the page key can set the variable %s, which could change what an approved command does; leave it out, or ask the person to put it in the settings", name)
+		}
+	}
 	switch most := caller.limits().Level; {
 	case level.AtMost(most) != level:
 		return fault.Refused.Errorf("this key may work at the level %s at most, and not at %s; ask for that level", most, level)
 	case !caller.person && len(g.Read)+len(g.Write)+len(g.Cache) > 0:
-		return fault.Refused.Errorf("only the page key can grant read, write or cache; leave them out, or ask the person to put them in the settings")
+		return fault.Refused.Errorf("only the page key can use a workspace or turn with read, write or cache; leave them out, or ask the person to put them in the settings")
+	}
+	return nil
+}
+
+// checkChoice keeps a key that may choose any project from choosing a folder
+// whose files would take a card, or come under settings, if seen from above.
+func checkChoice(caller Caller, rules *sandbox.Rules, project string) error {
+	if caller.person || len(caller.limits().Projects) > 0 {
+		return nil
+	}
+	top, err := mounts.FindProject(project, rules.Home)
+	if err != nil || top != project || strings.HasPrefix(project, rules.Home+"/.") || rules.Matcher.Classify(project[1:], true).Kind != pathkind.Ordinary {
+		return fault.Refused.Errorf("%q lies in a repository, a steering folder or the person's own settings, so only a key that names it can use it; give the top of a project", project)
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func New(options Options) (*Orchestrator, error) {
 		tokens: map[tokens.Hash]*turn{}, keys: map[tokens.Hash]*key{},
 	}
 	o.record = sync.OnceValues(o.openRecord)
-	o.programs = programs{slots: make(chan struct{}, maxHooks), runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
+	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
 	if !options.Serve {
 		o.host = sandbox.NewHost(o.dirs, o.engine, 0)
 		return o, nil

@@ -28,6 +28,8 @@ import (
 // wait for a card do not count.
 const maxRunning = 256
 
+var errTooManyRunning = fault.Busy.Errorf("this workspace is running %d commands, which is the limit; wait for one to end, or stop one", maxRunning)
+
 // submit takes a as far as a decision or a card. The action will end with
 // within at the latest, and its card with ctx. Unless submit returns an error,
 // the caller must call permitted, and then conclude.
@@ -69,7 +71,7 @@ func turnIsOver(why *sandbox.Stop) error {
 func (o *Orchestrator) decide(a *action) (err error) {
 	var refusal, ask *wire.Reason
 	if pre := a.view.Rules.Hooks.Pre; len(pre) > 0 {
-		err = o.programs.withHooks(a.life.ctx.Done(), func(r hooks.Runner) { refusal, ask = r.Pre(a.life.ctx, pre, a.hookInput(wire.HookPre)) })
+		err = o.programs.withHooks(a.turn.workspace, a.life.ctx.Done(), func(r hooks.Runner) { refusal, ask = r.Pre(a.life.ctx, pre, a.hookInput(wire.HookPre)) })
 	}
 	if reason := cmp.Or(refusal, ask); reason != nil {
 		reason.Matched = policy.Excerpt(a.info.Command)
@@ -101,7 +103,7 @@ func (a *action) takeSlot() error {
 		a.hasSlot = true
 		return nil
 	default:
-		return fault.Busy.Errorf("this workspace is running %d commands, which is the limit; wait for one to end, or stop one", maxRunning)
+		return errTooManyRunning
 	}
 }
 
@@ -130,7 +132,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 	if post := a.view.Rules.Hooks.Post; len(post) > 0 {
 		input := a.hookInput(wire.HookPost)
 		input.Result = &result
-		if err := o.programs.withHooks(o.life.ctx.Done(), func(r hooks.Runner) { notes = append(notes, r.Post(o.life.ctx, post, input)...) }); err != nil {
+		if err := o.programs.withHooks(a.turn.workspace, o.life.ctx.Done(), func(r hooks.Runner) { notes = append(notes, r.Post(o.life.ctx, post, input)...) }); err != nil {
 			notes = append(notes, fmt.Sprintf("the post-hooks did not run: %v", err))
 		}
 	}

@@ -1,24 +1,25 @@
 package orchestrator
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/cards/approvers"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/hooks"
 )
 
-// maxHooks is how many hooks may run at once.
-const maxHooks = 16
+// maxHooks is how many hooks one workspace may have running.
+const maxHooks = 8
 
 // programs are the person's own, which koloni runs on the host: hooks and approvers.
 type programs struct {
-	slots  chan struct{}
 	runner func() (hooks.Runner, error)
 
 	mu sync.Mutex
@@ -33,11 +34,11 @@ func (o *Orchestrator) newRunner() (hooks.Runner, error) {
 	if err != nil {
 		return hooks.Runner{}, err
 	}
-	projects, err := record.Projects()
+	written, err := record.Written()
 	if err != nil {
 		return hooks.Runner{}, err
 	}
-	o.programs.noteWritable(append(projects, o.workspacesDir())...)
+	o.programs.noteWritable(append(written, o.workspacesDir())...)
 	dir := filepath.Join(o.dirs.State, "hooks")
 	return hooks.Runner{Dir: dir, AgentsWrite: o.programs.agentsWrite}, os.MkdirAll(dir, 0o700)
 }
@@ -50,14 +51,20 @@ func (p *programs) noteWritable(paths ...string) {
 	}
 }
 
-// noteGranted is noteWritable for paths that may have links in them.
-func (p *programs) noteGranted(paths []string) {
+// noteGranted remembers, also across restarts, paths that commands may write.
+func (o *Orchestrator) noteGranted(paths []string) error {
 	for _, path := range paths {
-		resolved, err := filepath.EvalSymlinks(path)
-		if p.noteWritable(path); err == nil {
-			p.noteWritable(resolved)
+		record, err := o.record()
+		if err != nil {
+			return err
 		}
+		target := cmp.Or(nofollow.Trace(path).Target, path)
+		if err := record.NoteWritten(target); err != nil {
+			return err
+		}
+		o.programs.noteWritable(target)
 	}
+	return nil
 }
 
 func (p *programs) agentsWrite(path string) bool {
@@ -85,14 +92,14 @@ func (p *programs) approversFor(settings config.Approvers) ([]approvers.Approver
 }
 
 // withHooks calls use once there is room for another hook, or ended is closed.
-func (p *programs) withHooks(ended <-chan struct{}, use func(hooks.Runner)) error {
+func (p *programs) withHooks(w *workspace, ended <-chan struct{}, use func(hooks.Runner)) error {
 	runner, err := p.runner()
 	if err != nil {
 		return err
 	}
 	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
+	case w.hookSlots <- struct{}{}:
+		defer func() { <-w.hookSlots }()
 	case <-ended:
 	}
 	use(runner)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
@@ -115,7 +114,7 @@ func (o *Orchestrator) AddRule(request wire.NewRule) (wire.Rule, error) {
 func (o *Orchestrator) takeOffer(w *workspace, c policy.Command, offer wire.Offer, by string) (string, error) {
 	r := wire.Rule{Project: w.stored.Project, Effect: wire.RuleAllow, Scope: offer.Scope, Pattern: offer.Pattern, Source: by}
 	if offer.Scope == wire.ScopeLine {
-		r.Workspace, r.Digest, r.Pattern = w.stored.ID, c.Digest(), fmt.Sprintf("%.1000s", tokens.Mask(c.Line))
+		r.Workspace, r.Digest, r.Pattern = w.stored.ID, c.Digest(), fmt.Sprintf("%.1000s", c.Line)
 	}
 	r, err := o.keepRule(r)
 	return r.ID, err

@@ -54,12 +54,19 @@ func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
 	}
 	t.viewing.Lock()
 	defer t.viewing.Unlock()
-	if t.view == nil || t.view.Rules != rules {
-		if t.view, err = o.host.View(rules, t.workspace.stored.Project, t.wants); err == nil {
-			o.programs.noteGranted(t.view.Access().Write)
-		}
+	if t.view != nil && t.view.Rules == rules {
+		return t.view, nil
 	}
-	return t.view, err
+	view, err := o.host.View(rules, t.workspace.stored.Project, t.wants)
+	if err != nil {
+		return nil, err
+	}
+	// A full disk must not stop the person from clearing it.
+	if err := o.noteGranted(view.Access().Write); err != nil && !t.workspace.stored.Personal {
+		return nil, err
+	}
+	t.view = view
+	return view, nil
 }
 
 // StartTurn starts an agent's turn. It returns once a container has been made,
@@ -69,7 +76,7 @@ func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID
 	if err != nil {
 		return wire.Turn{}, err
 	}
-	if err := cmp.Or(checkGrants(request.Grants), checkGrantor(caller, w.stored.Level, request.Grants)); err != nil {
+	if err := cmp.Or(checkGrants(request.Grants), checkGrantor(caller, w.stored.Level, combine(w.stored.Grants, request.Grants))); err != nil {
 		return wire.Turn{}, err
 	}
 	if w.stored.Personal {

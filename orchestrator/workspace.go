@@ -24,8 +24,8 @@ type workspace struct {
 	life    *lifetime
 	sandbox *sandbox.Workspace
 	session shell.Session
-	// slots holds a token for each action that runs.
-	slots chan struct{}
+	// slots holds a token for each action that runs, and hookSlots for each hook.
+	slots, hookSlots chan struct{}
 	// turn is the agent's live one, under the Orchestrator's lock.
 	turn *turn
 }
@@ -62,7 +62,7 @@ func (o *Orchestrator) CreateWorkspace(_ context.Context, caller Caller, request
 	}
 	stored := inPlace(newID("ws"), project)
 	stored.Level = cmp.Or(request.Level, rules.Level.AtMost(caller.limits().Level)).AtMost(rules.MostLevel)
-	if err := checkGrantor(caller, stored.Level, request.Grants); err != nil {
+	if err := cmp.Or(checkGrantor(caller, stored.Level, request.Grants), checkChoice(caller, rules, project)); err != nil {
 		return wire.Workspace{}, err
 	}
 	stored.Name = cmp.Or(request.Name, filepath.Base(project))
@@ -129,7 +129,7 @@ func (o *Orchestrator) adopt(stored store.Workspace) (*workspace, error) {
 	}
 	life.endWithParent(nil)
 	w := &workspace{
-		stored: stored, life: life, slots: make(chan struct{}, maxRunning),
+		stored: stored, life: life, slots: make(chan struct{}, maxRunning), hookSlots: make(chan struct{}, maxHooks),
 		sandbox: o.host.Workspace(stored.Project, filepath.Join(o.workspacesDir(), stored.ID)),
 	}
 	o.programs.noteWritable(stored.Project)

@@ -64,7 +64,7 @@ func (d *Desk) Raise(ctx context.Context, q Question) (*Ticket, error) {
 	card := shown(q.Card)
 	card.State, card.CreatedAt = wire.CardPending, time.Now().UTC()
 	card.ExpiresAt = card.CreatedAt.Add(q.Timeout)
-	t := &Ticket{desk: d, card: card, rehearse: q.Rehearse, makeRule: q.MakeRule, ended: make(chan struct{})}
+	t := &Ticket{desk: d, card: card, rehearse: q.Rehearse, offers: q.Card.Offers, makeRule: q.MakeRule, ended: make(chan struct{})}
 	if q.Unattended {
 		t.card.State, t.card.ExpiresAt, t.card.EndedAt = wire.CardUnattended, card.CreatedAt, card.CreatedAt
 		close(t.ended)

@@ -178,7 +178,7 @@ func TestAnAnswerDoesNotWaitForTheTrial(t *testing.T) {
 func TestCardsShowWhatIsHiddenAndHideKeys(t *testing.T) {
 	f := newFixture(t)
 	long := strings.Repeat("é", 5000)
-	ticket := f.raise(t.Context(), Question{Unattended: true, Card: wire.Card{
+	ticket := f.raise(t.Context(), Question{Timeout: time.Nanosecond, Card: wire.Card{
 		Action:  wire.Action{Command: "ls \u202e\x1b[2K " + tokens.NewTurn(), Cwd: "a\nb", Diff: long},
 		Reasons: []wire.Reason{{Matched: "\u200b"}},
 	}})

@@ -20,6 +20,7 @@ var errExpired = errors.New("nobody answered in time")
 type Ticket struct {
 	desk     *Desk
 	rehearse func(context.Context) wire.Trial
+	offers   []wire.Offer // as they were made, not as they are shown
 	makeRule func(wire.Offer, string) (string, error)
 	// open ends when an answer can no longer count, and ended once the end is recorded.
 	open  context.Context
@@ -61,7 +62,7 @@ func (t *Ticket) Decide(decision wire.CardDecision, by string) (wire.Card, error
 		card.State, card.Answer = wire.CardDenied, wire.AnswerDeny
 	} else if i := slices.IndexFunc(card.Offers, func(o wire.Offer) bool { return o.Answer == decision.Answer }); i >= 0 {
 		var err error
-		if card.Rule, err = t.makeRule(card.Offers[i], by); err != nil {
+		if card.Rule, err = t.makeRule(t.offers[i], by); err != nil {
 			return wire.Card{}, err
 		}
 		card.Answer = decision.Answer

@@ -22,6 +22,8 @@ type Command struct {
 	Line, Stdin string
 	// Cwd is absolute.
 	Cwd string
+	// Carried spells the variables that earlier commands have changed.
+	Carried string
 	// Read and Write are the paths that the agent asks to have opened.
 	Read, Write []string
 }
@@ -168,12 +170,15 @@ func readsUntoldFiles(part reader.Part) bool {
 
 var expansion = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("`|[$][[:word:]({@*]") })
 
-func isRisky(set argv.Assignment) bool { return !readonly.HarmlessVariable(set.Name, set.Value) }
+func isRisky(set argv.Assignment) bool {
+	// Where bash does arithmetic on a variable, it runs what a subscript in its value holds.
+	return !readonly.HarmlessVariable(set.Name, set.Value) || strings.ContainsAny(set.Value.Text, "$`")
+}
 
-// MayCarry reports whether a variable that a read-only command leaves set may
-// reach later commands. The command may not have been what it seemed.
+// MayCarry reports whether a variable is too harmless to change what a command
+// that is approved later does.
 func MayCarry(name, value string) bool {
-	return name == "OLDPWD" || readonly.HarmlessVariable(name, argv.Word{Text: value})
+	return name == "OLDPWD" && !strings.ContainsAny(value, "$`") || !isRisky(argv.Assignment{Name: name, Value: argv.Word{Text: value}})
 }
 
 func isSink(path string) bool {

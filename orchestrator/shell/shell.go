@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -104,6 +105,17 @@ func (s *Session) Changes() Changes {
 // Names lists the variables, but for the one that every cd changes.
 func (c Changes) Names() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool { return name == "OLDPWD" })
+}
+
+// String spells the changes to those variables.
+func (c Changes) String() string {
+	var text []byte
+	for _, name := range c.Names() {
+		if text = append(text, " "+name...); c[name] != nil {
+			text = strconv.AppendQuote(append(text, '='), *c[name])
+		}
+	}
+	return string(text)
 }
 
 // Apply makes the changes to variables.

@@ -13,8 +13,11 @@ import (
 // briefTextBytes is how much of a card's command, input and diff a list gives.
 const briefTextBytes = 4 << 10
 
-// AddCard records a new card.
+// AddCard records a new card. Of one that nobody will be asked, the start is enough.
 func (s *Store) AddCard(c wire.Card) error {
+	if c.State == wire.CardUnattended {
+		c.Command, c.Stdin, c.Diff = fmt.Sprintf("%.1000s", c.Command), fmt.Sprintf("%.1000s", c.Stdin), fmt.Sprintf("%.1000s", c.Diff)
+	}
 	_, err := s.write(`INSERT INTO cards VALUES (?,?,?,?,?,?,?,?,?,?)`,
 		c.ID, c.Project, c.Workspace, c.Turn, string(c.Kind), string(c.State), brief(c), c.Command, c.Stdin, c.Diff)
 	return err

@@ -60,14 +60,20 @@ func (s *Store) Workspaces(cursor string, limit int, projects ...string) (wire.P
 	}.page(s, cursor, limit)
 }
 
-// Projects lists every project that has a workspace, or in which a command has run.
-func (s *Store) Projects() ([]string, error) {
+// NoteWritten records a path that commands are given to write.
+func (s *Store) NoteWritten(path string) error {
+	_, err := s.write(`INSERT OR IGNORE INTO written VALUES (?)`, path)
+	return err
+}
+
+// Written lists those paths, and every project that has a workspace or in which a command has run.
+func (s *Store) Written() ([]string, error) {
 	// Stepping from one project to the next reads a few pages of the index, not all of it.
 	return all(s, scanText, `
 		WITH RECURSIVE used(project) AS (
 			SELECT min(project) FROM commands
 			UNION ALL SELECT (SELECT min(project) FROM commands WHERE project > used.project) FROM used WHERE project IS NOT NULL)
-		SELECT project FROM used WHERE project IS NOT NULL UNION SELECT project FROM workspaces`)
+		SELECT project FROM used WHERE project IS NOT NULL UNION SELECT project FROM workspaces UNION SELECT path FROM written`)
 }
 
 // DeleteWorkspace deletes its rules too, and leaves its turns, commands and cards in the record.

@@ -38,3 +38,6 @@ CREATE TABLE rules (
 
 -- key is JSON, without the key itself.
 CREATE TABLE keys (id TEXT PRIMARY KEY, hash, key) WITHOUT ROWID;
+
+-- Paths outside projects that commands were ever given to write.
+CREATE TABLE written (path TEXT PRIMARY KEY) WITHOUT ROWID;
