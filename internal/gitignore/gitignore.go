@@ -9,11 +9,20 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
+// Limits on the ignore files that are in force in one folder, taken together. Past
+// them nothing is ignored, since the lines that were left out might take rules back.
+const (
+	MaxBytes    = 256 << 10
+	MaxPatterns = 10_000
+)
+
 // Rules are the patterns in force in one folder. Nil ignores nothing.
 type Rules struct {
 	outer    *Rules
 	dir      string
 	patterns []pattern // the last line first, since that wins
+	// bytes and count include the outer rules'.
+	bytes, count int
 }
 
 type pattern struct {
@@ -23,17 +32,26 @@ type pattern struct {
 
 // With adds the text of an ignore file for dir, which overrides r.
 func (r *Rules) With(dir, text string) *Rules {
-	var patterns []pattern
+	next := &Rules{outer: r, dir: dir, bytes: len(text)}
+	if r != nil {
+		next.bytes, next.count = next.bytes+r.bytes, r.count
+	}
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		if next.bytes > MaxBytes {
+			return &Rules{bytes: next.bytes}
+		}
 		if p, ok := parse(strings.TrimRight(line, "\r\n")); ok {
-			patterns = append(patterns, p)
+			if next.count++; next.count > MaxPatterns {
+				return &Rules{bytes: MaxBytes + 1}
+			}
+			next.patterns = append(next.patterns, p)
 		}
 	}
-	if len(patterns) == 0 {
+	if len(next.patterns) == 0 {
 		return r
 	}
-	slices.Reverse(patterns)
-	return &Rules{r, dir, patterns}
+	slices.Reverse(next.patterns)
+	return next
 }
 
 func parse(line string) (p pattern, ok bool) {
