@@ -2,15 +2,17 @@ package mounts
 
 import (
 	"bytes"
+	"context"
+	"fmt"
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
-	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // Installed is a file that was just put in place.
@@ -20,97 +22,92 @@ type Installed struct {
 	Folders []string
 }
 
-// Install has put write a file with the person's yes. The file is not held,
-// and running commands get it protected. put is told what the resolved path is
-// at that moment and whether commands run, and must not call the Guard.
-func (g *Guard) Install(access Access, path string, content []byte, put func(now Place, commandsRun bool) (Installed, error)) error {
+// An Installation is a write that has its permission. Its functions are called
+// under the Guard's lock, and must not call the Guard.
+type Installation struct {
+	Access Access
+	// Path is resolved.
+	Path    string
+	Content []byte
+	// Check is told what the path is at the moment of the write, and may forbid it.
+	Check func(now Place) error
+	// Put writes the file. With keepFile, one that exists must be overwritten, since
+	// a rename would take its mount away from the commands that run.
+	Put func(keepFile bool) (Installed, error)
+}
+
+const (
+	// stopPatience is how long a write waits for the commands that it has stopped.
+	stopPatience = 30 * time.Second
+	stopPeriod   = 2 * time.Millisecond
+)
+
+// Install writes a file so that it is not held, and no command can change it if
+// it is protected. Commands that could are stopped first: a mount comes too late
+// for one that has entered the new folder, or opened the new file in any way.
+func (g *Guard) Install(ctx context.Context, in Installation) error {
+	for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(stopPeriod) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if wait, err := g.tryInstall(in); !wait {
+			return err
+		}
+	}
+	return fault.Conflict.Errorf("%s was not written, since commands that could change it keep running; stop them, and repeat the request", g.display(in.Path))
+}
+
+func (g *Guard) tryInstall(in Installation) (wait bool, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err := g.catchUp(); err != nil {
-		return err
+		return false, err
 	}
-	now, _, err := g.place(access, question{path: path, written: true, content: content})
+	now, spot, err := g.place(in.Access, question{path: in.Path, written: true, content: in.Content})
+	if err == nil {
+		err = in.Check(now)
+	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	if now.Kind == Ordinary {
-		_, err := put(now, len(g.watches) > 0)
-		return err
+		_, err := in.Put(false)
+		return false, err
 	}
-	made, err := g.putAccepted(path, content, func() (Installed, error) {
-		return put(now, len(g.watches) > 0 || len(slices.Collect(g.othersRunning())) > 0)
-	})
-	if err != nil {
-		return err
-	}
-	exposed := g.adoptInstalled(path, made)
-	g.settle(true)
-	if exposed == nil || isIntact(path, content, made) {
-		return nil
-	}
-	// A command was quicker than the new mount.
-	reason := g.interference(path, "it is not as it was written")
-	g.stopAll(reason)
-	for _, accepted := range acceptedPaths(path, made) {
-		if info, err := nofollow.Stat(accepted); err == nil {
-			_ = unix.Unlink(g.state.path(acceptedDir, acceptedNote(accepted, info)))
+	if spot.entry != nil {
+		e := *spot.entry
+		e.inherited = false // the folder above it may have no mount yet
+		for _, w := range g.suspects(&e) {
+			w.stop(fmt.Sprintf("%s is being written as a protected path (%s), and the command could have changed it; run the command again", g.display(in.Path), now.Rule))
+			wait = true
 		}
 	}
-	if e := exposed.tree.entries[exposed.path]; e != nil && e.isProtected() {
-		e.condemned, g.pending = true, append(g.pending, e)
-		g.settle(true)
+	if wait {
+		return true, nil
 	}
-	return fault.Conflict.Errorf("%s", reason)
-}
-
-func acceptedPaths(path string, made Installed) []string {
-	return append(slices.Clone(made.Folders), path)
+	err = g.putAccepted(in)
+	g.settle(true)
+	return false, err
 }
 
 // putAccepted leaves the notes by which other koloni processes let the file stay.
-func (g *Guard) putAccepted(path string, content []byte, put func() (Installed, error)) (Installed, error) {
+func (g *Guard) putAccepted(in Installation) error {
 	unlock, err := g.state.lockHeld()
 	if err != nil {
-		return Installed{}, err
+		return err
 	}
 	defer unlock()
-	made, err := put()
-	if err != nil {
-		return made, err
+	othersRun := func() bool { return len(slices.Collect(g.othersRunning())) > 0 }
+	made, err := in.Put(len(g.watches)+len(g.onlookers) > 0 || othersRun())
+	if err != nil || !othersRun() {
+		return err
 	}
-	if len(slices.Collect(g.othersRunning())) == 0 {
-		return made, nil
-	}
-	for _, accepted := range acceptedPaths(path, made) {
-		if info, err := nofollow.Stat(accepted); err == nil && isIntact(path, content, made) {
+	for _, accepted := range append(slices.Clone(made.Folders), in.Path) {
+		if info, err := nofollow.Stat(accepted); err == nil && isIntact(in.Path, in.Content, made) {
 			_ = g.state.noteAccepted(accepted, info) // without it, the file is only held
 		}
 	}
-	return made, nil
-}
-
-// adoptInstalled takes the file, and the protected folders that came with it,
-// for the person's. It returns the outermost that a command could have touched.
-func (g *Guard) adoptInstalled(path string, made Installed) (exposed *entry) {
-	g.applyEvents()
-	for _, t := range g.trees {
-		if t.polled {
-			g.rescan(t, t.root)
-		}
-	}
-	for _, e := range g.pending {
-		if !pathkind.Within(path, e.path) || e.kind == candidate || e.kind > secret {
-			continue
-		}
-		if len(g.suspects(e)) > 0 && (exposed == nil || len(e.path) < len(exposed.path)) {
-			exposed = e
-		}
-		if e.path != path || e.ID == made.ID {
-			g.adopt(e)
-			delete(g.saves, e.path)
-		}
-	}
-	return exposed
+	return nil
 }
 
 // isIntact reports whether the file and its new folders are as they were made,

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"bytes"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/gitignore"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -79,7 +81,10 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 	if !filepath.IsAbs(q.path) {
 		return Place{}, Spot{}, fault.Invalid.Errorf("the path %q is not absolute; write it in full", q.path)
 	}
-	route, info := resolve(q.path)
+	route, info, err := resolve(q.path)
+	if err != nil {
+		return Place{}, Spot{}, err
+	}
 	q.path = route.Target
 	v, err := g.newSurvey(access, len(route.Links) == 0 && pathkind.Within(q.path, g.project))
 	if err != nil {
@@ -96,7 +101,7 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 	if place.Exists, place.IsDir, place.ID = info.Mode != 0, info.IsDir(), info.ID; place.Exists && q.written {
 		before := v.find(question{path: q.path}, info)
 		raise(before, q.path)
-		place.StandIn = before.StandIn
+		place.StandIn, place.Reveals = before.StandIn, before.Hidden() && !spot.Hidden()
 	}
 	for _, link := range route.Links {
 		info, _ := nofollow.Stat(link)
@@ -108,6 +113,11 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 			place.LeadsOut = link
 		}
 	}
+	if q.written && place.Kind == Ordinary && filepath.Base(q.path) == ".gitignore" {
+		if dir := g.unignoredBy(q.path, q.content); dir != "" {
+			place.Kind, place.Rule, place.Writable = Steering, "a .gitignore that would let in the steering files in "+g.display(dir), false
+		}
+	}
 	onWindows := slices.ContainsFunc(g.mountTable.windowsPoints, func(point string) bool { return pathkind.Within(q.path, point) })
 	if q.path != g.project {
 		place.NeverWritten = pathkind.NeverWritten(g.relative(q.path), onWindows)
@@ -115,20 +125,76 @@ func (g *Guard) place(access Access, q question) (Place, Spot, error) {
 	return place, spot, nil
 }
 
-// resolve returns where a path leads, and what is there. A loop leads to one of
-// its links, and so fails when it is opened.
-func resolve(path string) (nofollow.Route, nofollow.Info) {
-	if path == filepath.Clean(path) {
-		if info, err := nofollow.Stat(path); err == nil && !info.IsLink() || errors.Is(err, unix.ENOENT) {
-			return nofollow.Route{Target: path}, info
+// unignoredBy returns a dependency folder with protected names in it that git
+// may cease to ignore once an ignore file holds content, or "". Nobody was asked
+// about those files, and with no command running they would pass for the person's.
+func (g *Guard) unignoredBy(path string, content []byte) string {
+	dir := filepath.Dir(path)
+	old, _ := nofollow.Read(path, gitignore.MaxBytes+1)
+	// Over rules that ignore nothing it shows what it ignores, and over those that ignore all, what it takes back.
+	var changes [][2]*gitignore.Rules
+	for _, outer := range []*gitignore.Rules{nil, (*gitignore.Rules)(nil).With(dir, "*")} {
+		changes = append(changes, [2]*gitignore.Rules{outer.With(dir, string(old)), outer.With(dir, string(content))})
+	}
+	seen := map[string]bool{}
+	for _, t := range g.trees {
+		for d := range t.dependencies {
+			if !d.asked || !d.ignored {
+				continue
+			} else if d.path == dir && !bytes.Equal(old, content) {
+				return d.path // it may ignore itself
+			}
+			for at := d.path; isBelow(at, dir) && !seen[at]; at = filepath.Dir(at) {
+				seen[at] = true
+				if slices.ContainsFunc(changes, func(c [2]*gitignore.Rules) bool { return c[0].Ignore(at, true) && !c[1].Ignore(at, true) }) {
+					return d.path
+				}
+			}
 		}
 	}
-	route := nofollow.Trace(path)
+	return ""
+}
+
+// resolve returns where a path leads, and what is there. A loop leads to one of
+// its links, and so fails when it is opened.
+func resolve(path string) (nofollow.Route, nofollow.Info, error) {
+	if path == filepath.Clean(path) {
+		if info, err := nofollow.Stat(path); err == nil && !info.IsLink() || errors.Is(err, unix.ENOENT) {
+			return nofollow.Route{Target: path}, info, nil
+		}
+	}
+	route, err := Follow(path, func(step string) string { return step })
 	if route.Target == "" {
 		route.Target = route.Links[len(route.Links)-1]
 	}
 	info, _ := nofollow.Stat(route.Target)
-	return route, info
+	return route, info, err
+}
+
+// maxSteps bounds the names on the way along a path, which links can multiply.
+const maxSteps = unix.PathMax / 2
+
+// Follow traces a path whose links a command may have made, or be swapping.
+// onHost says where a step really is, or "" if it is no link.
+func Follow(path string, onHost func(step string) string) (route nofollow.Route, err error) {
+	steps, text := 0, make([]byte, unix.PathMax)
+	route = nofollow.TraceWith(path, func(step string) (string, error) {
+		if steps++; err == nil && (steps > maxSteps || len(step) > unix.PathMax) {
+			err = fault.TooLarge.Errorf("with its links written out, the path has more than %d names or %d bytes; shorten it", maxSteps, unix.PathMax)
+		}
+		if err != nil {
+			return "loop", nil // which ends the trace
+		}
+		// A folder above it may have become a link since it was looked at.
+		fd, err := nofollow.Open(unix.AT_FDCWD, onHost(step), unix.O_PATH)
+		if err != nil {
+			return "", err
+		}
+		defer unix.Close(fd)
+		n, err := unix.Readlinkat(fd, "", text)
+		return string(text[:max(n, 0)]), err
+	})
+	return route, err
 }
 
 func (g *Guard) blockedPlace(path string) (place string, isBlocked bool) {

@@ -108,33 +108,39 @@ func TestWindowsDrives(t *testing.T) {
 	}
 }
 
-// install writes a file as the file actions do, and then runs a script as a quick command would.
-func (w *world) install(rel, script string) error {
+// install writes a file as the file actions do.
+func (w *world) install(rel string) error {
 	path := w.path(rel)
-	return w.guard.Install(Access{}, path, []byte("yes"), func(Place, bool) (made Installed, _ error) {
+	put := func(keepFile bool) (made Installed, _ error) {
 		for dir := filepath.Dir(path); !w.exists(dir); dir = filepath.Dir(dir) {
 			made.Folders = append(made.Folders, dir)
 		}
-		w.sh(fmt.Sprintf(`put ~/draft yes; mkdir -p %q; mv ~/draft %q`, filepath.Dir(path), path))
+		if keepFile && w.exists(rel) {
+			w.sh(fmt.Sprintf(`put %q yes`, path))
+		} else {
+			w.sh(fmt.Sprintf(`put ~/draft yes; mkdir -p %q; mv ~/draft %q`, filepath.Dir(path), path))
+		}
 		info, err := nofollow.Stat(path)
 		made.ID = info.ID
-		w.sh(script)
 		return made, err
-	})
+	}
+	return w.guard.Install(w.Context(), Installation{Path: path, Content: []byte("yes"), Check: func(Place) error { return nil }, Put: put})
 }
 
-func TestInstalledFileStaysAndIsProtected(t *testing.T) {
+func TestInstallBehindAMountStopsNoCommand(t *testing.T) {
 	for _, polled := range []bool{false, true} {
 		if polled {
 			inotifyInit = func(int) (int, error) { return -1, unix.EMFILE }
 			t.Cleanup(func() { inotifyInit = unix.InotifyInit1 })
 		}
-		w := newWorld(t, "put AGENTS.md; put .env; put .claude/a; mkdir -p half/objects half/refs")
+		w := newWorld(t, "put AGENTS.md; put .env; put .claude/a")
 		c := w.begin(Access{})
-		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", ".envrc", ".env.local", ".github/workflows/ci.yml", ".claude/b", "half/HEAD"} {
-			must(t, w.install(path, ""))
+		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", ".claude/a", ".claude/new/b", "main.go"} {
+			must(t, w.install(path))
 		}
-		c.wantRemounts("AGENTS.md=ro .env=hidden .envrc=ro .env.local=hidden .github=ro half=ro")
+		if c.settle(); c.stopReason() != "" {
+			t.Errorf("stopped for %q", c.stopReason())
+		}
 		w.sh("put .mcp.json")
 		c.end(".mcp.json")
 	}
@@ -146,25 +152,57 @@ func TestInstalledFileIsNotHeldByAnotherProcess(t *testing.T) {
 	other := w.guard
 	w.open()
 	other.mu.Lock() // install's own steps are not one, as the real ones are
-	err := w.install(".github/workflows/ci.yml", "")
+	err := w.install(".github/workflows/ci.yml")
 	other.mu.Unlock()
 	must(t, err)
 	c.end("")
 }
 
-func TestInstalledFileThatACommandTouchedIsHeld(t *testing.T) {
-	for _, c := range []struct{ path, script, held string }{
-		{".envrc", "echo no > .envrc", ".envrc"},
-		{".envrc", "ln .envrc other", ".envrc"},
-		{".envrc", "put new yes; mv new .envrc", ".envrc"},
-		{"AGENTS.md", "echo no >> AGENTS.md", "AGENTS.md"},
-		{".github/workflows/a", "put .github/workflows/b", ".github"},
+func TestInstallWaitsForTheEndOfACommandThatCouldTouchTheFile(t *testing.T) {
+	for _, c := range []struct{ path, made, held string }{
+		{path: ".envrc"}, {path: ".env"}, {path: "half/HEAD"}, {path: ".github/workflows/a"}, {".github/a", "mkdir .github", ".github"},
 	} {
-		w := newWorld(t, "put AGENTS.md")
-		command := w.begin(Access{})
-		wantError(t, w.install(c.path, c.script), fault.Conflict, "koloni held")
-		command.wantStopped("may have changed it")
+		w := newWorld(t, "mkdir -p half/objects half/refs")
+		command, reader := w.begin(Access{}), w.begin(Access{Mode: ReadOnly})
+		w.sh(c.made)
+		done := make(chan error)
+		go func() { done <- w.install(c.path) }()
+		command.wantStopped("could have changed it")
+		if w.exists(c.path) {
+			t.Errorf("%s was written beside the command", c.path)
+		}
 		command.end(c.held)
+		must(t, <-done)
+		if w.place(Access{}, c.path).Writable || !w.exists(c.path) {
+			t.Errorf("%s is missing or unprotected", c.path)
+		}
+		reader.end("")
+	}
+}
+
+func TestIgnoreFileThatLetsSteeringFilesIn(t *testing.T) {
+	w := newWorld(t, `git init -q .; printf > .gitignore 'vendor/\nnode_modules/\nout/\n'; put a/vendor/.claude/b; put node_modules/c
+		put out/deps/.envrc; put .venv/.gitignore '*'; put .venv/.envrc`)
+	w.open()
+	for _, c := range []struct {
+		path, content string
+		want          PlaceKind
+	}{
+		{".gitignore", "vendor\n/out\n*.log\n", Ordinary}, {"a/.gitignore", "*.log\n", Ordinary},
+		{".gitignore", "out/\n", Steering}, {".gitignore", "vendor/\n", Steering}, {"a/.gitignore", "!vendor\n", Steering}, {".venv/.gitignore", "", Steering},
+	} {
+		if got, err := w.guard.PlaceWritten(Access{}, w.path(c.path), []byte(c.content)); err != nil || got.Kind != c.want || got.Writable != (c.want == Ordinary) {
+			t.Errorf("%v: got %+v, %v", c, got, err)
+		}
+	}
+}
+
+func TestLinksCannotMultiplyAPath(t *testing.T) {
+	w := newWorld(t, `ln -s "two/$(printf 'a/%.0s' {1..2000})" one; ln -s "none/$(printf 'a/%.0s' {1..2000})" two; ln -s "$(printf 'a/../%.0s' {1..800})." back`)
+	w.open()
+	for _, path := range []string{"one", "back/back/back/a"} {
+		_, err := w.guard.Place(Access{}, w.path(path))
+		wantError(t, err, fault.TooLarge, "links written out")
 	}
 }
 

@@ -39,6 +39,8 @@ type Place struct {
 	// LeadsOut is a link on the way that leaves the folder in which a command
 	// could have made it, or "".
 	LeadsOut string
+	// Reveals says that a secret file would cease to be one by what is written.
+	Reveals bool
 	// StandIn is the copy without credentials that commands see instead, or "".
 	StandIn string
 }

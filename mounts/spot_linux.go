@@ -25,6 +25,9 @@ type Spot struct {
 	view   view
 }
 
+// Hidden reports whether a command with the Access cannot read it.
+func (s Spot) Hidden() bool { return s.view == hidden }
+
 // Below judges a name in the spot's folder, which is open as dir. A name that
 // is no longer the file that was listed is Blocked.
 func (s Spot) Below(dir int, name nofollow.Name) Spot {

@@ -11,14 +11,16 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/mounts"
 )
 
 // describeChange is a unified diff. A line before its header says in words what it cannot show.
-func describeChange(path string, old version, content []byte) string {
+func describeChange(t target, old version, content []byte) string {
+	path := t.shown
 	from, to := label("a/", path), label("b/", path)
 	var note string
 	switch {
-	case bytes.IndexByte(content, 0) >= 0:
+	case bytes.IndexByte(content, 0) >= 0 && t.Kind == mounts.Ordinary: // a shell runs a hook that has one
 		return fmt.Sprintf("%s gets binary content: %d bytes, with SHA-256 %x.\n", label("", path), len(content), sha256.Sum256(content))
 	case !old.exists() && len(content) == 0:
 		return label("", path) + " is made, empty.\n"
@@ -47,14 +49,14 @@ func describeBlindEdit(path string, request wire.EditFile) string {
 // unified takes O(n log n) time, whatever the texts.
 func unified(from string, old []byte, to string, content []byte) string {
 	_, text, _ := bytes.Cut(diff.Diff(from, old, to, content), []byte("\n"))
-	if utf8.Valid(text) {
+	if isText(text) {
 		return string(text)
 	}
 	var out strings.Builder
-	out.WriteString("Bytes that are not UTF-8 are shown as \\xNN.\n")
+	out.WriteString("NUL, and bytes that are not UTF-8, are shown as \\xNN.\n")
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
-		if r == utf8.RuneError && size == 1 {
+		if r == 0 || r == utf8.RuneError && size == 1 {
 			fmt.Fprintf(&out, `\x%02x`, text[0])
 		} else {
 			out.WriteRune(r)

@@ -32,14 +32,22 @@ type draft struct {
 	dir     int
 	missing []string
 	file    *os.File // open for reading only
-	name    string   // in dir, if it has one
+	name    string   // in dir: empty, or temporary
+
+	temporary string
 }
 
-func temporaryName() string { return ".koloni-" + strings.ToLower(rand.Text()[:12]) + ".tmp" }
+func temporaryName(concealed bool) string {
+	name := ".koloni-" + strings.ToLower(rand.Text()[:12])
+	if concealed {
+		return name + ".env" // so that one which a crash leaves is a secret file too
+	}
+	return name + ".tmp"
+}
 
-func newDraft(path string, old version, content []byte) (d *draft, err error) {
-	d = &draft{path: path, old: old}
-	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
+func newDraft(t target, old version, content []byte) (d *draft, err error) {
+	d = &draft{path: t.host, old: old, temporary: temporaryName(t.isConcealed() && old.exists())}
+	for dir := filepath.Dir(d.path); ; dir = filepath.Dir(dir) {
 		if d.dir, err = nofollow.Folder(dir); err == nil {
 			break
 		} else if !errors.Is(err, unix.ENOENT) {
@@ -62,9 +70,8 @@ func newDraft(path string, old version, content []byte) (d *draft, err error) {
 func (d *draft) fill(content []byte) error {
 	fd, err := unix.Openat(d.dir, ".", unnamedFile|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EISDIR) {
-		name := temporaryName()
-		if fd, err = unix.Openat(d.dir, name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY|unix.O_CLOEXEC, 0o600); err == nil {
-			d.name = name
+		if fd, err = unix.Openat(d.dir, d.temporary, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY|unix.O_CLOEXEC, 0o600); err == nil {
+			d.name = d.temporary
 		}
 	}
 	if err != nil {
@@ -158,11 +165,10 @@ func (d *draft) moveTo(dir int, name string) error {
 	}
 	// Only a rename replaces a file, and that takes a name to start from.
 	if d.name == "" {
-		temporary := temporaryName()
-		if err := link(d.dir, temporary); err != nil {
+		if err := link(d.dir, d.temporary); err != nil {
 			return err
 		}
-		d.name = temporary
+		d.name = d.temporary
 	}
 	err := unix.Renameat(d.dir, d.name, dir, name)
 	if err == nil {

@@ -46,6 +46,12 @@ func (w Workspace) Edit(request wire.EditFile) (*Job[wire.FileChange], error) {
 			if err != nil {
 				return wire.FileChange{}, err
 			}
+			// The yes was to a write, and must not let the rest of the file be read.
+			if now, err := w.Guard.PlaceWritten(w.Access, t.host, content); err != nil {
+				return wire.FileChange{}, err
+			} else if now.Reveals {
+				return wire.FileChange{}, refuse("reveals-secret", t.shown, "after this edit it would no longer count as a secret file, and the rest of it could be read", "Write the whole file instead")
+			}
 			return w.save(ctx, t, old, content, count)
 		},
 	}, nil

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -23,6 +24,8 @@ const (
 	MaxResults = 100_000
 	// MaxContext is the most lines that a search gives on each side of a match.
 	MaxContext = 20
+	// MaxReadBytes is how far into a file a read goes, which a sparse one makes easy to pass.
+	MaxReadBytes = 1 << 30
 
 	maxPathBytes    = 4096
 	maxPatternBytes = 4096
@@ -67,6 +70,21 @@ func refuse(rule, matched, why, next string) error {
 
 func changed(path string) error {
 	return fault.Conflict.Errorf("%q has %w; read it again, then repeat the request", path, ErrChanged)
+}
+
+// maxWalkTime bounds a glob or a search, whose work is the product of files and patterns.
+var maxWalkTime = time.Minute
+
+func timed[T any](do func(context.Context) (T, error)) func(context.Context) (T, error) {
+	return func(ctx context.Context) (T, error) {
+		limited, cancel := context.WithTimeout(ctx, maxWalkTime)
+		defer cancel()
+		result, err := do(limited)
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			err = fault.TooLarge.Errorf("it took more than %.0f seconds; give a smaller folder as the path, or a simpler pattern", maxWalkTime.Seconds())
+		}
+		return result, err
+	}
 }
 
 // A quota is what is left of one result, which takes its first item whatever the size.

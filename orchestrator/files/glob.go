@@ -13,8 +13,8 @@ import (
 
 // Each group of alternatives multiplies the work of a match.
 const (
-	maxBraces = 4
-	maxCommas = 40
+	maxBraces  = 4
+	maxChoices = 256
 )
 
 // A glob picks files by their paths below a folder. The zero one picks all.
@@ -25,8 +25,8 @@ type glob struct {
 }
 
 func newGlob(text string, in target) (g glob, err error) {
-	if len(text) > maxPatternBytes || strings.Count(text, "{") > maxBraces || strings.Count(text, ",") > maxCommas {
-		return g, fault.TooLarge.Errorf("a glob may have %d bytes, %d pairs of braces and %d commas; split it up", maxPatternBytes, maxBraces, maxCommas)
+	if len(text) > maxPatternBytes || strings.Count(text, "{") > maxBraces || choices(text) > maxChoices {
+		return g, fault.TooLarge.Errorf("a glob may have %d bytes, and %d pairs of braces that make %d combinations; split it up", maxPatternBytes, maxBraces, maxChoices)
 	}
 	g.pattern, g.negated = strings.CutPrefix(text, "!")
 	g.anchored = strings.Contains(strings.TrimSuffix(g.pattern, "/"), "/")
@@ -48,6 +48,15 @@ func newGlob(text string, in target) (g glob, err error) {
 		g.base = literal[:strings.LastIndexByte(literal, '/')+1]
 	}
 	return g, nil
+}
+
+// choices is at least the number of ways to pick from a glob's braces.
+func choices(text string) int {
+	product := 1
+	for group := range strings.SplitSeq(text, "{") {
+		product *= 1 + strings.Count(group, ",")
+	}
+	return product
 }
 
 // admits reports whether a file matches, or a folder may hold one that does. A folder's path ends in a slash.
@@ -80,7 +89,7 @@ func (w Workspace) Glob(request wire.GlobFiles) (*Job[wire.FilePaths], error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Job[wire.FilePaths]{Place: t.Place, Path: t.shown, Do: func(ctx context.Context) (wire.FilePaths, error) {
+	return &Job[wire.FilePaths]{Place: t.Place, Path: t.shown, Do: timed(func(ctx context.Context) (wire.FilePaths, error) {
 		result, room := wire.FilePaths{Paths: []string{}}, room
 		err := w.walk(ctx, t, only, request.Ignored, func(k *walker, n *node) bool {
 			if n.Type != unix.S_IFREG && n.Type != unix.S_IFLNK {
@@ -93,7 +102,7 @@ func (w Workspace) Glob(request wire.GlobFiles) (*Job[wire.FilePaths], error) {
 			return !result.Truncated
 		})
 		return result, err
-	}}, nil
+	})}, nil
 }
 
 func (w Workspace) locateFolder(path string) (target, error) {

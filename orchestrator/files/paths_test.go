@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -232,4 +233,43 @@ func (w *world) keepSwapping(pairs [][2]string) (stop func()) {
 		stopped.Store(true)
 		swapper.Wait()
 	}
+}
+
+func TestSearchWithoutACardShowsNoSecret(t *testing.T) {
+	w := newWorld(t, "put .env.local MARKER; ln -s .env.local .env; put d/a; ln -s .. d/.aws; put .aws/config open; put .aws/credentials MARKER")
+	w.Access.Read = []string{w.Project + "/.aws/config"}
+	for path, want := range map[string]string{".env/..": "", "d/.aws": "", ".aws": ".aws/config"} {
+		job, err := w.Search(wire.SearchFiles{Path: path, Pattern: "."})
+		must(t, err)
+		equal(t, job.Place.Readable, true)
+		equal(t, w.found(wire.SearchFiles{Path: path, Pattern: "open|" + marker}), want)
+	}
+	w.Access.Read = nil
+	equal(t, w.found(wire.SearchFiles{Path: ".aws", Pattern: marker}), ".aws/credentials")
+}
+
+func TestWorkIsBounded(t *testing.T) {
+	w := newWorld(t, "truncate -s 1T sparse")
+	_, err := w.read("sparse")
+	wantError(t, err, fault.TooLarge, "1 GiB")
+	wantError(t, errorOf(w.Glob(wire.GlobFiles{Pattern: strings.Repeat("{a,b,c,d,e}", 4)})), fault.TooLarge, "combinations")
+
+	defer func(was time.Duration) { maxWalkTime = was }(maxWalkTime)
+	maxWalkTime = 0
+	_, err = do(w.Glob(wire.GlobFiles{Pattern: "*"}))
+	wantError(t, err, fault.TooLarge, "smaller folder")
+	_, err = do(w.Search(wire.SearchFiles{Pattern: "."}))
+	wantError(t, err, fault.TooLarge, "smaller folder")
+}
+
+func TestDeepTreeKeepsFewFoldersOpen(t *testing.T) {
+	const depth = 200
+	w := newWorld(t, fmt.Sprintf("mkdir -p $(p=.; for i in {1..%d}; do echo $p/{a,b,c,d}; p=$p/a; done); touch $(printf 'a/%%.0s' {1..%[1]d})file", depth))
+	var limit unix.Rlimit
+	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 2 * depth, Max: limit.Max}))
+	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
+	found, err := do(w.Glob(wire.GlobFiles{Pattern: "file"}))
+	must(t, err)
+	equal(t, len(found.Paths), 1)
 }

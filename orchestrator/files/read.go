@@ -39,7 +39,7 @@ func (w Workspace) Read(request wire.ReadFile) (*Job[wire.FileContent], error) {
 		if err != nil {
 			return wire.FileContent{}, explain(t.shown, err)
 		}
-		result, err := readPage(contextReader{ctx, file}, max(request.Offset, 1), request.Limit, int(w.OutputBytes))
+		result, err := readPage(&boundedReader{ctx, file, MaxReadBytes}, max(request.Offset, 1), request.Limit, int(w.OutputBytes))
 		if err != nil {
 			return wire.FileContent{}, fmt.Errorf("cannot read %q: %w", t.shown, err)
 		}
@@ -48,16 +48,22 @@ func (w Workspace) Read(request wire.ReadFile) (*Job[wire.FileContent], error) {
 	}}, nil
 }
 
-type contextReader struct {
-	ctx context.Context
-	io.Reader
+// A boundedReader fails when its context ends, or once it has given more than left.
+type boundedReader struct {
+	ctx  context.Context
+	file io.Reader
+	left int64
 }
 
-func (r contextReader) Read(p []byte) (int, error) {
+func (r *boundedReader) Read(p []byte) (int, error) {
 	if err := r.ctx.Err(); err != nil {
 		return 0, err
+	} else if r.left < 0 {
+		return 0, fault.TooLarge.Errorf("those lines do not end within its first %d GiB; read it with a command", MaxReadBytes>>30)
 	}
-	return r.Reader.Read(p)
+	n, err := r.file.Read(p)
+	r.left -= int64(n)
+	return n, err
 }
 
 // readPage keeps no more of a file in memory than room. A limit of 0 is none.

@@ -59,7 +59,7 @@ func (w Workspace) Search(request wire.SearchFiles) (*Job[wire.FileMatches], err
 	if err := t.precheck(t.IsDir); err != nil {
 		return nil, err
 	}
-	return &Job[wire.FileMatches]{Place: t.Place, Path: t.shown, Do: func(ctx context.Context) (wire.FileMatches, error) {
+	return &Job[wire.FileMatches]{Place: t.Place, Path: t.shown, Do: timed(func(ctx context.Context) (wire.FileMatches, error) {
 		found := results{FileMatches: wire.FileMatches{Matches: []wire.FileMatch{}}, room: s.room}
 		var err error
 		if t.IsDir {
@@ -68,7 +68,7 @@ func (w Workspace) Search(request wire.SearchFiles) (*Job[wire.FileMatches], err
 			err = s.inFile(ctx, w, t, &found)
 		}
 		return found.FileMatches, cmp.Or(ctx.Err(), err)
-	}}, nil
+	})}, nil
 }
 
 // results are the matches that fit.

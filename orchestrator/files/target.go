@@ -104,13 +104,15 @@ func (w Workspace) locateInTmp(path string) (target, error) {
 	if err != nil {
 		return target{}, fmt.Errorf("cannot find the workspace's /tmp: %w", err)
 	}
-	route := nofollow.TraceWith(path, func(step string) (string, error) {
+	route, err := mounts.Follow(path, func(step string) string {
 		if !pathkind.Within(step, tmp) {
-			return "", unix.EINVAL
+			return ""
 		}
-		return os.Readlink(root + step[len(tmp):])
+		return root + step[len(tmp):]
 	})
 	switch {
+	case err != nil:
+		return target{}, err
 	case route.Target == "":
 		return target{}, explain(path, unix.ELOOP)
 	case len(route.Links) > 0 && (!pathkind.Within(route.Target, tmp) || pathkind.Within(route.Target, w.Project)):
@@ -138,7 +140,8 @@ func (w Workspace) show(path string) string {
 
 // isStill reports whether a path needs no more permission now than when it was judged.
 func isStill(now, judged mounts.Place) bool {
-	return now.Path == judged.Path && now.Kind <= judged.Kind && now.LeadsOut == "" && (now.Mounted || !judged.Mounted)
+	return now.Path == judged.Path && now.Kind <= judged.Kind && now.LeadsOut == "" &&
+		(now.Mounted || !judged.Mounted) && (now.Readable || !judged.Readable) && (now.Writable || !judged.Writable)
 }
 
 // relocate judges a target again, after the wait for permission.

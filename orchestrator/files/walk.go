@@ -21,9 +21,10 @@ import (
 )
 
 const (
-	// lookahead is how many of a folder's subfolders are listed at once.
-	lookahead      = 4
-	maxIgnoreBytes = 1 << 20
+	// lookahead is how many of a folder's subfolders are listed at once, and
+	// maxAhead how many in all, since each keeps a descriptor and its ignore rules.
+	lookahead = 4
+	maxAhead  = 64
 )
 
 var listingBuffers = sync.Pool{New: func() any { return new(make([]byte, 32<<10)) }}
@@ -87,6 +88,10 @@ type walker struct {
 	prefix, shown string
 	glob          glob
 	withIgnored   bool
+	// unasked says that the root could be read without a card.
+	unasked bool
+	// ahead counts the folders that are listed before their turn.
+	ahead int
 }
 
 // walk stops when visit returns false. A node's folder is open during its visit.
@@ -100,7 +105,7 @@ func (w Workspace) walk(ctx context.Context, judged target, only glob, withIgnor
 		return explain(root.shown, err)
 	}
 	k := &walker{
-		ctx: ctx, root: root, glob: only, withIgnored: withIgnored,
+		ctx: ctx, root: root, glob: only, withIgnored: withIgnored, unasked: judged.Readable,
 		prefix: strings.TrimSuffix(root.host, "/") + "/", shown: strings.TrimPrefix(strings.TrimSuffix(root.shown, "/")+"/", "./"),
 	}
 	var ignores *gitignore.Rules
@@ -120,9 +125,14 @@ func (w Workspace) walk(ctx context.Context, judged target, only glob, withIgnor
 // show returns a node's name in results.
 func (k *walker) show(n *node) string { return k.shown + n.path[len(k.prefix):] }
 
-// hides reports whether what lies in a spot stays unseen. A yes to a secret folder opens all in it.
+// hides reports whether what lies in a spot stays unseen. A yes to a secret folder opens all
+// in it. One that took no card, because of a grant, shows only what that opens.
+// The root's own spot counts, since a link on the way can make any folder's Place secret.
 func (k *walker) hides(spot mounts.Spot) bool {
-	return spot.Kind == mounts.Blocked || spot.Kind == mounts.Secret && k.root.Kind != mounts.Secret
+	if spot.Kind != mounts.Secret {
+		return spot.Kind == mounts.Blocked
+	}
+	return k.root.spot.Kind != mounts.Secret || k.unasked && spot.Hidden()
 }
 
 // list takes over fd.
@@ -165,14 +175,15 @@ func (k *walker) descend(f *folder, visit func(*walker, *node) bool) (more bool,
 		for _, unused := range ahead {
 			(<-unused).folder.release()
 		}
+		f.ignores = nil // a search keeps f for longer
 		f.release()
 	}()
 	next := 0
 	for i := range f.nodes {
-		for ; len(ahead) < lookahead && next < len(f.nodes); next++ {
+		for ; len(ahead) < lookahead && (len(ahead) == 0 || k.ahead < maxAhead) && next < len(f.nodes); next++ {
 			if n := &f.nodes[next]; n.isDir() {
 				result := make(chan listed, 1)
-				ahead = append(ahead, result)
+				ahead, k.ahead = append(ahead, result), k.ahead+1
 				go func() { result <- k.enter(n) }()
 			}
 		}
@@ -182,7 +193,7 @@ func (k *walker) descend(f *folder, visit func(*walker, *node) bool) (more bool,
 			continue
 		}
 		below := <-ahead[0]
-		if ahead = ahead[1:]; below.err != nil && !isOutOfReach(below.err) {
+		if ahead, k.ahead = ahead[1:], k.ahead-1; below.err != nil && !isOutOfReach(below.err) {
 			return false, below.err
 		} else if below.err == nil {
 			if more, err := k.descend(below.folder, visit); !more {
@@ -215,7 +226,7 @@ func ignoresIn(fd int, dir string, outer *gitignore.Rules, has func(name string)
 			return ""
 		}
 		defer file.Close()
-		text, _ := io.ReadAll(io.LimitReader(file, maxIgnoreBytes))
+		text, _ := io.ReadAll(io.LimitReader(file, gitignore.MaxBytes+1))
 		return string(text)
 	}
 	if has(".git") {

@@ -123,7 +123,7 @@ func (w Workspace) replacing(before target, old version, content []byte, replace
 	}
 	return &Job[wire.FileChange]{
 		Place: t.Place, Path: t.shown,
-		Diff: sync.OnceValue(func() string { return describeChange(t.shown, old, content) }),
+		Diff: sync.OnceValue(func() string { return describeChange(t, old, content) }),
 		Do: func(ctx context.Context) (wire.FileChange, error) {
 			defer lockFile(t.host)()
 			now, err := w.current(before, false)
@@ -142,17 +142,7 @@ func (w Workspace) save(ctx context.Context, t target, old version, content []by
 	if err := ctx.Err(); err != nil {
 		return wire.FileChange{}, err
 	}
-	var err error
-	if t.isConcealed() && old.exists() {
-		err = w.install(t, content, func(commandsRun bool) (mounts.Installed, error) {
-			return replaceConcealed(t.host, old, content, commandsRun)
-		})
-	} else if draft, draftErr := newDraft(t.host, old, content); draftErr != nil {
-		err = draftErr
-	} else {
-		defer draft.close()
-		err = w.install(t, content, func(bool) (mounts.Installed, error) { return draft.put() })
-	}
+	err := w.install(ctx, t, old, content)
 	switch {
 	case errors.Is(err, ErrChanged), nofollow.Gone(err):
 		return wire.FileChange{}, changed(t.shown)
@@ -164,16 +154,26 @@ func (w Workspace) save(ctx context.Context, t target, old version, content []by
 	return wire.FileChange{Created: !old.exists(), Bytes: int64(len(content)), Replacements: replacements}, nil
 }
 
-// install calls put if the target is still what was judged.
-func (w Workspace) install(t target, content []byte, put func(commandsRun bool) (mounts.Installed, error)) error {
+// install writes the file if the target is still what was judged.
+func (w Workspace) install(ctx context.Context, t target, old version, content []byte) error {
+	put := func(keepFile bool) (mounts.Installed, error) { return putProtected(t, old, content, keepFile) }
+	if t.Kind == mounts.Ordinary {
+		// This is the slow part, and so is done before the Guard is locked.
+		draft, err := newDraft(t, old, content)
+		if err != nil {
+			return err
+		}
+		defer draft.close()
+		put = func(bool) (mounts.Installed, error) { return draft.put() }
+	}
 	if t.inTmp {
 		_, err := put(false)
 		return err
 	}
-	return w.Guard.Install(w.Access, t.host, content, func(now mounts.Place, commandsRun bool) (mounts.Installed, error) {
+	return w.Guard.Install(ctx, mounts.Installation{Access: w.Access, Path: t.host, Content: content, Put: put, Check: func(now mounts.Place) error {
 		if !isStill(now, t.Place) {
-			return mounts.Installed{}, ErrChanged
+			return ErrChanged
 		}
-		return put(commandsRun)
-	})
+		return nil
+	}})
 }

@@ -174,7 +174,7 @@ func TestDiff(t *testing.T) {
 	equal(t, diff("b\n+c", "x\n"), "--- /dev/null\n+++ \"b/b\\n+c\"\n@@ -0,0 +1,1 @@\n+x\n")
 	for _, c := range [][3]string{
 		{"a", "1\n2\n", "stays as it is"}, {"b", "", "empty"}, {"a", "\x00", "binary content: 1 bytes"}, {"a", "\xe9\n", `+\xe9`},
-		{"bin", "x", "binary or too many"}, {"huge", "x", "17825792 bytes"},
+		{".envrc", "run\n#\x00\n", "+run\n+#\\x00\n"}, {"bin", "x", "binary or too many"}, {"huge", "x", "17825792 bytes"},
 	} {
 		if got := diff(c[0], c[1]); !strings.Contains(got, c[2]) {
 			t.Errorf("%q: got %q", c, got)
@@ -188,10 +188,16 @@ func TestDiff(t *testing.T) {
 	equal(t, w.sh("git apply ~/patch; cat long") == reversed.String(), true)
 }
 
-// A container records what the Guard tells it.
-type container struct{ told []string }
+// A container records what the Guard tells it, and ends when it is stopped.
+type container struct {
+	watch *mounts.Watch
+	told  []string
+}
 
-func (c *container) Stop(reason string) { c.told = append(c.told, reason) }
+func (c *container) Stop(string) {
+	c.told = append(c.told, "stop")
+	go func() { _, _ = c.watch.End() }()
+}
 
 func (c *container) Mount(all []specs.Mount) error {
 	for _, mount := range all {
@@ -200,21 +206,63 @@ func (c *container) Mount(all []specs.Mount) error {
 	return nil
 }
 
-func TestPermittedWriteWhileACommandRuns(t *testing.T) {
-	withAndWithoutUnnamedFiles(t, func(t *testing.T) {
-		w := newWorld(t, "put AGENTS.md; put .env x; put sub/.env longer")
-		plan, err := w.Guard.Plan(w.Access)
-		must(t, err)
-		var c container
-		watch, err := w.Guard.Begin(plan, &c, nil)
-		must(t, err)
-		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", "sub/.env", ".envrc", ".github/workflows/ci.yml", "src/main.go"} {
+func (w *world) begin(mode mounts.Mode) *container {
+	w.Helper()
+	plan, err := w.Guard.Plan(mounts.Access{Mode: mode})
+	must(w, err)
+	c := &container{}
+	c.watch, err = w.Guard.Begin(plan, c, nil)
+	must(w, err)
+	return c
+}
+
+func TestProtectedFileKeepsItsMountWhileACommandRuns(t *testing.T) {
+	for _, mode := range []mounts.Mode{mounts.InPlace, mounts.ReadOnly} {
+		w := newWorld(t, "put AGENTS.md; put .env x; put sub/.env longer; put .envrc old; ln .envrc ~/outside")
+		const files = "AGENTS.md .env sub/.env"
+		before, c := w.sh("ls -i "+files), w.begin(mode)
+		for path := range strings.FieldsSeq(files + " src/main.go") {
 			must(t, w.write(path, "yes"))
 		}
-		held, err := watch.End()
+		wantError(t, w.write(".envrc", "yes"), fault.Conflict, "hard link")
+		held, err := c.watch.End()
 		must(t, err)
-		// The secret file keeps the mount that it has.
-		equal(t, fmt.Sprint(held, c.told), "[] [AGENTS.md AGENTS.md .envrc .github]")
-		equal(t, w.sh("cat .env; echo; cat sub/.env"), "yes\nyes")
+		equal(t, fmt.Sprint(held, c.told), "[] []")
+		equal(t, w.sh("ls -i "+files+"; cat ~/outside "+files), before+"oldyesyesyes")
+	}
+}
+
+func TestNewProtectedFileIsWrittenAfterTheCommand(t *testing.T) {
+	withAndWithoutUnnamedFiles(t, func(t *testing.T) {
+		w := newWorld(t, "")
+		for _, path := range []string{".envrc", ".env", ".github/workflows/ci.yml"} {
+			c := w.begin(mounts.InPlace)
+			must(t, w.write(path, "yes"))
+			equal(t, fmt.Sprint(c.told)+w.sh("cat "+path), "[stop]yes")
+		}
 	})
+}
+
+func TestDraftOfASecretFileIsSecret(t *testing.T) {
+	unnamedFile = unix.O_DIRECTORY
+	defer func() { unnamedFile = unix.O_TMPFILE }()
+	w := newWorld(t, "put .env")
+	target, err := w.locateFile(".env")
+	must(t, err)
+	old, err := w.current(target, false)
+	must(t, err)
+	draft, err := newDraft(target, old, []byte(marker))
+	must(t, err)
+	defer draft.close()
+	equal(t, w.sh("cat .koloni-*"), marker)
+	equal(t, w.found(wire.SearchFiles{Pattern: marker}), "")
+}
+
+func TestEditCannotMakeASecretFileReadable(t *testing.T) {
+	w := newWorld(t, `put .npmrc '_authToken=MARKER\nfund=true\n'`)
+	_, err := do(w.Edit(wire.EditFile{Path: ".npmrc", Old: "_authToken", New: "x"}))
+	wantRefusal(t, err, "reveals-secret")
+	_, err = do(w.Edit(wire.EditFile{Path: ".npmrc", Old: "true", New: "false"}))
+	must(t, err)
+	equal(t, w.sh("cat .npmrc"), "_authToken=MARKER\nfund=false\n")
 }
