@@ -108,10 +108,13 @@ func mongoDestroys(script string) bool {
 
 func redis(c tool.Command) Harm {
 	destroying := func(word string) bool {
-		return tool.In("flushall flushdb del unlink getdel hdel srem spop zrem zremrangebyscore zremrangebyrank zremrangebylex lrem ltrim xdel xtrim json.del ft.dropindex swapdb shutdown",
+		return tool.In("flushall flushdb del unlink getdel hdel srem spop zrem zremrangebyscore zremrangebyrank zremrangebylex lrem ltrim xdel xtrim json.del ft.dropindex swapdb shutdown lpop rpop zpopmin zpopmax",
 			strings.ToLower(word))
 	}
 	found := c.Starts(1, false, func(_ int, word argv.Word) bool { return destroying(word.Text) })
+	found = found || c.Starts(2, false, func(i int, word argv.Word) bool {
+		return tool.In([]string{"script function acl cluster xgroup", "flush delete deluser reset destroy"}[i], strings.ToLower(word.Text))
+	})
 	// The lines of its input are commands, and a script calls them by name in quotes.
 	found = found || anyText(c, func(text string) bool {
 		return strings.Contains(text, "redis.") && slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool { return r == '\'' || r == '"' }), destroying)

@@ -49,6 +49,8 @@ var rsyncSyntax = argv.Syntax{
 		"--rsh", "--rsync-path", "--filter", "--exclude", "--include", "--exclude-from", "--include-from", "--files-from", "--chown", "--chmod",
 		"--usermap", "--groupmap", "--backup-dir", "--suffix", "--link-dest", "--compare-dest", "--copy-dest", "--partial-dir", "--temp-dir", "--log-file",
 		"--out-format", "--password-file", "--port", "--timeout", "--bwlimit", "--max-size", "--min-size", "--max-delete", "--info",
+		"--debug", "--contimeout", "--block-size", "--modify-window", "--checksum-choice", "--compress-choice", "--compress-level", "--skip-compress",
+		"--copy-as", "--address", "--sockopts", "--remote-option", "--log-file-format", "--stop-after", "--stop-at", "--write-batch", "--read-batch", "--protocol", "--iconv",
 	},
 }
 
@@ -86,7 +88,7 @@ func robocopy(c tool.Command) Harm {
 	h := none
 	for i, word := range c.Args() {
 		switch text := strings.ToLower(word.Text); {
-		case tool.In("/mir /purge /mov /move -mir -purge -mov -move", strings.Replace(text, "//", "/", 1)):
+		case tool.In("/mir /purge /mov /move /create -mir -purge -mov -move", strings.Replace(text, "//", "/", 1)):
 			h = gravest(h, deletes)
 		case i == 1 && (strings.HasPrefix(text, `\\`) || strings.HasPrefix(text, "//")):
 			h = sends

@@ -12,20 +12,10 @@ import (
 
 // git judges the subcommands whose options must be read exactly. The table has the rest.
 func git(c tool.Command) Harm {
-	before, subcommand, rest := argv.Git(c.Args())
-	for _, setting := range before.Values("-c") {
-		if words, ok := strings.CutPrefix(setting.Text, "alias."+subcommand+"="); ok {
-			// An alias cannot hide a built-in subcommand, so both are judged.
-			aliased := tool.Read(argv.Call{Words: slices.Concat(argv.Words("git"), argv.Words(strings.Fields(words)...), rest)})
-			listed, _ := table.Find(aliased)
-			_, meant, itsRest := argv.Git(aliased.Args())
-			return gravest(gitSubcommand(subcommand, rest), gravest(gitSubcommand(meant, itsRest), listed))
-		}
+	before, subcommand, args := argv.Git(c.Args())
+	if hidesAlias(c, before) {
+		return unknown
 	}
-	return gitSubcommand(subcommand, rest)
-}
-
-func gitSubcommand(subcommand string, args []argv.Word) Harm {
 	split := func(letters string, long ...string) (argv.Options, []argv.Word) {
 		return argv.Syntax{Short: letters, Long: long}.Split(args)
 	}
@@ -69,6 +59,15 @@ func gitSubcommand(subcommand string, args []argv.Word) Harm {
 	return when(strings.Contains(subcommand, argv.Hole), unknown)
 }
 
+// hidesAlias reports whether the call sets an alias that the reader does not
+// look through: one from a variable, or one of several, which may call each other.
+func hidesAlias(c tool.Command, before argv.Options) bool {
+	isAlias := func(setting argv.Word) bool { return strings.Contains(strings.ToLower(setting.Text), "alias.") }
+	inline := slices.DeleteFunc(before.Values("-c"), func(setting argv.Word) bool { return !isAlias(setting) })
+	return len(inline) > 1 || slices.ContainsFunc(before.Values("--config-env"), isAlias) ||
+		slices.ContainsFunc(c.Env, func(a argv.Assignment) bool { return strings.HasPrefix(a.Name, "GIT_CONFIG_") && isAlias(a.Value) })
+}
+
 // looksLikePath tells "git checkout app.py" from "git checkout v1.2", as far as a name can.
 func looksLikePath(word argv.Word) bool {
 	name := word.Text
@@ -80,11 +79,14 @@ func looksLikePath(word argv.Word) bool {
 	if strings.ContainsAny(name[:1], "./:~") || base[0] == '.' || strings.HasSuffix(name, "/") || strings.ContainsAny(name, "*?[ ") {
 		return true
 	}
+	first, _, _ := strings.Cut(name, "/")
+	if first != name && tool.In("origin upstream refs feature feat fix bugfix hotfix chore refactor dependabot renovate koloni", first) {
+		return false
+	}
 	if ending := strings.TrimPrefix(path.Ext(base), "."); ending != "" {
 		version := strings.ContainsAny(base[:len(base)-len(ending)], "0123456789") && tool.In("x rc dev post alpha beta final release", strings.ToLower(strings.TrimRight(ending, "0123456789")))
 		return unicode.IsLetter(rune(ending[0])) && !version && !strings.ContainsAny(ending, "-~^")
 	}
-	first, _, _ := strings.Cut(name, "/")
 	return tool.In("Makefile Dockerfile Gemfile Rakefile Procfile Jenkinsfile README LICENSE CHANGELOG", base) || tool.In("src lib", first)
 }
 

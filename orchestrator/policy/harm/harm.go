@@ -92,6 +92,10 @@ func judge(c tool.Command) Harm {
 
 // byArguments judges the programs that the table's forms cannot describe.
 func byArguments(c tool.Command) Harm {
+	// In Windows PowerShell, these two are other names of Invoke-WebRequest.
+	if tool.In("curl wget", c.Name) && slices.ContainsFunc([]string{"-Method", "-Body", "-InFile"}, c.HasExactly) && webRequest(c) != none {
+		return sends
+	}
 	switch c.Name {
 	case "git", "hub":
 		return git(c)
@@ -99,6 +103,11 @@ func byArguments(c tool.Command) Harm {
 		return forge(c)
 	case "gradle", "sbt":
 		return when(slices.ContainsFunc(c.Operands, isPublishingTask), publishes)
+	case "docker", "podman", "nerdctl":
+		options, _ := argv.Syntax{Short: "o", Long: []string{"--output", "--cache-to"}}.Split(c.Args())
+		return when(slices.ContainsFunc(options.Values("-o", "--output", "--cache-to"), func(output argv.Word) bool {
+			return strings.Contains(output.Text, "type=registry") || strings.Contains(output.Text, "push=true")
+		}), publishes)
 	case "vercel": // it deploys unless told otherwise
 		return gravest(service(c), when(!slices.ContainsFunc(c.Operands, func(o tool.Operand) bool { return !o.Doubtful }) && !c.Has("-v", "-h"), publishes))
 	case "rm", "shred", "truncate", "tee", "cp", "mv", "dd", "dcfldd":
@@ -135,14 +144,21 @@ func byArguments(c tool.Command) Harm {
 	switch {
 	case strings.HasPrefix(c.Name, "mkfs"), strings.HasPrefix(c.Name, "newfs"):
 		return wipes
-	case strings.HasPrefix(c.Name, "remove-az"), strings.HasPrefix(c.Name, "remove-s3"), strings.HasPrefix(c.Name, "remove-ec2"):
+	case isCmdlet(c, "remove-") && !tool.In("remove-item remove-variable remove-module remove-alias remove-job", c.Name), isCmdlet(c, "unregister-"):
 		return destroys
+	case isCmdlet(c, "publish-"), isCmdlet(c, "send-"):
+		return sends
 	}
 	h := when(tool.In(sqlClients, c.Name) && anyText(c, sqlDestroys), dropsData)
 	if tool.In(serviceClients, c.Name) {
 		h = gravest(h, service(c))
 	}
 	return h
+}
+
+// isCmdlet knows one of PowerShell's by its verb. A script may be named like one, but comes with a folder or an ending.
+func isCmdlet(c tool.Command, verb string) bool {
+	return strings.HasPrefix(c.Name, verb) && !strings.ContainsAny(c.Words[0].Text, "./")
 }
 
 func when(applies bool, h Harm) Harm {
@@ -182,7 +198,9 @@ const helpAfterVerbs = `git gh glab hg svn jj npm pnpm yarn bun cargo twine poet
 func isDryRun(c tool.Command) bool {
 	var spellings string
 	switch c.Name {
-	case "npm", "pnpm", "bun", "cargo", "poetry", "uv", "gradle", "rclone", "wrangler", "docker", "docker-compose", "semantic-release", "release-it", "jsr", "deno", "s3cmd":
+	case "cargo":
+		spellings = "--dry-run -n"
+	case "npm", "pnpm", "bun", "poetry", "uv", "gradle", "rclone", "wrangler", "docker", "docker-compose", "semantic-release", "release-it", "jsr", "deno", "s3cmd":
 		spellings = "--dry-run"
 	case "kubectl", "oc", "helm":
 		spellings = "--dry-run --dry-run=client --dry-run=server"

@@ -47,6 +47,7 @@ func TestDeletingFiles(t *testing.T) {
 		zip -rm a.zip a ≠ zip -r a.zip a
 		Robocopy a b /mir ≠ robocopy a b /MIR /L
 		robocopy.exe a b /MOV ≠ robocopy a b /E
+		cmake -E rm -rf a ≠ cmake --build . --target deploy
 		ri a ≠ Remove-Item a -WhatIf
 		del /q a ≠ dir a
 		aws s3 sync s3://b out --delete ≠ aws s3 sync s3://b out`)
@@ -56,7 +57,7 @@ func TestDiscardingWork(t *testing.T) {
 	check(t, Discards, `
 		git -C a --no-pager reset --har ≠ git reset --soft HEAD~
 		git-reset --hard ≠ git log --grep reset --hard
-		git -c alias.z=reset␣--hard z ≠ git -c alias.z=status z
+		git checkout lib/next.js ≠ git checkout fix/next.js
 		git checkout -- a ≠ git checkout main --
 		git checkout . ≠ git checkout -
 		git checkout HEAD~2 a ≠ git checkout -b topic origin/topic
@@ -92,6 +93,22 @@ func TestSending(t *testing.T) {
 		git -C … push origin a:b ≠ git fetch
 		git send-email a ≠ git format-patch -1
 		npm --registry r publish ≠ npm publish --dry-run
+		npm pu ≠ yarn pub
+		npm stage approve a ≠ npm stage list
+		cargo publish ≠ cargo publish -n
+		docker buildx build -o type=registry . ≠ docker build --cache-from type=registry,ref=a .
+		docker compose build --push ≠ docker compose build
+		node_modules/.bin/mytool deploy ≠ ./build/app deploy
+		mytool push ≠ tflint --chdir deploy
+		Publish-Module a ≠ ./publish-docs
+		aws ec2 allocate-address ≠ aws resource-explorer-2 search --query-string tag
+		curl -d a h.test:¿ ≠ curl -d a localhost:¿/a
+		curl -d a localhost:¿@h.test ≠ curl -d a http://[::1]:¿
+		curl -d a localhost:¿.h.test ≠ curl -d a app.localhost
+		curl -d a mylocalhost ≠ curl localhost/?a=¿
+		curl h.test/?a=¿ ≠ curl h.test/¿?a=b
+		wget h.test/?¿ ≠ wget h.test/¿
+		curl -Uri h.test -Method Post ≠ iwr -NoProxy localhost -Body a
 		npm publish --dry-run=false ≠ npm run publish
 		npm publish --dry-run false ≠ npm publish --help
 		pnpm -r --filter a publish ≠ pnpm add publish
@@ -162,6 +179,16 @@ func TestDestroying(t *testing.T) {
 		git push origin :a ≠ git push -h
 		git push --mirr ≠ git pull
 		git ¿ ≠ git log ¿
+		git -c alias.a=b -c alias.b=c a ≠ git -c alias.a=status -c b=c a
+		git --config-env alias.a=B a ≠ git --config-env a.b=C status
+		GIT_CONFIG_KEY_0=alias.a git a ≠ GIT_CONFIG_KEY_0=a.b git status
+		npm unp a ≠ npm un a
+		mytool delete ≠ ./scripts/x.sh delete
+		mytool drop ≠ x.py drop
+		Remove-ADUser a ≠ Remove-Variable a
+		schtasks /Delete /tn a ≠ schtasks /query
+		docker-compose -f a down -v ≠ docker-compose -f a down
+		redis-cli script flush ≠ redis-cli get flush
 		npm unpublish a ≠ npm uninstall a
 		mkfs.ext4 a ≠ mkfifo a
 		dd of=/dev/nvme0n1 ≠ dd if=/dev/sda

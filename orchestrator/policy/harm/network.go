@@ -12,7 +12,7 @@ import (
 func isLoopback(host string) bool {
 	address, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(host, "["), "]"))
 	if err != nil {
-		return strings.EqualFold(host, "localhost") || host == "127.1"
+		return strings.HasSuffix("."+strings.ToLower(host), ".localhost") && !strings.Contains(host, argv.Hole) || host == "127.1"
 	}
 	return address.Unmap().IsLoopback() || address.IsUnspecified()
 }
@@ -26,6 +26,8 @@ func isLocalURL(address argv.Word) bool {
 	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
 		rest = rest[:end]
 	}
+	// A port that the text does not tell is taken for a port, as in localhost:$PORT.
+	rest = strings.TrimSuffix(rest, ":"+argv.Hole)
 	// Programs disagree on a backslash, and curl expands braces.
 	if strings.ContainsAny(rest, `\{ `+argv.Hole) {
 		return false
@@ -40,6 +42,12 @@ func isLocalURL(address argv.Word) bool {
 		rest = rest[:colon]
 	}
 	return isLoopback(rest)
+}
+
+// fillsQuery reports whether an address has a query that the text does not tell, as in ?q=$(cat a).
+func fillsQuery(address argv.Word) bool {
+	_, query, _ := strings.Cut(address.Text, "?")
+	return strings.Contains(query, argv.Hole)
 }
 
 // request is the harm of sending to addresses. Options that reroute it make them meaningless.
@@ -73,14 +81,14 @@ func curl(c tool.Command) Harm {
 	}
 	sending = sending || slices.ContainsFunc(addresses, func(address argv.Word) bool {
 		scheme, _, _ := strings.Cut(address.Text, "://")
-		return tool.In("telnet gopher gophers smtp smtps", strings.ToLower(scheme))
+		return fillsQuery(address) || tool.In("telnet gopher gophers smtp smtps", strings.ToLower(scheme))
 	})
 	return when(sending, request(c, addresses, rerouted))
 }
 
 func wget(c tool.Command) Harm {
 	options, addresses := tool.Wget.Split(c.Args())
-	sending := options.Has("--post-data", "--post-file", "--body-data", "--body-file") ||
+	sending := options.Has("--post-data", "--post-file", "--body-data", "--body-file") || slices.ContainsFunc(addresses, fillsQuery) ||
 		slices.ContainsFunc(options, func(o argv.Option) bool { return o.Is("--method") && (o.Value == nil || !tool.OnlyFetch(*o.Value)) }) ||
 		slices.ContainsFunc(options.Values("-e", "--execute"), func(command argv.Word) bool {
 			text := strings.ToLower(strings.TrimSpace(command.Text))
@@ -120,7 +128,8 @@ func httpie(c tool.Command) Harm {
 func webRequest(c tool.Command) Harm {
 	options, addresses := tool.WebRequest(c.Args())
 	sending := c.Stdin != nil || options.Has("--body", "--infile", "--form") || !tool.OnlyFetch(options.Values("--method", "--custommethod")...)
-	return when(sending, request(c, append(addresses, options.Values("--uri")...), options.Has("--proxy", "--unixsocket")))
+	addresses = append(addresses, options.Values("--uri")...)
+	return when(sending || slices.ContainsFunc(addresses, fillsQuery), request(c, addresses, options.Has("--proxy", "--unixsocket")))
 }
 
 var sshSyntax = argv.Syntax{Short: "BbcDEeFIiJLlmOoPpQRSWw", InOrder: true}
@@ -160,7 +169,7 @@ func scp(c tool.Command) Harm {
 
 func netcat(c tool.Command) Harm {
 	options, operands := argv.Syntax{Short: "ceIiMmOoPpqsTVWwXx", Long: []string{"--exec", "--sh-exec", "--proxy", "--proxy-type", "--wait"}}.Split(c.Args())
-	if len(operands) == 0 || c.Name != "telnet" && options.Has("-z", "-l", "--listen", "--recv-only") {
+	if len(operands) == 0 || c.Name != "telnet" && options.Has("-z", "-l", "-U", "--listen", "--recv-only") {
 		return none
 	}
 	return when(!isLoopback(operands[0].Text) || options.Has("-x", "--proxy"), sends)

@@ -19,12 +19,13 @@ const serviceClients = `aws awslocal gcloud gsutil bq cbt az azd azcopy doctl li
 // The verbs are matched with each part of a word such as batch-delete-image or apps:destroy.
 const (
 	destroyingVerbs = `delete del destroy remove rm rmi rb rmr rmdir rmdirs deletefile terminate purge prune drop wipe erase truncate flush forget reset revoke
-		deregister unregister undefine uninstall unset teardown empty expunge cleanup drain down rollback deletion unpublish`
+		deregister unregister undefine uninstall unset teardown empty expunge cleanup drain down rollback deletion unpublish deprovision`
 	changingVerbs = `create put update set add modify patch edit replace apply deploy publish release promote push upload import restore send submit invoke execute exec
 		start stop restart reboot kill scale resize attach detach associate disassociate authorize enable disable cancel rotate change register write
-		insert load mb mk ssh up launch migrate backup`
+		insert load mb mk ssh up launch migrate backup tag untag accept reject purchase allocate assign unassign activate deactivate post upgrade
+		failover merge provision pause resume abort subscribe unsubscribe`
 	copyingVerbs = "cp mv sync rsync scp copy copyto move moveto mirror bisync rcat pipe"
-	readingVerbs = "list ls describe get show view read cat head help status info inspect lsd lsl lsf lsjson download wait"
+	readingVerbs = "list ls describe get show view read cat head help status info inspect lsd lsl lsf lsjson download wait search"
 	// These subcommands change only the client's own settings.
 	localGroups = "config configure auth login logout components extension completion init context alias dev emulators"
 )
@@ -85,13 +86,13 @@ func byFirstVerb(c tool.Command) Harm {
 	starts := func(verbs string) bool {
 		return c.Starts(1, false, func(_ int, word argv.Word) bool { return tool.In(verbs, word.Text) })
 	}
-	h := gravest(when(starts("delete destroy purge wipe erase drop terminate teardown nuke unpublish"), destroys), when(starts("publish deploy upload"), publishes))
+	h := gravest(when(starts("delete destroy purge wipe erase drop terminate teardown nuke unpublish"), destroys), when(starts("publish deploy upload push"), publishes))
 	if h == none {
 		return none
 	}
 	// To these, such a word names a file, a test, a package or a task.
-	names := c.IsPlain() || c.IsWrapper() || c.IsInterpreter() || c.HasGoals() || strings.Contains(c.Name, "test") ||
-		tool.In("apt apt-get aptitude dnf yum apk brew pip pipx go nx turbo", c.Name)
+	names := c.IsPlain() || c.IsWrapper() || c.IsInterpreter() || c.HasGoals() || c.IsScript() || strings.Contains(c.Name, "test") || strings.Contains(c.Name, "lint") ||
+		tool.In("apt apt-get aptitude dnf yum apk brew pip pipx go meson ruff bandit semgrep cloc tokei ginkgo behave cucumber", c.Name)
 	return when(!names && !table.Knows(c) && !tool.In(serviceClients, c.Name) && !c.HasExactly("--help"), h)
 }
 

@@ -36,14 +36,25 @@ func For(call argv.Call) (p Pattern, whyNot string) {
 }
 
 // Allows reports whether p covers a call: a rule may, and p starts either the
-// call's own pattern or its words.
+// call's own pattern or its words. Of make and its kind, and of a project's
+// script, p must name the very same goals or subcommand.
 func (p Pattern) Allows(call argv.Call) bool {
 	if len(p) == 0 || p[0] != call.Words[0].Text {
 		return false
 	}
 	own, _ := For(call)
-	return own != nil && (len(p) <= len(own) && slices.Equal(p, own[:len(p)]) ||
-		len(p) <= len(call.Words) && slices.EqualFunc(p, call.Words[:len(p)], func(text string, word argv.Word) bool { return text == word.Text }))
+	if wanted := p.command(); wanted.HasGoals() || wanted.IsScript() {
+		if same, _ := For(wanted.Call); same != nil && !slices.Equal(same, own) {
+			return false
+		}
+	}
+	return own != nil && (p.starts(argv.Words(own...)) || p.starts(call.Words))
+}
+
+func (p Pattern) command() tool.Command { return tool.Read(argv.Call{Words: argv.Words(p...)}) }
+
+func (p Pattern) starts(words []argv.Word) bool {
+	return len(p) <= len(words) && slices.EqualFunc(p, words[:len(p)], func(text string, word argv.Word) bool { return text == word.Text })
 }
 
 // CheckAllow says why p, as an allow rule, would cover nothing.

@@ -16,23 +16,39 @@ func (p Pattern) Denies(call argv.Call) bool {
 	if len(p) == 0 {
 		return false
 	}
-	wanted, c := tool.Read(argv.Call{Words: argv.Words(p...)}), tool.Read(call)
-	if matches(wanted, c) {
-		return true
+	meant := []tool.Command{p.command()}
+	if !meant[0].RunsPackages() { // "yarn test" is not about the program test
+		meant = launched(meant[0])
 	}
-	inner, launches := c.Inner()
-	if !launches {
-		return false
+	for _, c := range launched(tool.Read(call)) {
+		for _, wanted := range meant {
+			if sameProgram(wanted, c) && slices.ContainsFunc(respellings(wanted), func(other tool.Command) bool { return matches(other, c) }) {
+				return true
+			}
+		}
 	}
-	// "python -m pip install" is about pip, however python was started.
-	wantedInner, both := wanted.Inner()
-	return matches(wanted, inner) || both && sameProgram(wanted, c) && matches(wantedInner, inner)
+	return false
+}
+
+// launched returns c and what it only starts: "python -m pip install" is about
+// pip, and "sh deploy.sh" about deploy.sh.
+func launched(c tool.Command) []tool.Command {
+	all := []tool.Command{c}
+	if inner, launches := c.Inner(); launches {
+		return append(all, inner)
+	}
+	if c.IsShell() || c.IsInterpreter() {
+		// The first operand, or else the first that is no option's value.
+		for _, at := range []int{min(0, len(c.Operands)-1), nth(c, 1)} {
+			if at >= 0 && c.Operands[at].Known() {
+				all = append(all, c.From(c.Operands[at].At))
+			}
+		}
+	}
+	return all
 }
 
 func matches(wanted, c tool.Command) bool {
-	if !sameProgram(wanted, c) {
-		return false
-	}
 	if c.Words[0].Splits && strings.Contains(c.Program(), argv.Hole) {
 		return true
 	}
@@ -44,7 +60,7 @@ func matches(wanted, c tool.Command) bool {
 	if wanted.IsPlain() || wanted.HasGoals() {
 		ordered = nil
 	}
-	if !c.Starts(len(ordered), false, func(i int, word argv.Word) bool { return mayBe(word, ordered[i].Text) }) {
+	if !c.Starts(len(ordered), false, func(i int, word argv.Word) bool { return names(c, word, ordered[i].Text) }) {
 		return false
 	}
 	for _, word := range wanted.Args() {
@@ -55,12 +71,16 @@ func matches(wanted, c tool.Command) bool {
 	return true
 }
 
-// sameProgram lets "python" match python3.12, but not "python2" match python3.
+// sameProgram lets python, python3 and python3.12 match each other, but not python2 match python3.
 func sameProgram(wanted, c tool.Command) bool {
 	name, given := tool.BaseName(wanted.Call), tool.BaseName(c.Call)
-	return name == c.Name || strings.HasPrefix(given, name+".") && wanted.Name == c.Name ||
+	a, b := strings.TrimPrefix(name, wanted.Name), strings.TrimPrefix(given, c.Name)
+	differ := isVersion(a) && isVersion(b) && !strings.HasPrefix(a+".", b+".") && !strings.HasPrefix(b+".", a+".")
+	return wanted.Name == c.Name && !differ ||
 		mayBe(argv.Word{Text: given, Glob: strings.ToLower(c.Words[0].Glob[strings.LastIndexByte(c.Words[0].Glob, '/')+1:])}, name)
 }
+
+func isVersion(text string) bool { return text != "" && strings.Trim(text, "0123456789.-") == "" }
 
 // mayBe reports whether a word is text, or could become it.
 func mayBe(word argv.Word, text string) bool {
@@ -75,20 +95,26 @@ func mayBe(word argv.Word, text string) bool {
 	return strings.EqualFold(word.Text, text) || word.Text != "" && text != "" && path.Clean(word.Text) == path.Clean(text)
 }
 
+// names also knows text as the end of a longer name: git's HEAD:main, Gradle's :app:publish.
+func names(c tool.Command, word argv.Word, text string) bool {
+	return mayBe(word, text) || tool.In("git gradle mvn", c.Name) && strings.TrimPrefix(word.Text[strings.LastIndexAny(word.Text, ":+")+1:], "refs/heads/") == text
+}
+
 // hasWord finds text as a word, or as a value that is attached to an option.
 func hasWord(c tool.Command, text string) bool {
 	return slices.ContainsFunc(c.Args(), func(word argv.Word) bool {
 		if _, value, attached := strings.Cut(word.Text, "="); attached && tool.IsOption(word) {
 			return mayBe(argv.Word{Text: value}, text)
 		}
-		return mayBe(word, text) || tool.IsOption(word) && word.Text[1] != '-' && word.Text[2:] == text
+		return names(c, word, text) || tool.IsOption(word) && word.Text[1] != '-' && word.Text[2:] == text
 	})
 }
 
 func hasOption(c tool.Command, option string) bool {
 	for before, word := range c.Args() {
 		message := c.Name == "git" && !word.Splits && tool.In("-m -am --message", c.Words[before].Text)
-		if word.Text == option || !word.Known() && !message && mayBe(word, option) ||
+		forces := c.Name == "git" && tool.In("-f --force", option) && strings.HasPrefix(word.Text, "+") && !message // a refspec
+		if forces || word.Text == option || !word.Known() && !message && mayBe(word, option) ||
 			len(option) > 2 && strings.HasPrefix(word.Text, option+"-") { // --force-with-lease is a --force
 			return true
 		}
@@ -103,14 +129,4 @@ func hasOption(c tool.Command, option string) bool {
 		return true
 	}
 	return !c.HasWordOptions() && !slices.ContainsFunc([]byte(option[1:]), func(letter byte) bool { return !c.Has(spellings(string([]byte{'-', letter}))...) })
-}
-
-// spellings returns an option with the other names that it has in most programs.
-func spellings(option string) []string {
-	for _, same := range [][]string{{"-f", "--force"}, {"-r", "-R", "--recursive"}, {"-d", "--delete"}, {"-g", "--global"}, {"-a", "--all"}, {"-y", "--yes"}} {
-		if slices.Contains(same, option) {
-			return same
-		}
-	}
-	return []string{option}
 }

@@ -2,16 +2,14 @@ package rule
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
 	"github.com/koloni-dev/koloni/orchestrator/policy/tool"
 )
 
-const commonGit = `add apply blame branch cat-file check-ignore checkout cherry cherry-pick clean clone commit count-objects describe diff diff-tree
-	fetch for-each-ref grep init log ls-files ls-remote ls-tree merge merge-base mv name-rev pull push range-diff rebase reflog remote reset restore
-	rev-list rev-parse revert rm shortlog show show-branch show-ref stash status submodule switch symbolic-ref tag version whatchanged worktree`
+const commonGit = `add apply blame branch checkout cherry-pick clean clone commit describe diff fetch grep init log ls-files merge mv pull push
+	rebase remote reset restore rev-parse revert rm shortlog show stash status switch tag`
 
 // riskyGit are the long options that run a program or write a file, in any subcommand that has them.
 var riskyGit = []string{
@@ -26,8 +24,6 @@ func gitLetters(subcommand string) (risky, valued string) {
 		return "O", "efABCm"
 	case "clone":
 		return "uc", "boj"
-	case "ls-remote":
-		return "u", "o"
 	case "rebase":
 		return "xs", "XSC"
 	case "merge":
@@ -47,9 +43,7 @@ func gitRefusal(args []argv.Word) string {
 		return "an option comes before git's subcommand"
 	case !tool.In(commonGit, subcommand):
 		return fmt.Sprintf("%.40q is not one of git's common subcommands", subcommand)
-	case subcommand == "submodule" && slices.ContainsFunc(rest, func(word argv.Word) bool { return word.Text == "foreach" }):
-		return handedProgram
-	case tool.In("clone fetch pull push remote ls-remote submodule", subcommand) && anyContains(rest, "::"):
+	case tool.In("clone fetch pull push remote", subcommand) && anyContains(rest, "::"):
 		return "its address names a program for git to run"
 	}
 	risky, valued := gitLetters(subcommand)

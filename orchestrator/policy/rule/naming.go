@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
 	"github.com/koloni-dev/koloni/orchestrator/policy/tool"
 )
@@ -16,7 +18,7 @@ var depths = tool.Table[depth]{Rows: []tool.Row[depth]{
 	{Programs: "yarn", Forms: "workspace * run", Says: depth{4, 4}},
 	{Programs: "yarn", Forms: "workspace", Says: depth{3, 3}},
 	{Programs: "npm pnpm yarn bun", Forms: "cache|store|pkg|pm|global|workspaces|npm|recursive", Says: depth{2, 2}},
-	{Programs: "deno", Forms: "run|task", Says: depth{2, 2}},
+	{Programs: "deno bazel lerna mise dart", Forms: "run|task", Says: depth{2, 2}},
 	{Programs: "go", Forms: "run|tool|mod|work", Says: depth{2, 2}},
 	{Programs: "uv", Forms: "pip|python|tool|cache", Says: depth{2, 2}},
 	{Programs: "docker podman nerdctl", Forms: "compose|container|image|volume|network|system|buildx|builder|context|service|stack", Says: depth{2, 2}},
@@ -30,7 +32,10 @@ var depths = tool.Table[depth]{Rows: []tool.Row[depth]{
 
 // naming returns the words of c that say which program runs, and what it does.
 func naming(c tool.Command) (words []argv.Word, whyNot string) {
-	if c.IsInterpreter() {
+	switch {
+	case onlyReports(c) && !c.IsPlain():
+		return c.Words, ""
+	case c.IsInterpreter():
 		return namingScript(c)
 	}
 	if d, known := depths.Find(c); known {
@@ -43,11 +48,9 @@ func naming(c tool.Command) (words []argv.Word, whyNot string) {
 		return c.Words[:1], ""
 	}
 	// Of any other program, a word that looks like a subcommand is taken for one.
-	for i, operand := range c.Operands {
-		if looksLikeSubcommand(operand.Text) {
+	for i := nth(c, 1); i >= 0; i-- {
+		if looksLikeSubcommand(c.Operands[i].Text) {
 			return through(c, i), ""
-		} else if !operand.Doubtful {
-			break
 		}
 	}
 	return c.Words[:1], ""
@@ -87,8 +90,6 @@ func namingSubcommand(c tool.Command, d depth) ([]argv.Word, string) {
 	switch {
 	case len(c.Operands) >= d.least:
 		return through(c, nth(c, d.most)), ""
-	case onlyReports(c):
-		return c.Words, ""
 	case len(c.Operands) == 0 && tool.In("yarn bundle", c.Name): // alone, they install
 		return append(c.Words[:1:1], argv.Word{Text: "install"}), ""
 	}
@@ -101,13 +102,28 @@ func onlyReports(c tool.Command) bool {
 		c.Words[1].Text == "-v" && tool.In("node npm pnpm yarn bun", c.Name) || c.Words[1].Text == "-V" && tool.In("python pip cargo", c.Name))
 }
 
+// otherBuild lists the options that choose another build file, where a goal's name means something else.
+var otherBuild = tool.Table[bool]{Rows: []tool.Row[bool]{
+	{Programs: "make ninja rake scons", Forms: "-f|-C|--file|--makefile|--rakefile|--directory"},
+	{Programs: "mvn", Forms: "--file"},
+	{Programs: "gradle", Forms: "-p|-b|-c|--project-dir|--build-file|--settings-file"},
+	{Programs: "just task gulp grunt invoke", Forms: "-f|-t|-c|--justfile|--taskfile|--gulpfile|--gruntfile|--dir|--cwd|--collection"},
+}}
+
+// namingGoals returns the program and all of its goals, or every word if those do not say enough.
 func namingGoals(c tool.Command) []argv.Word {
+	_, other := otherBuild.Find(c)
+	if other || c.Name == "mvn" && slices.ContainsFunc(c.Args(), func(word argv.Word) bool {
+		return strings.HasPrefix(word.Text, "-f") && !tool.In("-fae -ff -fn", word.Text)
+	}) {
+		return c.Words
+	}
 	words := []argv.Word{c.Words[0]}
-	for i, operand := range c.Operands {
-		switch {
-		case operand.Doubtful && len(words) == 1:
-			return through(c, max(i, nth(c, 1)))
-		case !operand.Doubtful && !strings.Contains(operand.Text, "="):
+	for _, operand := range c.Operands {
+		if operand.Doubtful || tool.IsOption(operand.Word) {
+			return c.Words
+		}
+		if name, _, sets := strings.Cut(operand.Text, "="); !sets || !syntax.ValidName(name) {
 			words = append(words, operand.Word)
 		}
 	}
@@ -132,8 +148,6 @@ func namingScript(c tool.Command) ([]argv.Word, string) {
 	switch {
 	case c.Name == "node" && len(c.Words) > 1 && c.Words[1].Text == "--test":
 		return c.Words[:2], ""
-	case onlyReports(c):
-		return c.Words, ""
 	case len(c.Operands) == 0 || slices.ContainsFunc(c.Operands[:nth(c, 1)+1], isInput):
 		return nil, "it reads its code from its input"
 	}

@@ -26,8 +26,12 @@ var handed = tool.Table[string]{Rows: []tool.Row[string]{
 	{Programs: "scp sftp", Forms: "-S|-o|-F|-D", Says: handedProgram},
 	{Programs: "nc ncat netcat", Forms: "-e|-c|--exec|--sh-exec|--lua-exec", Says: handedProgram},
 	{Programs: "socat", Says: handedProgram},
-	{Programs: "split", Forms: "--filter", Says: handedProgram},
-	{Programs: "install", Forms: "--strip-program", Says: handedProgram},
+	{Programs: "split pandoc", Forms: "--filter", Says: handedProgram},
+	{Programs: "install diff3 sdiff", Forms: "--strip-program|--diff-program", Says: handedProgram},
+	{Programs: "less more", Forms: "... +*", Says: handedCode},
+	{Programs: "mapfile readarray compgen complete", Forms: "-C|-F", Says: handedCode},
+	{Programs: "tcpdump", Forms: "-z", Says: handedProgram},
+	{Programs: "ip", Forms: "netns|vrf exec", Says: handedProgram},
 	{Programs: "man", Forms: "-P|-H|-C|--pager|--html", Says: handedProgram},
 	{Programs: "cc c++ gcc g++ clang clang++", Forms: "-wrapper|-fplugin|-specs|-B", Says: handedProgram},
 	{Programs: "protoc", Forms: "--plugin", Says: handedProgram},
@@ -43,7 +47,7 @@ var handed = tool.Table[string]{Rows: []tool.Row[string]{
 	{Programs: "go", Forms: "-exec|-toolexec|-vettool|-fixtool, env -w", Says: handedProgram},
 	{Programs: "cargo", Forms: "--config|-Z, watch|with", Says: handedProgram},
 	{Programs: "npm pnpm yarn bun", Forms: `--script-shell|--shell-mode|--node-options|--userconfig|--globalconfig|--call|--editor|--git,
-		exec|exe|x|dlx|explore|edit|node|sh|bash|env|shell|repl|create|set, init|innit *, config|c set|edit, workspace * exec|node|dlx, workspaces foreach, recursive exec`, Says: handedProgram},
+		exec|exe|x|dlx|explo|explor|explore|ed|edi|edit|node|sh|bash|env|shell|repl|cr|cre|crea|creat|create|set, ini|init|inn|inni|innit *, c|con|conf|confi|config set|edit, workspace * exec|node|dlx, workspaces foreach, recursive exec`, Says: handedProgram},
 	{Programs: "bun", Forms: "-e|-p|-r|--eval|--print|--preload", Says: handedCode},
 	{Programs: "deno", Forms: "eval|repl|x", Says: handedCode},
 	{Programs: "uv poetry pdm hatch pipenv pipx rye pixi conda mamba micromamba rustup coverage", Forms: "run|shell|exec, tool run", Says: handedProgram},
@@ -75,7 +79,7 @@ func refusal(c tool.Command) string {
 			return fmt.Sprintf("it sets %.40s, which may change what runs", variable.Name)
 		}
 	}
-	if c.IsWrapper() || readonly.RunsOthers(c.Call) {
+	if c.IsWrapper() || readonly.RunsOthers(c.Call) || !tool.In("git echo printf", c.Name) && slices.ContainsFunc(c.Args(), namesProgram) {
 		return handedProgram
 	}
 	if why, found := handed.Find(c); found {
@@ -88,6 +92,15 @@ func refusal(c tool.Command) string {
 		return wildOption
 	}
 	return ""
+}
+
+// namesProgram knows such an option of any program by its customary name.
+func namesProgram(word argv.Word) bool {
+	name, _, _ := strings.Cut(word.Text, "=")
+	if !strings.HasPrefix(name, "--") || strings.HasPrefix(name, "--no-") || name == "--command" { // the last is SQL's
+		return false
+	}
+	return tool.In("command cmd program exec pager editor", name[strings.LastIndexByte(name, '-')+1:])
 }
 
 // ownRefusal judges the programs that a table cannot describe.
@@ -105,7 +118,11 @@ func ownRefusal(c tool.Command) string {
 		return webRequestRefusal(c.Args())
 	case c.IsInterpreter() && hasInlineCode(c):
 		return handedCode
-	case c.Name == "make" && (slices.ContainsFunc(c.Operands, setsRecipeVariable) || slices.ContainsFunc(c.Args(), func(word argv.Word) bool { return tool.In("- -f- --file=- /dev/stdin", word.Text) })):
+	case c.RunsPackages():
+		if inner, _ := c.Inner(); inner.IsInterpreter() && hasInlineCode(inner) {
+			return handedCode
+		}
+	case tool.In("make just task", c.Name) && (slices.ContainsFunc(c.Operands, setsRecipeVariable) || slices.ContainsFunc(c.Args(), func(word argv.Word) bool { return tool.In("- -f- --file=- /dev/stdin", word.Text) })):
 		return "it is handed a variable or a makefile that may change what runs"
 	case c.Name == "tar" && len(c.Words) > 1 && !tool.IsOption(c.Words[1]) && strings.ContainsAny(c.Words[1].Text, "IF"), // letters without a dash
 		tool.In("psql mysql mariadb", c.Name) && anyContains(c.Args(), `\!`),

@@ -81,7 +81,11 @@ func TestFor(t *testing.T) {
 		go test -run X ./... | go test | go test -exec x | go build --toolexec=x | go test *
 		go run ./cmd/a b | go run ./cmd/a | go run | go vet -vettool=x
 		cargo +nightly -q build | cargo build | cargo --config a build
-		make -j 4 -C sub test V=1 | make test | make SHELL=x test | make test A=b;c | make --ev=x | make -sE x | make -f -
+		make -j4 -C sub test | make -j4 -C sub test | just a=b;c d
+		bazel run //a b | bazel run //a | bazel run
+		./a.sh --help | ./a.sh --help | ./a.sh --on-change-cmd=b | ack --pager b | less +!b c | diff3 --diff-prog=b
+		psql --command a --no-pager | psql --command a | yarn tsx -e a | npm cr a
+		make -j 4 test V=1 | make test | make SHELL=x test | make test A=b;c | make --ev=x | make -sE x | make -f -
 		make -j8 | make | make a!=1
 		mvn -q -Da=b clean verify | mvn clean verify | mvn exec:exec
 		./gradlew test --tests A | ./gradlew test | ./gradlew -I a test
@@ -96,6 +100,7 @@ func TestFor(t *testing.T) {
 		mkdir out | mkdir | ./x* a | a` + "\u202e" + `b
 		mytool sync a | mytool sync | uv run a | bundle exec a
 		mytool -C ./a sync | mytool -C ./a sync | docker run a
+		mytool --env a status b | mytool --env a status | eatmydata mytool
 		./a.sh in.txt | ./a.sh | sudo ./a.sh
 		docker compose up -d | docker compose up | docker compose exec a b
 		gh pr view 1 | gh pr view | gh alias set a b
@@ -108,7 +113,7 @@ func TestFor(t *testing.T) {
 		git clone -bcu a | git clone | git clone -qu a b | git clone -c a=b c | git clone --templ=a b | git clone ext::a | git clone --origin -b --upload-pa=a b
 		git diff --text --output-indicator-new=x | git diff | git diff --outp=a | git diff --ext-diff
 		git rebase -Xours main | git rebase | git rebase -ix a | git rebase --exe a | git merge -s a b | git pull --strategy=a
-		git add *.go | git add | git submodule foreach a | git bisect run a
+		git add *.go | git add | git submodule foreach a | git cat-file --filters a | git bisect run a
 		curl -fsSL -H a:b -XGET h.test | curl | curl -so a h.test | curl -O h.test | curl -c a h.test | curl --trace a h.test | curl -K a | curl -d a localhost
 		curl -o /dev/null -w %{http_code} http://[::1] | curl | curl -w %output{a} h.test | curl -w @a h.test | curl --libcurl a h.test | curl -X PUT localhost
 		curl --url h.test:80/file: | curl | curl FiLe:/a | curl --url file:a | curl {file}:///a | curl --proto-default file /a | curl -b a h.test
@@ -145,7 +150,16 @@ func TestAllows(t *testing.T) {
 		npm test | npm --silent test a | ./npm test | NPM test | npm tests | npm -w test install | npm --odd test install
 		npm run | npm run a | npm test
 		npm test --watch | npm test --watch a | npm test
-		make test | make -j4 test | make -C test install | make
+		make test | make -j4 test V=1 | make -C test install | make | make test deploy | make test --odd deploy | make -sfa.mk test | make test --dir=a
+		make | make -j 4 | make deploy | make -- deploy | make -k deploy | make -Cdeploy
+		make -C a test | make -C a test | make -C a test deploy | make -C a
+		make -k test | make -k test -j2 | make -k test deploy | make test
+		mvn clean verify | mvn -B clean verify -Da=b | mvn clean | mvn clean verify site | mvn clean verify -f a.xml | mvn clean verify -fa.xml
+		./gradlew test | ./gradlew test --tests A | ./gradlew test run | ./gradlew -p a test
+		./a.sh | ./a.sh -v in.txt | ./a.sh ship
+		./manage.py | ./manage.py test | manage.py test
+		rake | rake A=1 | rake ship[a=b]
+		turbo run build | turbo run build | turbo run ship
 		python a.py | python -u a.py b | python b.py a.py | python -W a.py b.py
 		python -m pytest | python -B -m pytest | python -m pip list`)
 }
@@ -175,6 +189,26 @@ func TestDenies(t *testing.T) {
 		pip install | python3 -m pip install a | python3 -m pip list
 		python -m pip install | python3 -Impip -q install a | pip list
 		python3 | python3.12 a | python2 a
+		pip3 install | pip install a | pip2 install a
+		python -m pip install | pip3 install a | pip list
+		./gradlew publish | gradle :a:publish | gradle republish
+		./deploy.sh | bash -e ./deploy.sh | cat deploy.sh | bash a.sh deploy.sh | bash ¿
+		python deploy.py | ./deploy.py | python a.py
+		npm install | npm -g i a | npm run i | npm info a
+		npm run ship | npm run-script ship | npm ship
+		yarn ship | yarn run ship | yarn add ship
+		yarn run | yarn run a | yarn add a
+		yarn test | yarn run test | test -f a
+		docker push | docker image push a | docker image ls
+		docker container | docker container ls | docker image ls
+		docker container kill | docker kill a | docker ps
+		docker compose down | docker-compose -f a down | docker-compose up
+		docker-compose down -v | docker compose down --volumes | docker compose down
+		terraform destroy | terraform apply -destroy | terraform plan -destroy
+		git commit --no-verify | git commit -anm a | git commit -am a
+		git push --force | git push origin +a | git push origin a+
+		git push origin main | git push origin HEAD:refs/heads/main | git push origin main:a
+		kubectl -n prod | kubectl --namespace=prod get a | kubectl get a
 		prisma migrate | yarn prisma migrate dev | yarn add prisma migrate`)
 }
 

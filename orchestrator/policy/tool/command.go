@@ -107,8 +107,8 @@ func (c Command) From(at int) Command {
 // Inner returns the program that c only launches: twine of "python -m twine",
 // artisan of "php artisan", prisma of "yarn prisma", "git push" of git-push.
 func (c Command) Inner() (Command, bool) {
-	if subcommand, dashed := strings.CutPrefix(c.Name, "git-"); dashed {
-		return c.with(1, "git", subcommand), true
+	if program, subcommand, _ := strings.Cut(c.Name, "-"); program == "git" && subcommand != "" || In("docker-compose podman-compose", c.Name) {
+		return c.with(1, program, subcommand), true
 	}
 	if c.Name == "python" {
 		if at, module := c.Module(); module != "" {
@@ -121,7 +121,7 @@ func (c Command) Inner() (Command, bool) {
 	case c.IsInterpreter():
 		inner := c.From(operands[0].At)
 		return inner, In("manage.py django-admin django-admin.py setup.py artisan console rails rake composer.phar", inner.Name)
-	case In("yarn pnpm bun", c.Name):
+	case c.RunsPackages():
 		if operands[0].Text == "run" && len(operands) > 1 {
 			operands = operands[1:]
 		}

@@ -35,7 +35,7 @@ func (g globals) after(option string) follower {
 }
 
 var makeGlobals = globals{
-	flags:  "-s -k -B -n -i -r -R -w -d --silent --quiet --keep-going --always-make --dry-run --no-print-directory",
+	flags:  "-s -k -B -n -i -r -R -w -d --silent --quiet --keep-going --always-make --dry-run --no-print-directory --trace",
 	valued: "-C -f -I -o -W --directory --file --makefile",
 }
 
@@ -47,13 +47,13 @@ func globalsOf(name string) globals {
 		return makeGlobals
 	case "mvn":
 		return globals{
-			flags:  "-q -B -e -X -U -o -N -V -am -amd -ntp -fae -ff --quiet --batch-mode --offline --errors --also-make --no-transfer-progress",
-			valued: "-f -s -P -D -T -pl -rf --file --settings --projects --threads --activate-profiles",
+			flags:  "-q -B -e -X -U -o -N -V -am -amd -ntp -nsu -fae -ff -fn --quiet --update-snapshots --fail-at-end --batch-mode --offline --errors --also-make --no-transfer-progress",
+			valued: "-f -s -P -D -T -pl -rf -gs -t -l --define --resume-from --log-file --file --settings --projects --threads --activate-profiles",
 		}
 	case "gradle":
 		return globals{
-			flags:  "-q -i -d -s -S --quiet --info --debug --stacktrace --offline --daemon --no-daemon --parallel --continue --build-cache --rerun-tasks",
-			valued: "-p -x -P -D --project-dir --exclude-task --console --tests",
+			flags:  "-q -i -d -s -S --quiet --info --debug --stacktrace --offline --daemon --no-daemon --parallel --continue --build-cache --no-build-cache --rerun-tasks --refresh-dependencies --scan",
+			valued: "-p -x -P -D --project-dir --exclude-task --console --tests --max-workers --warning-mode",
 		}
 	case "npm":
 		return globals{flags: "-s -q -g -y --silent --quiet --verbose --global --yes --offline --workspaces --if-present", valued: "-w -C --workspace --prefix --registry --loglevel --cache"}

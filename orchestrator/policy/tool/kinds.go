@@ -1,9 +1,20 @@
 package tool
 
+import (
+	"path"
+	"strings"
+)
+
+// IsShell reports whether the program runs the shell script that its first operand names.
+func (c Command) IsShell() bool {
+	return In("sh bash zsh dash ksh mksh ash csh tcsh fish nu rbash yash elvish xonsh pwsh powershell . source", c.Name)
+}
+
 // IsWrapper reports whether the program is a shell, or is there to run what it is handed.
 func (c Command) IsWrapper() bool {
-	return In(`sh bash zsh dash ksh mksh ash csh tcsh fish nu rbash yash elvish xonsh pwsh powershell cmd wsl busybox toybox
-		. source eval exec command builtin trap alias fc enable coproc time invoke-expression iex invoke-command icm start-process saps start
+	return c.IsShell() || In(`cmd wsl runas forfiles winpty wine xcrun busybox toybox
+		cpulimit trickle eatmydata dumb-init tini runcon chpst timelimit torify cgexec sem nyc c8
+		eval exec command builtin trap alias fc enable coproc time invoke-expression iex invoke-command icm start-process saps start
 		env xargs parallel timeout gtimeout nice ionice chrt taskset numactl nohup setsid stdbuf unbuffer flock watch entr watchexec nodemon
 		sudo doas su runuser pkexec gosu su-exec sg newgrp setpriv capsh prlimit setarch linux32 linux64 chroot unshare nsenter fakeroot faketime
 		bwrap firejail proot systemd-run start-stop-daemon daemonize run-parts at batch script expect screen tmux caffeinate chronic ifne
@@ -19,10 +30,19 @@ func (c Command) IsInterpreter() bool {
 	return In("python ipython node tsx ts-node ruby jruby perl php lua luajit rscript r julia java groovy scala kotlin elixir tclsh guile racket runghc", c.Name)
 }
 
+// IsScript tells the project's own script or build, whose words mean what it likes, from an installed program.
+func (c Command) IsScript() bool {
+	folder, _ := path.Split(c.Words[0].Text)
+	return folder != "" && !strings.HasSuffix(folder, "bin/") || In(".sh .bash .py .rb .pl .js .mjs .ts .ps1", path.Ext(c.Name))
+}
+
+// RunsPackages reports whether a word that is none of its subcommands names a script or a package's program.
+func (c Command) RunsPackages() bool { return In("yarn pnpm bun", c.Name) }
+
 // HasGoals reports whether each operand names something to build.
 func (c Command) HasGoals() bool {
 	switch c.Name {
-	case "make", "mvn", "gradle", "rake", "ninja", "ant", "sbt", "just", "task", "mage":
+	case "make", "mvn", "gradle", "rake", "ninja", "ant", "sbt", "just", "task", "mage", "gulp", "grunt", "invoke", "poe", "scons", "turbo", "nx":
 		return true
 	}
 	return false

@@ -30,6 +30,12 @@ var Wget = argv.Syntax{
 	},
 }
 
+// webSwitches are the parameters of Invoke-WebRequest that take no value.
+var webSwitches = []string{
+	"--usebasicparsing", "--usedefaultcredentials", "--skipcertificatecheck", "--skipheadervalidation", "--skiphttperrorcheck",
+	"--allowunencryptedauthentication", "--allowinsecureredirect", "--disablekeepalive", "--noproxy", "--passthru", "--resume", "--verbose",
+}
+
 // WebRequest splits the arguments of PowerShell's Invoke-WebRequest. It writes
 // -OutFile as --outfile, so that Option.Is knows its abbreviations.
 func WebRequest(args []argv.Word) (options argv.Options, operands []argv.Word) {
@@ -43,7 +49,7 @@ func WebRequest(args []argv.Word) (options argv.Options, operands []argv.Word) {
 		switch {
 		case attached && given != "":
 			option.Value = &argv.Word{Text: given}
-		case i+1 < len(args) && !IsOption(args[i+1]) && !option.Is("--usebasicparsing", "--skipcertificatecheck", "--skiphttperrorcheck", "--verbose"):
+		case i+1 < len(args) && !IsOption(args[i+1]) && !option.Is(webSwitches...):
 			i++
 			option.Value = &args[i]
 		}
