@@ -165,7 +165,7 @@ func findWriters(line *reader.Line, found *findings) (readOnly bool) {
 // names that find and xargs pass on, which the line has itself asked for.
 func readsUntoldFiles(part reader.Part) bool {
 	return slices.ContainsFunc(part.Words, func(word argv.Word) bool { return !word.Known() }) && expansion().MatchString(part.Source) &&
-		slices.ContainsFunc(operands.Of(part.Call), func(o operands.Operand) bool { return !o.Path.Known() })
+		slices.ContainsFunc(operands.Of(part.Call), func(o operands.Operand) bool { return !o.Path.Known() && o.Use != operands.Mention })
 }
 
 var expansion = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("`|[$][[:word:]({@*]") })

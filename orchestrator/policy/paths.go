@@ -45,7 +45,14 @@ type naming struct {
 }
 
 func (n *naming) judge(c Command, line *reader.Line) error {
+	// Many parts may share one input, so only so much of it is searched for paths.
+	input := 1<<20 + 4*(len(c.Line)+len(c.Stdin))
 	for _, part := range line.Parts {
+		if part.Stdin != nil {
+			if input -= len(part.Stdin.Text); input < 0 {
+				part.Stdin = nil
+			}
+		}
 		for _, operand := range operands.Of(part.Call) {
 			if dir := elsewhereIf(part.Remote, part.Dir); !operand.IfInFolder || n.isInFolder(operand.Path, dir) {
 				n.name(operand.Path, operand.Use, dir)
@@ -61,6 +68,9 @@ func (n *naming) judge(c Command, line *reader.Line) error {
 			use = operands.Write
 		}
 		n.name(redirect.Path, use, elsewhereIf(redirect.Remote, redirect.Dir))
+	}
+	for _, mention := range line.Mentions {
+		n.name(mention.Word, operands.Mention, mention.Dir)
 	}
 	for i, asked := range slices.Concat(c.Write, c.Read) {
 		path, _ := n.locate(asked, n.policy.Places.Project)
@@ -119,6 +129,13 @@ func (n *naming) name(word argv.Word, use operands.Use, dir string) {
 	}
 	project, writes := n.policy.Places.Project, use == operands.Write
 	path, known := n.locate(word.Text, dir)
+	meant := path
+	if word.Glob != "" {
+		meant = likelyMatch(path)
+	}
+	if use == operands.Mention && n.policy.Places.Matcher.Classify(strings.TrimPrefix(relative(project, meant), "/"), false).Kind != pathkind.Secret {
+		return
+	}
 	if word.Glob == "" {
 		n.visit(path, known, writes)
 		return
@@ -133,7 +150,22 @@ func (n *naming) name(word argv.Word, use operands.Use, dir string) {
 			return
 		}
 	}
-	n.visit(strings.NewReplacer("*", "", "?", "").Replace(path), false, writes)
+	n.visit(meant, false, writes)
+}
+
+// likelyMatch returns the path that a pattern is taken to mean when no file tells.
+func likelyMatch(pattern string) string {
+	bare := strings.ReplaceAll(strings.ReplaceAll(pattern, "*", ""), "?", "")
+	// ".e*" and ".?nv" are after one of these, but ".*" and "[a-z]*" are not.
+	name := strings.TrimPrefix(filepath.Base(pattern), `\`)
+	if spelt := strings.IndexAny(name, "*?["); spelt > 1 || spelt == 1 && !strings.Contains(name, "*") {
+		for _, secret := range []string{".env", ".env.local", ".netrc", "id_rsa", "id_ed25519"} {
+			if matches, _ := filepath.Match(name, secret); matches {
+				return filepath.Join(filepath.Dir(bare), secret)
+			}
+		}
+	}
+	return bare
 }
 
 func relative(project, path string) string {

@@ -92,6 +92,26 @@ func TestTheLevelsForCommands(t *testing.T) {
 	}
 }
 
+func TestASecretFileCountsWhereverItIsNamed(t *testing.T) {
+	p := newPolicy(t)
+	for want, lines := range map[bool][]string{
+		true: {
+			"KEY=id_rsa make", "export KEY=id_rsa", `make "${KEY:-id_rsa}"`, ": ${KEY:=id_rsa}", "keys=(id_rsa)", "find -name '*.p12'",
+			"grep -r --include='.env*' x", `node -e 'readFileSync(".netrc")'`, "cat none/.e?v", "cat none/id_r*",
+		},
+		false: {"pattern=a.env", "grep -r --include='*' x", "find ! -name .env", "ls none/.* none/*a none/[a-z]*", `node -e 'a["b.key"]'`},
+	} {
+		for _, line := range lines {
+			if v := judge(t, p, line); v.NamesSecretFile != want {
+				t.Errorf("%s: got %+v", line, v)
+			}
+		}
+	}
+	if v := judge(t, p, "find -name .git"); !v.RuleEligible {
+		t.Errorf("a steering name counts as a path: %+v", v)
+	}
+}
+
 func TestTheLevelsForFiles(t *testing.T) {
 	p := newPolicy(t)
 	for action, want := range map[string]string{
@@ -113,6 +133,7 @@ func TestAYesOpensOnlyWhatIsNamedInTheProject(t *testing.T) {
 	for line, want := range map[string]string{
 		"cat .env":                    ".env | ",
 		"cd sub && source .env":       "sub/.env | ",
+		"cd sub; export A=.env":       "sub/.env | ",
 		"cat */.e*":                   "sub/.env | ",
 		"cp .env .github/x":           ".env | .github/x",
 		"cp AGENTS.md sub":            " | sub/AGENTS.md",

@@ -20,6 +20,8 @@ const (
 	Write
 	// Unknown is a word that may be a path.
 	Unknown
+	// Mention is mostly text, and counts only if it is the name of a secret file.
+	Mention
 )
 
 // An Operand is a path that a call names.
@@ -37,7 +39,7 @@ const maxLaunchers = 3
 // Of returns the paths that the call names, from the folder that it runs in. It
 // leaves out words known to be mere text, and the command that a wrapper such
 // as sudo or xargs runs, which is a call of its own.
-func Of(call argv.Call) []Operand { return ofCall(call, maxLaunchers) }
+func Of(call argv.Call) []Operand { return append(ofCall(call, maxLaunchers), mentions(call)...) }
 
 func ofCall(call argv.Call, launchers int) []Operand {
 	var found list
@@ -81,6 +83,13 @@ func ofInvocation(in *usage.Invocation, stdin *argv.Word, launchers int) []Opera
 	script, _ := in.Script()
 	found.addTexts(script.Reads, Read)
 	found.addTexts(script.Writes, Write)
+	if slices.Contains(script.Reads, argv.Hole) || slices.Contains(script.Writes, argv.Hole) {
+		for _, value := range in.Values { // awk's -v may give the file that the script computes
+			if _, file, assigns := strings.Cut(value.Text, "="); assigns && value.Role == usage.Text {
+				found.add(argv.Word{Text: file}, Mention)
+			}
+		}
+	}
 	found.addDownloads(in)
 	found.addPatched(in, stdin)
 	return found.within(in)
@@ -108,8 +117,18 @@ func (l *list) addArg(arg usage.Arg) {
 		l.add(arg.Word, Write)
 	case usage.Maybe, usage.Extra, usage.URL: // what looks like an address may be the value of an option that the table lacks
 		l.addGuess(arg.Word)
+	case usage.Output:
+		if strings.Contains(arg.Text, "=") {
+			l.addGuess(arg.Word)
+		} else {
+			l.add(arg.Word, Write)
+		}
+	case usage.Names:
+		l.addPattern(arg.Text)
+	case usage.Code:
+		l.addOpenedBy(arg.Text)
 	case usage.Parts:
-		l.addTexts(strings.FieldsFunc(arg.Text, func(r rune) bool { return r == ',' || r == ':' || r == '=' }), Unknown)
+		l.addTexts(splitAt(arg.Text, ",:= "), Unknown)
 	case usage.At:
 		l.addAttachment(arg.Text)
 	case usage.Revision:
@@ -123,8 +142,9 @@ func (l *list) addGuess(word argv.Word) {
 		return
 	}
 	if scheme, address, ok := strings.Cut(word.Text, "://"); ok {
-		if _, path, ok := strings.Cut(address, "/"); ok && strings.HasSuffix(strings.ToLower(scheme), "file") {
-			l.add(argv.Word{Text: "/" + path}, Unknown)
+		// To aws, which also has fileb:, the address may be a relative path.
+		if strings.HasSuffix(strings.TrimSuffix(strings.ToLower(scheme), "b"), "file") {
+			l.add(argv.Word{Text: strings.TrimPrefix(address, "localhost")}, Unknown)
 		}
 		return
 	}
@@ -132,6 +152,13 @@ func (l *list) addGuess(word argv.Word) {
 	if at := strings.LastIndexAny(word.Text, "=@"); at >= 0 {
 		l.add(argv.Word{Text: word.Text[at+1:]}, Unknown)
 	}
+	if strings.ContainsAny(word.Text, ",:") && !strings.Contains(word.Text, " ") {
+		l.addTexts(splitAt(word.Text, ",:="), Mention)
+	}
+}
+
+func splitAt(text, separators string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
 }
 
 // addAttachment adds the file in curl's @FILE, NAME@FILE, NAME=@FILE;type=T or NAME=<FILE.

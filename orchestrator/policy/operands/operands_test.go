@@ -20,13 +20,13 @@ func callOf(t testing.TB, text string) argv.Call {
 	return line.Parts[0].Call
 }
 
-// check takes lines with their paths, marked < if read, > if written and ? if unknown.
+// check takes lines with their paths, marked < if read, > if written, ? if unknown and # if only mentioned.
 func check(t *testing.T, cases map[string]string) {
 	t.Helper()
 	for line, want := range cases {
 		var got []string
 		for _, operand := range operands.Of(callOf(t, line)) {
-			got = append(got, string("<>?"[operand.Use])+operand.Path.Text)
+			got = append(got, string("<>?#"[operand.Use])+operand.Path.Text)
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
@@ -40,8 +40,8 @@ func TestTextIsLeftOut(t *testing.T) {
 		"printf '%s' .env":                        "",
 		"grep -A 2 --exclude .env process.env a":  "<a",
 		"grep -e x -f .env a":                     "<a <.env",
-		"rg --files -g .env a":                    "<a",
-		`find a \( -name .env \) -newer b`:        "<a <b",
+		"rg --files -g '!.env' a":                 "<a",
+		`find a \( ! -name .env \) -newer b`:      "<a <b",
 		"jq --arg k .env .env a":                  "<a",
 		"jq --rawfile k .env -n .":                "<.env",
 		"sed /.env/d a":                           "<a",
@@ -82,6 +82,22 @@ func TestPathsThatAreNamed(t *testing.T) {
 	})
 }
 
+func TestNamesThatAreOnlyMentioned(t *testing.T) {
+	check(t, map[string]string{
+		"awk -v f=a '{ getline < f }'": "<\x00 #a",
+		"awk -v f=a 1":                 "",
+		"A=b echo":                     "#b",
+		"grep -r --include=a x":        "#a",
+		"find -name a -o -path b -prune -o -not -name c": "#a",
+		"tool a,b:c":        "?a,b:c #a #b #c",
+		"xargs wc <<<'a b'": "#a #b",
+		`ruby -e 'File.read("a"); puts "it is some long text", h["b"]'`: "#a",
+		"python3 <<E\n# it's so\nPath('a')\nE":                          "#a",
+		"aws x fileb://a/b":                                             "?x ?a/b",
+		"rsync -e 'ssh -i a'":                                           "?ssh ?-i ?a",
+	})
+}
+
 func TestPathsThatAreWritten(t *testing.T) {
 	check(t, map[string]string{
 		"touch -d now -r a b":                          ">b <a",
@@ -106,6 +122,10 @@ func TestPathsThatAreWritten(t *testing.T) {
 		"perl -ne print c":                             "?c",
 		`awk '{ print > "a" }' b`:                      "<b >a",
 		"sort --out=a b":                               "<b >a",
+		"cc a.c -o b":                                  "?a.c >b",
+		"tool -o a=b":                                  "?a=b ?b",
+		"Set-Content a b":                              ">a",
+		"sudo -u a -e b":                               ">b",
 		"gzip a":                                       ">a",
 		"gzip -c a":                                    "<a",
 		"curl -O https://a.test/b?c":                   ">b",
@@ -114,7 +134,7 @@ func TestPathsThatAreWritten(t *testing.T) {
 		"tar xf a.tar -C b":                            "<a.tar >b",
 		"unzip a.zip -d b":                             "<a.zip >b",
 		"find a -delete":                               ">a",
-		"find a -name b -delete":                       "<a",
+		"find a -type f -delete":                       "<a",
 		"git rm a":                                     ">a",
 		"git rm --cached a":                            "<a",
 		"git restore -S a":                             "<a",

@@ -67,7 +67,7 @@ func (r *reader) builtin(part Part) (role Role, ok bool) {
 			r.arguments = nil
 		}
 	case "shift":
-		r.arguments = nil
+		r.shift(args)
 	case "shopt", "enable", "hash", "bind", "complete", "compgen", "fc", "history", "jobs":
 		r.rareBuiltin(part)
 	case "exit":
@@ -78,6 +78,15 @@ func (r *reader) builtin(part Part) (role Role, ok bool) {
 		return Program, false
 	}
 	return Program, true
+}
+
+// shift follows only a shift by one, of an argument that is sure to be one word.
+func (r *reader) shift(args []argv.Word) {
+	if _, known := r.argument("1"); known && len(args) == 0 && r.afford(len(*r.arguments)) {
+		r.arguments = new(slices.Delete(slices.Clone(*r.arguments), 1, 2))
+	} else {
+		r.arguments = nil
+	}
 }
 
 // mayBe reports whether the word could turn out to be the option.
@@ -143,6 +152,7 @@ func (r *reader) rareBuiltin(part Part) {
 	case "shopt":
 		options, _ = argv.Syntax{}.Split(part.Args())
 		acts = options.Has("-s", "-u")
+		r.extendedGlobs = r.extendedGlobs || options.Has("-s") && slices.Contains(operands, argv.Word{Text: "extglob"})
 	case "hash":
 		acts = options.Has("-p")
 	case "compgen":

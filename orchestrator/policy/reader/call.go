@@ -96,7 +96,7 @@ func (r *reader) assigned(assign *syntax.Assign) argv.Word {
 		for _, element := range assign.Array.Elems {
 			r.arithmetic(assign, element.Index)
 			if element.Value != nil {
-				r.fields([]*syntax.Word{element.Value})
+				r.mention(r.fields([]*syntax.Word{element.Value})...)
 			}
 		}
 	}
@@ -163,10 +163,12 @@ func (r *reader) runInner(outer Part, words []argv.Word) {
 	r.nested(func() { r.run(outer, false) })
 }
 
+const untoldProgram = "the text does not tell which program it runs"
+
 func (r *reader) nameIsKnown(part Part) bool {
 	first, name := part.Words[0], part.Program()
 	if strings.Contains(name, argv.Hole) || first.Glob != "" && strings.ContainsAny(name, "*?[]") {
-		r.doubt(part.Source, "the text does not tell which program it runs")
+		r.doubt(part.Source, untoldProgram)
 		return false
 	}
 	if !first.Known() || first.Glob != "" || first.Splits {

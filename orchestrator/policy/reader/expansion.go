@@ -179,9 +179,12 @@ func (r *reader) operators(p *syntax.ParamExp, quoted bool) {
 	if p.Exp == nil {
 		return
 	}
-	r.operand(p.Exp.Word, quoted)
+	word := r.operand(p.Exp.Word, quoted)
 	switch p.Exp.Op {
+	case syntax.DefaultUnset, syntax.DefaultUnsetOrNull:
+		r.mention(word)
 	case syntax.AssignUnset, syntax.AssignUnsetOrNull:
+		r.mention(word)
 		r.assign(p.Param.Value, *unknownWord(), false, source)
 	case syntax.OtherParamOps:
 		if p.Exp.Word == nil || p.Exp.Word.Lit() == "P" {

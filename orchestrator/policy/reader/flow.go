@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -326,6 +327,8 @@ type function struct {
 	body         *syntax.Stmt
 	text, origin string
 	size         int
+	// doubts are put off until a call is met whose arguments cannot be followed.
+	doubts []Note
 }
 
 func (r *reader) define(decl *syntax.FuncDecl) {
@@ -338,10 +341,16 @@ func (r *reader) define(decl *syntax.FuncDecl) {
 		// The parser takes the rest of a chain for part of the body.
 		r.perhaps(func() { r.stmt(decl.Body) })
 	}
+	before := len(r.line.Doubts)
 	r.later(func() {
 		r.inFunction = true
 		r.stmt(decl.Body)
 	})
+	// Each call tells which program "$@" is.
+	var doubts []Note
+	if found := r.line.Doubts[before:]; !slices.ContainsFunc(found, func(n Note) bool { return n.Why != untoldProgram || !strings.Contains(n.Source, "$@") }) {
+		doubts, r.line.Doubts = slices.Clone(found[:min(1, len(found))]), r.line.Doubts[:before]
+	}
 	if decl.Name == nil {
 		r.doubt(source, "a function must have a name")
 		return
@@ -349,7 +358,7 @@ func (r *reader) define(decl *syntax.FuncDecl) {
 	if r.functions == nil {
 		r.functions = map[string]function{}
 	}
-	r.functions[decl.Name.Value] = function{decl.Body, r.text, r.origin, r.size(decl.Body)}
+	r.functions[decl.Name.Value] = function{decl.Body, r.text, r.origin, r.size(decl.Body), doubts}
 }
 
 // later reads code that runs at some other time, if at all.
@@ -365,13 +374,13 @@ func (r *reader) later(read func()) {
 func (r *reader) invoke(f function, part Part) {
 	if r.afford(f.size) {
 		scope, jumped, name := r.scope, r.jumped, part.Words[0].Text
-		delete(r.functions, name) // so that recursion ends
+		r.functions[name] = function{size: math.MaxInt, doubts: f.doubts} // so that recursion ends
 		r.text, r.origin, r.env, r.ownStdin, r.inFunction = f.text, f.origin, part.Env, nil, true
 		r.arguments = new(slices.Concat([]argv.Word{{Text: argv.Hole}}, part.Args()))
 		r.perhaps(func() { r.nested(func() { r.round([]*syntax.Stmt{f.body}) }) })
 		r.scope, r.jumped, r.functions[name] = scope, jumped, f
 	} else {
-		r.dir = argv.Hole
+		r.dir, r.line.Doubts = argv.Hole, append(r.line.Doubts, f.doubts...)
 	}
 	r.forget()
 	r.stdout.blur()

@@ -14,6 +14,9 @@ type Line struct {
 	Redirects []Redirect
 	// Assignments are made in the shell itself.
 	Assignments []Assignment
+	// Mentions are words that a program may get, though no Part shows them: the
+	// elements of arrays, the defaults of expansions, and exported values.
+	Mentions []Mention
 	// Doubts say that the line, or a script in it, does not parse as bash would
 	// parse it, or that a program's base name is not known.
 	Doubts []Note
@@ -68,6 +71,12 @@ type Assignment struct {
 	// Exported says that it changes the environment: by export, declare -x or unset.
 	Exported bool
 	Source   string
+}
+
+// A Mention is a word, with the folder that the shell was in.
+type Mention struct {
+	argv.Word
+	Dir string
 }
 
 // A Note points at some text, and says what is the matter with it.

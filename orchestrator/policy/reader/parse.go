@@ -39,10 +39,10 @@ func (r *reader) script(text, origin string) []*syntax.Stmt {
 	r.text, r.origin = text, origin
 	shown := cmp.Or(origin, text)
 	masked := r.mask(text, shown)
-	if splitsOperator(text) {
+	stmts, err := parse(&strictParsers, masked)
+	if splitsOperator(text) && splitsOperator(withoutVerbatim(text, stmts)) {
 		r.doubt(shown, "a backslash splits an operator over two lines")
 	}
-	stmts, err := parse(&strictParsers, masked)
 	for {
 		read := r.topLevel(stmts)
 		if err == nil {
@@ -182,6 +182,27 @@ func (r *reader) mask(text, shown string) string {
 
 func unmask(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, maskedHole, argv.Hole), maskedReturn, "\r")
+}
+
+// withoutVerbatim blanks what is in single quotes and quoted here-documents, where bash joins no lines.
+func withoutVerbatim(text string, stmts []*syntax.Stmt) string {
+	rest := []byte(text)
+	blank := func(node syntax.Node, margin int) {
+		for i := int(node.Pos().Offset()) + margin; i < min(int(node.End().Offset()), len(rest)); i++ {
+			rest[i] = ' '
+		}
+	}
+	for node := range syntax.Preorder(&syntax.File{Stmts: stmts}) {
+		switch node := node.(type) {
+		case *syntax.SglQuoted:
+			blank(node, len("'"))
+		case *syntax.Redirect:
+			if node.Hdoc != nil && node.Word.Lit() == "" {
+				blank(node.Hdoc, 0)
+			}
+		}
+	}
+	return string(rest)
 }
 
 // splitsOperator reports whether a line continuation lies inside an operator

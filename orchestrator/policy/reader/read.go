@@ -76,7 +76,9 @@ type reader struct {
 	functions map[string]function
 	// substitutes says that the line has a command or process substitution.
 	substitutes bool
-	depth       int
+	// extendedGlobs says that the line may have turned them on.
+	extendedGlobs bool
+	depth         int
 	// work is what MaxGrowth still allows, and spare what is left for precision.
 	work, spare int
 	err         error
@@ -158,6 +160,13 @@ func (r *reader) doubt(source, why string) {
 
 func (r *reader) unsure(source, why string) {
 	r.line.Unsure = append(r.line.Unsure, Note{source, why})
+}
+
+// mention takes values, which may have marks.
+func (r *reader) mention(values ...argv.Word) {
+	for _, value := range values {
+		r.line.Mentions = append(r.line.Mentions, Mention{settle(value), r.dir})
+	}
 }
 
 // bashOnly notes syntax that another shell would read in another way.

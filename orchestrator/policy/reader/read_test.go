@@ -93,6 +93,10 @@ func TestStructure(t *testing.T) {
 		{"a $((1+$(b)))", "b; a ? !unsure"},
 		{"f() { rm \"$1\"; }; f x", "rm ? @?; f x; rm x !unsure"},
 		{"f() { f; }; f", "f @?; f; f !unsure"},
+		{`f() { shift; "$@"; }; f 3 rm x`, "shift @?; ?… @?; f 3 rm x; shift; rm x !unsure"},
+		{`f() { "$@"; }; f $x`, "?… @?; f ?…; ?… !doubt"},
+		{`f() { "$@"; }; f f rm`, "?… @?; f f rm; f rm !doubt"},
+		{`f() { "$x"; }`, "? @? !doubt"},
 		{"a & b", "a; b !unsure"},
 		{"coproc a", "a !unsure"},
 		{"export -p; declare -p x; export A=1", "export -p; declare -p x"},
@@ -218,6 +222,8 @@ func TestWrappers(t *testing.T) {
 		{"ssh host <<E\nrm a\nE", "[ssh]; rm a @remote !unsure"},
 		{"docker -H h exec -it -u u box rm a; docker ps", "[docker]; rm a @remote; docker ps"},
 		{"docker run --rm -v a:b -e C=1 image d; docker run image", "[docker]; C=1 d @remote; docker run image"},
+		{"docker run --entrypoint sh image -c a; docker run --entrypoint= image b", "[docker]; (sh); a @remote; [docker]; b @remote"},
+		{"ssh -oProxyCommand='a b' -o 'remotecommand c' -o Port=2 host", "ssh '-oProxyCommand=a b' -o 'remotecommand c' -o Port=2 host; a b; c @remote"},
 		{"docker compose -f f exec -T db sh -c a", "[docker]; (sh); a @remote"},
 		{"kubectl -n n exec pod -c c -- rm a", "[kubectl]; rm a @remote"},
 		{"npx -y rimraf@5 a; npm exec -- b; pnpm dlx @c/d; npm test", "[npx]; rimraf a; [npm]; b; [pnpm]; @c/d; npm test"},
@@ -243,6 +249,10 @@ func TestDoubts(t *testing.T) {
 		{"rm \xff", "rm ?… !doubt"},
 		{"a <<E\nb", "a !doubt"},
 		{"a *(.); rm b", "a ?; rm b !doubt"},
+		{"shopt -s extglob\na !(b)", "shopt -s extglob; a ? !unsure"},
+		{"a '$\\\nb' <<'E'\n(\\\n(\nE", "a '$\\\nb'"},
+		{"a <<E\n$\\\n(b)\nE", "a !doubt"},
+		{"a $\\\n'b'", "a $b !doubt"},
 	})
 }
 

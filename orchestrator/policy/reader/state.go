@@ -174,6 +174,9 @@ func (r *reader) assign(name string, value argv.Word, exported bool, source stri
 	}
 	value.Splits = false
 	r.set(name, value)
+	if exported {
+		r.mention(value)
+	}
 	r.line.Assignments = append(r.line.Assignments, Assignment{argv.Assignment{Name: name, Value: settle(value)}, exported, source})
 }
 

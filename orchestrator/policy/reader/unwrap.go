@@ -29,6 +29,8 @@ type wrapper struct {
 	// The value of a folder option is where the command runs, that of a script
 	// option is given to a shell, and that of a variable option is NAME=value.
 	folder, script, variable string
+	// The value of a program option is the command's first word.
+	program string
 	// direct options make the operands a command, whatever form and skips say.
 	direct string
 	// skips is the number of operands before the command, and resumes says that options may follow them.
@@ -97,7 +99,7 @@ func findWrapper(parent *wrapper, name string) *knownWrapper {
 
 func (w *wrapper) prepare() *knownWrapper {
 	known := &knownWrapper{wrapper: w, syntax: argv.Syntax{InOrder: true}, options: map[string]string{}}
-	valued := strings.Fields(strings.Join([]string{w.valued, w.folder, w.script, w.variable}, " "))
+	valued := strings.Fields(strings.Join([]string{w.valued, w.folder, w.script, w.variable, w.program}, " "))
 	all := slices.Concat(valued, strings.Fields(strings.Join([]string{w.attached, w.flags, w.acting, w.idle, w.direct}, " ")))
 	for _, name := range all {
 		for end := len("--x"); w.flags != "" && end < len(name); end++ {
@@ -188,6 +190,12 @@ func (r *reader) unwrap(w *knownWrapper, part Part, args []argv.Word, inShell bo
 	if w.names == "env" && options.has(envSplits) {
 		return r.splitString(w, part)
 	}
+	if w.names == sshNames {
+		r.sshSettings(part, options.values("-o"))
+	}
+	if programs := options.values(w.program); len(programs) > 0 && programs[len(programs)-1].Text != "" {
+		command = slices.Concat(programs[len(programs)-1:], command)
+	}
 	for _, target := range options.values(w.folder) {
 		part.Dir = r.within(part.Dir, target)
 	}
@@ -259,6 +267,23 @@ func (r *reader) runWrapped(w *knownWrapper, part Part, options given, command [
 		r.runInner(part, command)
 	}
 	return true
+}
+
+const sshNames = "ssh autossh"
+
+// sshSettings reports the commands in settings such as ProxyCommand=x or "RemoteCommand x".
+func (r *reader) sshSettings(part Part, settings []argv.Word) {
+	for _, setting := range settings {
+		end := max(0, strings.IndexAny(setting.Text, "= \t"))
+		key, script := strings.ToLower(setting.Text[:end]), strings.TrimLeft(setting.Text[end:], "= \t")
+		if listed("proxycommand localcommand knownhostscommand remotecommand", key) {
+			inner := part
+			if key == "remotecommand" {
+				inner.Dir, inner.Remote = argv.Hole, true
+			}
+			r.childShell(inner, argv.Word{Text: script}, child{otherShell: true})
+		}
+	}
 }
 
 const envSplits = "-S --split-string"

@@ -301,7 +301,7 @@ func unescape(text, escapable string) string {
 // extendedGlob reads @(a|b) and its kind, which only [[ ]] has by default.
 func (r *reader) extendedGlob(glob *syntax.ExtGlob) piece {
 	source, pattern := r.source(glob), unmask(glob.Pattern.Value)
-	if !r.inTest || strings.ContainsAny(pattern, "$`'\"\\<>") {
+	if !r.inTest && !r.extendedGlobs || strings.ContainsAny(pattern, "$`'\"\\<>") {
 		r.doubt(source, "bash does not read it as an extended pattern")
 		// As a command, !(x) runs x.
 		if glob.Op == syntax.GlobExcept {

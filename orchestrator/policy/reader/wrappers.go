@@ -83,7 +83,7 @@ var wrappers = []wrapper{
 	{names: "chrt", skips: 1, valued: "-T --sched-runtime -P --sched-period -D --sched-deadline", idle: "-p --pid -m --max"},
 	{names: "prlimit", attached: "-c -d -e -f -i -l -m -n -q -r -s -t -u -v -x -y", valued: "-o --output", idle: "-p --pid"},
 	{names: "numactl", valued: "-i --interleave -m --membind -N --cpunodebind -C --physcpubind -p --preferred"},
-	{names: "faketime", skips: 1},
+	{names: "faketime", skips: 1, valued: "-p --date-prog"},
 	{
 		names: "flock", skips: 1, resumes: true, script: "-c --command", valued: "-w --wait --timeout -E --conflict-exit-code",
 		flags: "-s --shared -x -e --exclusive -u --unlock -n --nb --nonblock --nonblocking -o --close -F --no-fork --verbose", idle: "-h -V " + usualIdle,
@@ -101,8 +101,11 @@ var wrappers = []wrapper{
 	},
 	{names: "xvfb-run", valued: "-e --error-file -f --auth-file -n --server-num -p --xauth-protocol -s --server-args -w --wait"},
 	{names: "dbus-run-session", valued: "--config-file --dbus-daemon"},
-	{names: "strace", valued: "-a -b -e -I -o --output -O -p --attach -P -s --string-limit -S -u --user -U -X --trace", variable: "-E --env"},
-	{names: "ltrace", valued: "-a -A -D -e -F -l -n -o --output -p -s -u -w -x"},
+	{
+		names: "strace", variable: "-E --env",
+		valued: "-a -b -e -I -o --output -O -p --attach -P -s --string-limit -S -u --user -U -X --trace --trace-path --signal --status --columns",
+	},
+	{names: "ltrace", valued: "-a --align -A -D -e -F --config -l --library -n --indent -o --output -p -s -u -w -x"},
 	{names: "valgrind"},
 	{names: "perf", form: asNothing, subcommands: []wrapper{
 		{names: "stat", valued: "-e --event -o --output -p --pid -t --tid -r --repeat -C --cpu -x -I"},
@@ -110,8 +113,9 @@ var wrappers = []wrapper{
 	}},
 	{
 		names: "hyperfine", form: asEachScript,
-		valued: "-w --warmup -r --runs -m --min-runs -M --max-runs -S --shell -n --command-name --export-json --export-csv --export-markdown",
-		script: "-p --prepare -s --setup -c --cleanup",
+		valued: "-w --warmup -r --runs -m --min-runs -M --max-runs -S --shell -n --command-name --export-json --export-csv --export-markdown " +
+			"--style --sort -u --time-unit --input --output",
+		script: "-p --prepare -s --setup -c --cleanup -C --conclude --reference",
 	},
 	{names: "concurrently", form: asEachScript, valued: "-n --names -c --prefix-colors -p --prefix -s --success -m --max-processes"},
 	{
@@ -127,7 +131,7 @@ var wrappers = []wrapper{
 
 	// These run it somewhere else.
 	{
-		names: "ssh autossh", form: asScript, skips: 1, resumes: true, remote: true, opensShell: true,
+		names: sshNames, form: asScript, skips: 1, resumes: true, remote: true, opensShell: true,
 		valued: "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -P -p -Q -R -S -W -w",
 	},
 	{
@@ -135,11 +139,11 @@ var wrappers = []wrapper{
 		valued: "-c --context --config -H --host -l --log-level --tlscacert --tlscert --tlskey --connection --url --root --runroot -n --namespace",
 		subcommands: []wrapper{
 			{names: "exec", skips: 1, remote: true, valued: containerExec, variable: "-e --env"},
-			{names: "run create", skips: 1, remote: true, valued: containerRun, variable: "-e --env"},
+			{names: "run create", skips: 1, remote: true, valued: containerRun, program: "--entrypoint", variable: "-e --env"},
 			{names: "compose", form: asNothing, valued: composeOptions, subcommands: composeCommands},
 			{names: "container", form: asNothing, subcommands: []wrapper{
 				{names: "exec", skips: 1, remote: true, valued: containerExec, variable: "-e --env"},
-				{names: "run create", skips: 1, remote: true, valued: containerRun, variable: "-e --env"},
+				{names: "run create", skips: 1, remote: true, valued: containerRun, program: "--entrypoint", variable: "-e --env"},
 			}},
 		},
 	},
@@ -199,15 +203,15 @@ var wrappers = []wrapper{
 
 var composeCommands = []wrapper{
 	{names: "exec", skips: 1, remote: true, valued: containerExec + " --index", variable: "-e --env"},
-	{names: "run", skips: 1, remote: true, valued: containerRun, variable: "-e --env"},
+	{names: "run", skips: 1, remote: true, valued: containerRun, program: "--entrypoint", variable: "-e --env"},
 }
 
 const (
 	containerExec = "-u --user -w --workdir --env-file --detach-keys"
 	containerRun  = containerExec + " -a --attach --add-host --annotation --cap-add --cap-drop --cgroup-parent --cgroupns --cidfile " +
-		"-c --cpu-shares --cpus --cpuset-cpus --device --dns --dns-search --domainname --entrypoint --expose --gpus --group-add " +
+		"-c --cpu-shares --cpus --cpuset-cpus --device --dns --dns-search --domainname --expose --gpus --group-add " +
 		"--health-cmd --health-interval --health-retries --health-timeout -h --hostname --ip --ip6 --ipc -l --label --label-file --link " +
-		"--log-driver --log-opt --mac-address -m --memory --memory-swap --mount --name --net --network --network-alias --pid " +
+		"--log-driver --log-opt --mac-address -m --memory --memory-swap --memory-reservation --mount --name --net --network --network-alias --pid " +
 		"--pids-limit --platform --pod -p --publish --pull --restart --runtime --security-opt --shm-size --stop-signal --stop-timeout " +
 		"--storage-opt --sysctl --tmpfs --ulimit --userns --uts -v --volume --volume-driver --volumes-from"
 	composeOptions = "-f --file -p --project-name --project-directory --profile --env-file --ansi --progress --parallel"

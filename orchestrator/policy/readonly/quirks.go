@@ -27,6 +27,14 @@ func quirkObjection(in *usage.Invocation, args []argv.Word) string {
 		if slices.ContainsFunc(args, func(word argv.Word) bool { return strings.HasPrefix(word.Text, "+") }) {
 			return program + " takes a word that starts with + as a command"
 		}
+	case "ar", "jar", "nm", "objdump", "readelf", "size":
+		if slices.ContainsFunc(args, func(word argv.Word) bool { return strings.HasPrefix(word.Text, "@") }) {
+			return program + " reads more options from a file that follows @"
+		}
+	case "bzip2", "bunzip2", "xz", "unxz":
+		if in.HasOption("-d", "--decompress") && !in.HasOption("-c", "--stdout") {
+			return program + "'s option -d may override the one that keeps it to reading"
+		}
 	case "printf":
 		if len(in.Operands) > 0 && printfMaySet(in.Operands) {
 			return "printf's format could make it set a variable"
@@ -53,6 +61,10 @@ func quirkObjection(in *usage.Invocation, args []argv.Word) string {
 			return strings.HasPrefix(word.Text, "-") && !strings.HasPrefix(word.Text, "--") && strings.ContainsAny(word.Text, "oR")
 		}) {
 			return "tree's options -o and -R write files"
+		}
+	case "xmllint":
+		if slices.ContainsFunc(in.Operands, func(file usage.Arg) bool { return strings.Contains(file.Text, "://") }) {
+			return "xmllint fetches an address that it is given"
 		}
 	case "unzip":
 		if before, _ := (argv.Syntax{InOrder: true}).Split(args); !before.Has("-l", "-p", "-t", "-v", "-Z") {

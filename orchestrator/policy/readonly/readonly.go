@@ -113,12 +113,13 @@ func wordObjection(in *usage.Invocation) string {
 }
 
 // mayHideMore reports whether the word could become an option, a subcommand or
-// one operand too many. A wildcard is trusted to match ordinary file names.
+// one operand too many. A wildcard is trusted to match ordinary file names,
+// unless it is a lone *, which matches whatever the folder holds.
 func mayHideMore(in *usage.Invocation, arg usage.Arg) bool {
 	switch {
 	case in.Counted() && (arg.Splits || arg.Glob != ""):
 		return true
-	case arg.Known():
+	case arg.Known() && arg.Glob != "*":
 		return false
 	case arg.Option != "" && arg.Role != usage.Command: // a word of find's -exec could be the ; that ends it
 		return arg.Splits

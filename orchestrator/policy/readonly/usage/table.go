@@ -29,8 +29,11 @@ const (
 	Read     Role = "read"     // a path that is looked at
 	Write    Role = "write"    // a path that is changed
 	Maybe    Role = "maybe"    // it may be a path, or hold one after = or @
+	Output   Role = "output"   // a path that is changed, unless it is a setting such as a=b
+	Names    Role = "names"    // a pattern that picks files
+	Code     Role = "code"     // a program in another language
 	Folder   Role = "folder"   // where the other paths start from
-	Parts    Role = "parts"    // paths between commas, colons and equals signs
+	Parts    Role = "parts"    // paths between commas, colons, spaces and equals signs
 	At       Role = "at"       // text, or a path after @
 	Revision Role = "revision" // git's: a revision, a path or REVISION:PATH
 	URL      Role = "url"

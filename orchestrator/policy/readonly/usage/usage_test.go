@@ -25,7 +25,7 @@ func TestTheTablesHoldOnlyKnownWords(t *testing.T) {
 			}
 		}
 	}
-	roles := []Role{Text, Read, Write, Maybe, Folder, Parts, At, Revision, URL, Variable, Sed, Awk, Command, Args}
+	roles := []Role{Text, Read, Write, Maybe, Output, Names, Code, Folder, Parts, At, Revision, URL, Variable, Sed, Awk, Command, Args}
 	var check func(name string, p *Program)
 	check = func(name string, p *Program) {
 		used := slices.Clone(p.roles)
