@@ -272,3 +272,14 @@ func TestAThousandCardsGetOneAnswerEach(t *testing.T) {
 	}
 	u.sh("sort -n runs").prints(strings.Join(allowed, "")).require(len(cards) == count && len(allowed) < count, "%d cards, of which some are denied,", count)
 }
+
+func TestAYesThatWaitsForRoomEndsWithItsTurn(t *testing.T) {
+	u := newUser(t)
+	a := u.up().agentAt(wire.LevelAsk)
+	for range 256 {
+		must(t, errorOf(a.Execute(t.Context(), wire.NewCommand{Command: "sleep 300", Background: true})))
+	}
+	waiting := a.asks("level", wire.NewCommand{Command: "touch ran", Background: true}).decide(wire.AnswerAllow)
+	must(t, errorOf(a.EndTurn(t.Context(), a.turn.ID)))
+	waiting.wait().refusedBy("level").require(!u.exists("ran"), "it not to run")
+}

@@ -152,4 +152,7 @@ func TestNoProgramThatAnAgentCouldWriteRunsAsAHook(t *testing.T) {
 	u.koloni("down").ok()
 	configure("[[hooks.pre]]", u.path("bin/check"))
 	u.sh("rm ~/witness; koloni run true").exits(wire.ExitRefused).require(!u.exists(witness), "the hook not to run")
+	// A grant that has ended still counts, since what was written then is still there.
+	u.configure(fmt.Sprintf("[[hooks.pre]]\ncommand = [%q]\n", u.root+"/opened/check"))
+	u.koloni("run", "true").exits(wire.ExitRefused).require(!u.exists(witness), "the hook not to run")
 }

@@ -136,3 +136,26 @@ func TestAKeyLastsUntilItIsRevoked(t *testing.T) {
 	requireStatus(t, errorOf(c.person.WithToken(key.Key).Cards(ctx, wire.CardQuery{})), http.StatusUnauthorized)
 	requireStatus(t, errorOf(c.restart().person.WithToken(key.Key).Cards(ctx, wire.CardQuery{})), http.StatusUnauthorized)
 }
+
+func TestAnOrchestratorCannotGoRoundCards(t *testing.T) {
+	u := newUser(t)
+	u.write(".github/x.yml", "")
+	u.write("sub/file", "")
+	u.write(u.home+"/.config/autostart/x", "")
+	c, ctx := u.up(), t.Context()
+	key := c.newKey("--role", "orchestrator")
+	for _, project := range []string{u.path(".github"), u.path(".git/hooks"), u.path("sub"), u.home + "/.config/autostart"} {
+		requireStatus(t, errorOf(key.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, InPlace: true})), http.StatusForbidden, "only a key that names it")
+	}
+	with := func(name, value string) wire.NewTurn {
+		return wire.NewTurn{Grants: wire.Grants{Env: map[string]string{name: value}}}
+	}
+	own := c.as(key).newWorkspace(wire.LevelAsk)
+	requireStatus(t, errorOf(key.StartTurn(ctx, own.ID, with("BASH_ENV", "./planted"))), http.StatusForbidden, "BASH_ENV")
+	requireStatus(t, errorOf(key.StartTurn(ctx, own.ID, with("CI", "a[$(./planted)]"))), http.StatusForbidden, "CI")
+	must(t, errorOf(key.StartTurn(ctx, own.ID, with("CI", "true"))))
+
+	granted, err := c.person.CreateWorkspace(ctx, wire.NewWorkspace{Project: u.project, InPlace: true, Grants: wire.Grants{Write: []string{".github"}}})
+	must(t, err)
+	requireStatus(t, errorOf(key.StartTurn(ctx, granted.ID, wire.NewTurn{})), http.StatusForbidden, "page key")
+}

@@ -139,3 +139,33 @@ func TestNothingCarriedOverSteersACommandWithAnOpenedPath(t *testing.T) {
 	a.asks("steering-file", "cat ~/note; printenv CARRIED; export LEFT=behind; echo opened > .envrc").allow().ok().prints("")
 	a.run("cat ~/note .envrc; printenv CARRIED LEFT").prints("home\nopened\nvariable\n")
 }
+
+func TestAnOpenedPathCannotBeTurnedIntoAnother(t *testing.T) {
+	u := newUser(t)
+	u.write(".mcp.json", "old")
+	c := u.up()
+	waiting := c.agentAt(wire.LevelAsk).asks("instruction-file", "echo planted > AGENTS.md")
+	u.sh("ln -s .mcp.json AGENTS.md").ok()
+	waiting.decide(wire.AnswerAllow).wait().exits(wire.ExitRefused).says("has become a link")
+	u.sh("rm AGENTS.md; cat .mcp.json").prints("old")
+
+	a := c.newAgent()
+	for _, line := range []string{"ln -s README AGENTS.md", "mkdir AGENTS.md && echo planted > AGENTS.md/.envrc"} {
+		a.run(wire.NewCommand{Command: unseen(line), Write: []string{"AGENTS.md"}}).says("held")
+		u.sh("ls").prints("README\n")
+	}
+}
+
+func TestWhatWasOpenedEndsWithTheTurn(t *testing.T) {
+	u := newUser(t)
+	u.write(".env", "KEY="+marker)
+	a := u.up().newAgent()
+	a.asks("secret-file", "set -a; source .env; mkdir sub; cd sub").allow().ok().says("KEY: not carried over")
+	a.run("pwd; printenv KEY").prints(u.path("sub") + "\n")
+
+	following := a.asks("secret-file", wire.NewCommand{Command: "tail -f ../.env", Background: true}).allow().action
+	must(t, errorOf(a.EndTurn(t.Context(), a.turn.ID)))
+	if ended, err := a.person.Command(t.Context(), following.ID); err != nil || ended.Status == wire.StatusRunning {
+		t.Errorf("after the turn: %+v, %v", ended, err)
+	}
+}

@@ -121,7 +121,7 @@ func TestATrackedSecretFileDoesNotBreakGit(t *testing.T) {
 		f.run("cat testdata/server.key").fails().lacks(marker)
 		const staged = `until git diff --cached --name-only | grep new && git diff --quiet 2>/dev/null; do ((SECONDS < 30)) || exit; sleep 0.01; done`
 		f.during(pause+staged, func() { f.sh("touch new && git add new").ok() }).ok().prints("new\n")
-		f.run("echo more >> README && git commit -qam More", "--write", ".git").fails().says(`--read "testdata/server.key"`, "':!testdata/server.key'")
+		f.run("echo more >> README && git commit -qam More", "--write", ".git").fails().says("run again with", "':!testdata/server.key'")
 		f.run("git add -- . ':!testdata/server.key' && git commit -qm More", "--write", ".git").ok()
 		f.run("echo more >> README && git commit -qam More", "--write", ".git", "--read", "testdata/server.key").ok()
 		f.sh("git ls-files -v testdata").prints("H testdata/server.key\n")

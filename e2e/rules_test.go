@@ -81,6 +81,8 @@ func TestAlwaysCoversAnExactLineInItsWorkspace(t *testing.T) {
 		a.asks("level", other).deny()
 	}
 	a.asks("secret-file", wire.NewCommand{Command: line, Read: []string{".env"}}).deny()
+	a.asks("level", "export NODE_OPTIONS=--inspect").allow()
+	a.asks("level", line).deny()
 	c.agentAt(wire.LevelAsk).asks("level", line).deny()
 	c.restart().newTurn(a.workspace, wire.NewTurn{}).run(line).allowedBy(first.card.Rule)
 }
@@ -163,4 +165,12 @@ func TestRulesAreListedAndCheckedOnTheCommandLine(t *testing.T) {
 		u.koloni("rules", "remove", rule.ID).ok()
 		u.koloni("rules", "remove", rule.ID).exits(wire.ExitFailed).says(rule.ID)
 	})
+}
+
+func TestNoRuleKeepsAKey(t *testing.T) {
+	a := newUser(t).up().agentAt(wire.LevelAsk)
+	answered := a.asks("level", "make "+a.turn.Token).decide(wire.AnswerAlways)
+	if answered.wait(); answered.card.Rule != "" {
+		t.Errorf("got %+v", answered.card)
+	}
 }

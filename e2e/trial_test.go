@@ -119,3 +119,9 @@ func TestATrialRunIsCutShortAndItsCardWaitsOn(t *testing.T) {
 	}
 	waiting.deny()
 }
+
+func TestATrialRunHasNoGrantedVariable(t *testing.T) {
+	c := newUser(t).up()
+	a := c.newTurn(c.newWorkspace(wire.LevelAsk), wire.NewTurn{Grants: wire.Grants{Env: map[string]string{"TOKEN": marker}}})
+	requirePaths(t, a.asks("level", `touch "is$TOKEN"`).trial().Created, "is")
+}

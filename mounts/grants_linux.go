@@ -21,6 +21,8 @@ type grant struct {
 	outside bool
 	missing bool
 	isDir   bool
+	// onlyFile grants open no folder or link that is put at the path.
+	onlyFile bool
 	// id is set for a single file outside, which no tree follows.
 	id nofollow.ID
 }
@@ -38,7 +40,10 @@ func (g *Guard) resolveGrants(access Access) ([]grant, error) {
 			return nil, fault.Invalid.Errorf("the path %q is not absolute; write it in full", typed)
 		}
 		route := nofollow.Trace(typed)
-		requests = append(requests, request{grant{path: route.Target, write: i < len(access.Write)}, typed, route.Links})
+		if len(route.Links) > 0 && slices.Contains(access.Judged, typed) {
+			return nil, fault.Refused.Errorf("%s was to be opened, but %s has become a link; if you mean its target, name that", g.display(typed), g.display(route.Links[0]))
+		}
+		requests = append(requests, request{grant{path: route.Target, write: i < len(access.Write), onlyFile: slices.Contains(access.Files, typed)}, typed, route.Links})
 	}
 	slices.SortStableFunc(requests, func(a, b request) int { return comparePaths(a.path, b.path) })
 
@@ -67,6 +72,8 @@ func (g *Guard) resolveGrants(access Access) ([]grant, error) {
 			return nil, fault.Invalid.Errorf("cannot open %q: %w; make it first, or correct the path", r.typed, err)
 		case err == nil && !info.IsDir() && !info.IsRegular():
 			return nil, fault.Refused.Errorf("%q is a socket, pipe or device of the host, and those are never opened; name a file or a folder", r.typed)
+		case r.onlyFile && r.isDir:
+			return nil, fault.Refused.Errorf("%s was to be opened as a file, but has become a folder; ask again", g.display(r.path))
 		case r.outside && access.Mode == OnCopy && (g.mayHoldSecret(r.path, r.isDir) || g.mayHoldSecret(r.typed, r.isDir)):
 			continue // no tree would hide it
 		case r.outside && !r.isDir:

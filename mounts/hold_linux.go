@@ -93,7 +93,8 @@ func reasonFor(e *entry) string {
 
 // shouldWait delays the two holds that would spoil somebody's work half way. A
 // folder without files steers nothing, and taking it would lose the file that
-// comes next. An editor's temporary copy of a secret is about to be renamed.
+// comes next. An editor's temporary copy of a secret is about to be renamed, and
+// so is the one that sed -i or perl -i makes beside an opened file.
 func (g *Guard) shouldWait(e *entry) bool {
 	if len(g.watches) == 0 {
 		return false
@@ -108,13 +109,20 @@ func (g *Guard) shouldWait(e *entry) bool {
 		finding{folder: f}.walk(func(*folder) {}, func(below *entry) { isEmpty = isEmpty && below.IsDir() && below.kind <= secret })
 		return isEmpty
 	}
-	if e.kind != secret || !isCompanion(e) {
+	if (e.kind != secret || !isCompanion(e)) && !isScratchCopy(e) {
 		return false
 	}
 	if g.delayed[e.ID].IsZero() {
 		g.delayed[e.ID] = time.Now()
 	}
 	return time.Since(g.delayed[e.ID]) < saveWindow
+}
+
+// isScratchCopy goes by the names that those two use, on which no tool acts.
+func isScratchCopy(e *entry) bool {
+	name := filepath.Base(e.path)
+	isRandom := !strings.Contains(name, ".") && (len(name) == len("sedXXXXXX") && strings.HasPrefix(name, "sed") || len(name) == len("XXXXXXXX") && strings.HasPrefix(name, "XX"))
+	return isRandom && e.inherited && e.IsRegular()
 }
 
 func (g *Guard) moveToStore(e *entry, path, reason string) (wire.HeldFile, error) {

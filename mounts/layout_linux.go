@@ -52,8 +52,8 @@ type scope struct {
 	roots  []root
 	grants []grant
 	// ajar holds the protected folders that a grant must pass through to a path
-	// that cannot be mounted: it is missing, or lies in a hidden folder. All else
-	// in such a folder is protected one by one.
+	// that cannot be mounted: it is missing, is one of Access.Files, or lies in a
+	// hidden folder. All else in such a folder is protected one by one.
 	ajar map[string]bool
 }
 
@@ -97,6 +97,9 @@ func (s *scope) opens(e *entry) (write, read bool) {
 		return true, true
 	}
 	for _, grant := range s.grants {
+		if grant.onlyFile && (!e.IsRegular() || isBelow(e.path, grant.path)) {
+			continue
+		}
 		if grant.path == e.path || e.alias && grant.path == e.origin || opensWithin(grant, e) {
 			write, read = write || grant.write, true
 		}
@@ -131,7 +134,8 @@ func (g *Guard) findAjar(s *scope) {
 			continue
 		}
 		t := g.trees[r.treeKey]
-		mountable := !grant.missing
+		// A file that is a mount of its own cannot be replaced or removed.
+		mountable := !grant.missing && !grant.onlyFile
 		for dir := filepath.Dir(grant.path); len(dir) >= len(t.root); dir = filepath.Dir(dir) {
 			e := t.entries[dir]
 			if e != nil && e.kind == secret || !mountable && g.isProtectedPath(t, dir) {

@@ -65,14 +65,19 @@ type Access struct {
 	Lent []Lent
 	// Read and Write hold absolute paths, with links unresolved.
 	Read, Write []string
+	// Judged are those of the paths that were resolved and judged already, and
+	// may not have come to lead elsewhere. Of these, Files open nothing but a
+	// regular file.
+	Judged, Files []string
 }
 
 func (a Access) equal(b Access) bool {
-	return a.Mode == b.Mode && slices.Equal(a.Lent, b.Lent) && slices.Equal(a.Read, b.Read) && slices.Equal(a.Write, b.Write)
+	return a.Mode == b.Mode && slices.Equal(a.Lent, b.Lent) && slices.Equal(a.Read, b.Read) && slices.Equal(a.Write, b.Write) &&
+		slices.Equal(a.Judged, b.Judged) && slices.Equal(a.Files, b.Files)
 }
 
 func (a Access) clone() Access {
-	return Access{a.Mode, slices.Clone(a.Lent), slices.Clone(a.Read), slices.Clone(a.Write)}
+	return Access{a.Mode, slices.Clone(a.Lent), slices.Clone(a.Read), slices.Clone(a.Write), slices.Clone(a.Judged), slices.Clone(a.Files)}
 }
 
 // A Sandbox is a running container. Its methods must not call the Guard.

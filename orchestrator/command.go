@@ -42,7 +42,7 @@ func (o *Orchestrator) start(c *command, describe func(opensProtected bool) engi
 		if c.startErr = c.endWithTurn(); c.startErr != nil {
 			return
 		}
-		c.view = c.view.Opening(opens.Read, opens.Write)
+		c.view = c.view.Opening(opens.Read, opens.Write, c.verdict.OpensFiles...)
 	}
 	if c.verdict.ReadOnly {
 		c.view = c.view.ReadOnly()

@@ -130,7 +130,9 @@ func (o *Orchestrator) startLine(l *line) {
 		if l.opensProtected = opensProtected; opensProtected {
 			carried = nil
 		}
-		l.given = l.turn.environment(l.view, l.info.Cwd, carried)
+		if l.given = l.turn.environment(l.view, l.info.Cwd, carried); l.verdict.ReadOnly {
+			l.given["TMPDIR"] = engine.ScratchPath // whatever was carried over
+		}
 		return l.programWith(l.given, &l.outputs[0], &l.outputs[1])
 	}, nil)
 }

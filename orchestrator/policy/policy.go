@@ -82,6 +82,8 @@ type Verdict struct {
 	Offers   []wire.Offer
 	// Opens holds absolute paths.
 	Opens wire.Opens
+	// OpensFiles are those that must be regular files, since anything else there would take another card.
+	OpensFiles []string
 
 	ReadOnly, RuleEligible, Harmful, NamesSecretFile bool
 	// NoRule is why it is not RuleEligible.

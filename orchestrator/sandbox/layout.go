@@ -33,13 +33,13 @@ type layout struct {
 	copies []throwaway
 }
 
-// layOut lists all of a container's mounts, and readies the home and /tmp in
+// layOut lists all of a container's mounts, and readies /tmp and the home in
 // ownDir for them.
 func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, ownDir string) (l layout, err error) {
+	home, tmp := filepath.Join(ownDir, homeFolder), w.Tmp()
 	if w.original != nil {
-		ownDir = w.original.dir
+		home, tmp = filepath.Join(w.original.dir, homeFolder), w.original.Tmp()
 	}
-	home, tmp := filepath.Join(ownDir, homeFolder), filepath.Join(ownDir, tmpFolder)
 	l.own, l.void = map[string]string{tmp: "/tmp", home: view.Rules.Home}, filepath.Join(w.dir, voidFolder)
 	for _, dir := range []string{home, tmp, l.void} {
 		// A command may have taken its own rights away.

@@ -35,7 +35,7 @@ type Process struct {
 	pool      *pool
 	guard     *mounts.Guard
 	watch     *mounts.Watch
-	ownDir    string       // holds its home and /tmp, if those are not the workspace's
+	ownDir    string       // holds its home, if that is not the workspace's
 	forget    *mounts.Plan // its plan, if no other command is expected to share that
 	disks     *diskWatch   // nil if it is read-only
 	unwatch   func()       // ends the watch on disks or on pipes

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts"
@@ -60,7 +58,7 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 	}
 	v := &View{
 		Rules: rules, Env: slices.Clone(image.Env), Shell: image.Shell, image: image, umask: wants.Umask,
-		MemoryBytes: cmp.Or(wants.MemoryBytes, rules.Limits.MemoryBytes, machineMemory()/2),
+		MemoryBytes: cmp.Or(wants.MemoryBytes, rules.Limits.Memory()),
 		Pids:        cmp.Or(wants.Pids, rules.Limits.Pids),
 		access:      mounts.Access{Read: absolute(project, rules.Read, wants.Read), Write: absolute(project, rules.Write, wants.Write)},
 	}
@@ -109,13 +107,15 @@ func (v *View) newReadOnly() *View {
 	return &reading
 }
 
-// Opening returns the View with more grants, for one command. The paths are absolute.
-func (v *View) Opening(read, write []string) *View {
+// Opening returns the View with more grants, for one command. The paths are
+// absolute and have no links. Those to write that are also in files open nothing but a regular file.
+func (v *View) Opening(read, write []string, files ...string) *View {
 	if len(read)+len(write) == 0 {
 		return v
 	}
 	opened := *v
 	opened.access.Read, opened.access.Write = slices.Concat(v.access.Read, read), slices.Concat(v.access.Write, write)
+	opened.access.Judged, opened.access.Files = slices.Concat(read, write), files
 	opened.key, opened.readOnly = "", sync.OnceValue(opened.newReadOnly)
 	return &opened
 }
@@ -131,10 +131,4 @@ func absolute(project string, lists ...[]string) []string {
 		}
 	}
 	return paths
-}
-
-func machineMemory() int64 {
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info) // fails only on a bad address
-	return int64(info.Totalram) * int64(info.Unit)
 }

@@ -239,7 +239,7 @@ func (w *Workspace) Warm(ctx context.Context, view *View) error {
 	return nil
 }
 
-// newOwnDir makes a place for the home and /tmp of one command alone.
+// newOwnDir makes a place for the home of one command alone.
 func (w *Workspace) newOwnDir() (string, error) {
 	if err := os.MkdirAll(w.dir, 0o700); err != nil {
 		return "", fmt.Errorf("make the workspace's folder: %w", err)
