@@ -1,19 +1,13 @@
 package policy
 
 import (
-	"regexp"
-	"slices"
 	"strings"
-	"sync"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/visible"
-	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
 	"github.com/koloni-dev/koloni/orchestrator/policy/harm"
-	"github.com/koloni-dev/koloni/orchestrator/policy/operands"
 	"github.com/koloni-dev/koloni/orchestrator/policy/reader"
-	"github.com/koloni-dev/koloni/orchestrator/policy/readonly"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
 )
 
@@ -64,6 +58,7 @@ func (p *Policy) Command(c Command) (Verdict, error) {
 
 	v := found.decide(p.LevelInForce())
 	v.ReadOnly, v.Harmful, v.NamesSecretFile, v.Opens = readOnly, isHarmful, paths.namesSecret, paths.opens
+	v.OpensFiles = paths.files
 	var pattern rule.Pattern
 	switch {
 	case !line.Plain || c.Stdin != "" || len(line.Parts) != 1:
@@ -111,76 +106,4 @@ func (p *Policy) findHarm(line *reader.Line, found *findings) (isHarmful, onlyDe
 		}
 	}
 	return isHarmful, onlyDeletes
-}
-
-const (
-	notReadOnly = "it may do more than read"
-	untoldFile  = "the text does not tell which file it opens"
-)
-
-// findWriters notes each part that keeps the line from being read-only, and reports whether there is none.
-func findWriters(line *reader.Line, found *findings) (readOnly bool) {
-	readOnly = len(line.Doubts) == 0
-	note := func(source, why string) {
-		// A graver reason for the same part says it all.
-		readOnly = false
-		if !slices.ContainsFunc(found.list, func(f finding) bool { return f.concern == harmful && f.Matched == source }) {
-			found.add(runsCommand, source, why)
-		}
-	}
-	for _, part := range line.Parts {
-		if part.Role == reader.Wrapper || part.Remote {
-			note(part.Source, notReadOnly)
-		} else if part.Role == reader.Program {
-			if ok, why := readonly.Check(part.Call); !ok {
-				note(part.Source, why)
-			} else if readsUntoldFiles(part) {
-				note(part.Source, untoldFile)
-			}
-		} else if slices.ContainsFunc(part.Env, isRisky) {
-			note(part.Source, "it sets a variable that can change what programs do")
-		}
-	}
-	for _, redirect := range line.Redirects {
-		if redirect.Write && !isSink(redirect.Path.Text) {
-			note(redirect.Source, "it writes a file")
-		} else if strings.HasPrefix(redirect.Path.Text, "/dev/tcp/") || strings.HasPrefix(redirect.Path.Text, "/dev/udp/") {
-			note(redirect.Source, "it uses the network")
-		} else if !redirect.Path.Known() {
-			note(redirect.Source, untoldFile)
-		}
-	}
-	for _, set := range line.Assignments {
-		if isRisky(set.Assignment) && (set.Exported || !readonly.HarmlessShellVariable(set.Name)) {
-			note(set.Source, "it sets a variable that can change what later commands do")
-		}
-	}
-	for _, unsure := range line.Unsure {
-		note(unsure.Source, unsure.Why)
-	}
-	return readOnly
-}
-
-// readsUntoldFiles is true of `cat "$f"`. It is not of `echo "$f"`, nor of the
-// names that find and xargs pass on, which the line has itself asked for.
-func readsUntoldFiles(part reader.Part) bool {
-	return slices.ContainsFunc(part.Words, func(word argv.Word) bool { return !word.Known() }) && expansion().MatchString(part.Source) &&
-		slices.ContainsFunc(operands.Of(part.Call), func(o operands.Operand) bool { return !o.Path.Known() && o.Use != operands.Mention })
-}
-
-var expansion = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("`|[$][[:word:]({@*]") })
-
-func isRisky(set argv.Assignment) bool {
-	// Where bash does arithmetic on a variable, it runs what a subscript in its value holds.
-	return !readonly.HarmlessVariable(set.Name, set.Value) || strings.ContainsAny(set.Value.Text, "$`")
-}
-
-// MayCarry reports whether a variable is too harmless to change what a command
-// that is approved later does.
-func MayCarry(name, value string) bool {
-	return name == "OLDPWD" && !strings.ContainsAny(value, "$`") || !isRisky(argv.Assignment{Name: name, Value: argv.Word{Text: value}})
-}
-
-func isSink(path string) bool {
-	return slices.Contains([]string{"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2"}, path)
 }

@@ -41,6 +41,7 @@ type naming struct {
 
 	lookups                     int
 	opens                       wire.Opens
+	files                       []string
 	namesSecret, namesProtected bool
 }
 
@@ -232,7 +233,9 @@ func (n *naming) meet(place mounts.Place, named string, writes, mayOpen bool) {
 		return
 	}
 	if writes {
-		n.opens.Write = opened(n.opens.Write, place.Path)
+		if n.opens.Write = opened(n.opens.Write, place.Path); place.Kind == mounts.Instructions || place.Exists && !place.IsDir {
+			n.files = opened(n.files, place.Path)
+		}
 	} else if place.Exists || place.Outside {
 		n.opens.Read = opened(n.opens.Read, place.Path)
 	}

@@ -75,6 +75,11 @@ var wrappers = []wrapper{
 	},
 	{names: "firejail torsocks torify eatmydata chronic ifne unbuffer catchsegv caffeinate tini dumb-init winpty nocache"},
 	{names: "proxychains proxychains4", valued: "-f"},
+	{names: "setarch runcon", skips: 1, resumes: true},
+	{names: "chpst", valued: "-u -U -b -e -n -l -L -m -d -o -p -f -c"},
+	{names: "cgexec", valued: "-g"},
+	{names: "proot", valued: "-r -R -S -b -m -w -q -k -i"},
+	{names: "ip", form: asNothing, subcommands: []wrapper{{names: "netns", form: asNothing, subcommands: []wrapper{{names: "exec", skips: 1}}}}},
 	{names: "sshpass", valued: "-p -f -d -P"},
 
 	// These change when or how it runs, or watch it.
@@ -106,7 +111,10 @@ var wrappers = []wrapper{
 		valued: "-a -b -e -I -o --output -O -p --attach -P -s --string-limit -S -u --user -U -X --trace --trace-path --signal --status --columns",
 	},
 	{names: "ltrace", valued: "-a --align -A -D -e -F --config -l --library -n --indent -o --output -p -s -u -w -x"},
-	{names: "valgrind"},
+	{names: "valgrind rlwrap"},
+	{names: "cpulimit", valued: "-l --limit -p --pid -e --exe -P --path"},
+	{names: "trickle", valued: "-d -u -w -t -l -n -P"},
+	{names: "timelimit", valued: "-t -T -s -S"},
 	{names: "perf", form: asNothing, subcommands: []wrapper{
 		{names: "stat", valued: "-e --event -o --output -p --pid -t --tid -r --repeat -C --cpu -x -I"},
 		{names: "record trace", valued: "-e --event -o --output -p --pid -t --tid -F --freq -c --count -C --cpu --call-graph"},
@@ -119,7 +127,7 @@ var wrappers = []wrapper{
 	},
 	{names: "concurrently", form: asEachScript, valued: "-n --names -c --prefix-colors -p --prefix -s --success -m --max-processes"},
 	{
-		names: "parallel", form: asParallel, attached: "-i -l -e",
+		names: "parallel sem", form: asParallel, attached: "-i -l -e",
 		valued: "-a --arg-file -C --colsep -d --delimiter -E -I -j --jobs -P --max-procs -L -n --max-args -N -s --max-chars -S --sshlogin " +
 			"--joblog --results --delay --timeout --retries --halt --tmpdir --workdir --wd --block --env --tagstring --load --memfree --header",
 	},
@@ -152,6 +160,7 @@ var wrappers = []wrapper{
 		{names: "exec rsh", form: afterDashes, skips: 1, resumes: true, remote: true, valued: kubectlOptions + " -c --container -f --filename"},
 		{names: "run debug", form: afterDashes, skips: 1, resumes: true, remote: true, valued: kubectlOptions + " -c --container --image --restart --target --env --port"},
 	}},
+	{names: "wsl wsl.exe", remote: true, valued: "-d --distribution -u --user --cd"},
 	{names: "lxc incus", form: asNothing, subcommands: []wrapper{{names: "exec", form: afterDashes, skips: 1, remote: true}}},
 	{names: "vagrant", form: asNothing, subcommands: []wrapper{
 		{names: "ssh", form: asNothing, skips: 1, resumes: true, remote: true, script: "-c --command"},
@@ -194,6 +203,8 @@ var wrappers = []wrapper{
 		{names: "run", valued: "-f --env-file", variable: "-e --env"},
 		{names: "get set unset list encrypt decrypt", form: asNothing},
 	}},
+	{names: "nyc c8", valued: "-r --reporter -n --include -x --exclude"},
+	{names: "xcrun", valued: "--sdk --toolchain", idle: "-f --find"},
 	{names: "cross-env", assigns: true},
 	{names: "cross-env-shell", assigns: true, form: asScript},
 	{names: "env-cmd", valued: "-f --file -e --environments -r --rc-file"},
