@@ -38,6 +38,27 @@ func TestAReadOnlyCommandHasScratchSpaceOfItsOwn(t *testing.T) {
 	a.run("seq 100000 | sort -rn -S 64k | sed -n 1p").allowedBy("read-only").prints("100000\n")
 }
 
+func TestHonestReadersWorkWhereTheyCannotWrite(t *testing.T) {
+	u := newUser(t)
+	// The linked worktree's index is out of date, and git cannot save a new one.
+	u.sh(`echo kept > note; git add note; git commit -qm Note; echo stashed >> note; git stash -q; git worktree add -q ../linked
+		cd ../linked; touch -d 2001-01-01 note; echo more >> README`).ok()
+	u.project = u.root + "/linked"
+	a := u.up().newAgent()
+	for line, want := range map[string]string{
+		"git status --short":                     " M README\n",
+		"git diff --name-only":                   "README\n",
+		"git blame -s note | cut -d ' ' -f 3":    "kept\n",
+		"git stash list | wc -l":                 "1\n",
+		"echo out > /dev/stdout":                 "out\n",
+		"echo err > /dev/stderr":                 "",
+		"cat <(cat note) - <<END\nmore\nEND":     "kept\nmore\n",
+		"find . -name note -exec cat {} + | tac": "kept\n",
+	} {
+		a.run(line).allowedBy("read-only").ok().prints(want)
+	}
+}
+
 // listener hears at each socket and pipe that it is given, on a port and on an
 // abstract socket. It prints their addresses for caller, and then what it hears.
 const listener = `import os, select, socket, sys

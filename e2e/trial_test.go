@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -124,4 +125,17 @@ func TestATrialRunHasNoGrantedVariable(t *testing.T) {
 	c := newUser(t).up()
 	a := c.newTurn(c.newWorkspace(wire.LevelAsk), wire.NewTurn{Grants: wire.Grants{Env: map[string]string{"TOKEN": marker}}})
 	requirePaths(t, a.asks("level", `touch "is$TOKEN"`).trial().Created, "is")
+}
+
+func TestATrialRunDoesNotOutlastAKilledController(t *testing.T) {
+	u := newUser(t)
+	c, sleep := u.up(), longSleep()
+	waiting := c.agentAt(wire.LevelAsk).asks("level", "touch leftover; setsid "+sleep+" & wait; "+sleep)
+	must(t, errorOf(c.person.Card(t.Context(), waiting.card.ID)))
+	eventually(t, "the trial runs", func() bool { return processRuns(sleep) })
+	c.signal(syscall.SIGKILL)
+	c.wait()
+	eventually(t, "the trial is gone", func() bool { return !processRuns(sleep) })
+	u.up()
+	eventually(t, "its files are gone", func() bool { return u.sh("find . $KOLONI_HOME -name leftover").stdout == "" })
 }

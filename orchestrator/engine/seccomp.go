@@ -10,7 +10,12 @@ import (
 
 // These are Linux's numbers, whatever system koloni itself runs on.
 const (
+	eopnotsupp = 95
+
 	tiocsti = 0x5412
+	// The requests that reserve space, such as FS_IOC_RESVSP, pass data in and have
+	// the type 'X'. That type has a bit which terminals' 'T' lacks.
+	iocIn, iocTypeXBit = 1 << 30, ('X' &^ 'T') << 8
 
 	afUnix, afInet, afInet6, afNetlink = 1, 2, 10, 16
 
@@ -23,20 +28,19 @@ const (
 
 // withSeccomp narrows containerd's allow-list, which without capabilities
 // already leaves out new namespaces, mounts, keyrings, BPF and io_uring.
-func withSeccomp(aloof bool) oci.SpecOpts {
+func withSeccomp(s Sandbox) oci.SpecOpts {
 	return edit(func(spec *specs.Spec) {
 		f := filter{seccomp.DefaultProfile(spec)}
 		// Only this machine's own calling convention: in 32-bit x86's, socketcall
 		// hides its arguments from the filter.
 		f.Architectures = nil
 		f.refuse("ioctl", "socket", "socketpair", "socketcall")
-		// TIOCSTI types into a terminal. The kernel ignores the request's upper 32
-		// bits, so "not equal" would let it through with one of those set. A spec
-		// has no masked form of that test, so allow each lower bit that differs.
-		for bit := uint64(1); bit < 1<<32; bit <<= 1 {
-			f.allow("ioctl", masked(1, bit, ^uint64(tiocsti)&bit))
+		if s.FileBytes > 0 {
+			f.refuseReserving()
+		} else {
+			f.allowRequests(0)
 		}
-		if aloof {
+		if s.Aloof {
 			f.allowOnlyPairs()
 			f.ignoreLocks()
 		} else {
@@ -47,6 +51,28 @@ func withSeccomp(aloof bool) oci.SpecOpts {
 }
 
 type filter struct{ *specs.LinuxSeccomp }
+
+// allowRequests allows each ioctl that has none of the bits in without, except
+// TIOCSTI, which types into a terminal. The kernel ignores the request's upper 32
+// bits, so "not equal" would let it through with one of those set. A spec has no
+// masked form of that test, so allow each lower bit that differs.
+func (f filter) allowRequests(without uint64) {
+	for bit := uint64(1); bit < 1<<32; bit <<= 1 {
+		if bit&without == 0 {
+			f.allow("ioctl", masked(1, bit|without, ^uint64(tiocsti)&bit))
+		}
+	}
+}
+
+// refuseReserving makes a program write to take up space. Reserving it can fill
+// a disk in one call, whatever the limit on a file's size. Programs expect
+// file systems that cannot reserve.
+func (f filter) refuseReserving() {
+	f.refuse("fallocate")
+	f.answer("fallocate", eopnotsupp)
+	f.allowRequests(iocIn)
+	f.allow("ioctl", masked(1, iocIn|iocTypeXBit, iocIn))
+}
 
 // allowSockets leaves out other families, such as Bluetooth and vsock, which can
 // reach past a network namespace.
@@ -71,12 +97,12 @@ func (f filter) allowOnlyPairs() {
 // and sqlite3 give up if they cannot lock.
 func (f filter) ignoreLocks() {
 	f.refuse("flock", "fcntl", "fcntl64")
-	f.pretend("flock")
+	f.answer("flock", 0)
 	for _, command := range []uint64{fDupfd, fGetfd, fSetfd, fGetfl, fSetfl, fGetlk, fOfdGetlk, fDupfdCloexec, fSetpipeSz, fGetpipeSz, fAddSeals, fGetSeals} {
 		f.allow("fcntl", equal(1, command))
 	}
 	for _, command := range []uint64{fSetlk, fSetlkw, fOfdSetlk, fOfdSetlkw} {
-		f.pretend("fcntl", equal(1, command))
+		f.answer("fcntl", 0, equal(1, command))
 	}
 }
 
@@ -91,9 +117,9 @@ func (f filter) allow(name string, conditions ...specs.LinuxSeccompArg) {
 	f.Syscalls = append(f.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: conditions})
 }
 
-// pretend has a call return 0 without being made.
-func (f filter) pretend(name string, conditions ...specs.LinuxSeccompArg) {
-	f.Syscalls = append(f.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActErrno, ErrnoRet: new(uint), Args: conditions})
+// answer has a call end with errno without being made. With 0 it seems to succeed.
+func (f filter) answer(name string, errno uint, conditions ...specs.LinuxSeccompArg) {
+	f.Syscalls = append(f.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActErrno, ErrnoRet: &errno, Args: conditions})
 }
 
 func equal(index uint, value uint64) specs.LinuxSeccompArg {

@@ -30,7 +30,8 @@ type Sandbox struct {
 	MemoryBytes int64
 	Pids        int64
 	Umask       uint32
-	// FileBytes, unless 0, is the largest file that the command can write.
+	// FileBytes, unless 0, is the largest file that the command can write. It then
+	// cannot reserve space either.
 	FileBytes int64
 	// Aloof keeps the command from reaching any other: it has no socket with an
 	// address, and its locks hold nobody up. See also WritesOnlyIn. It has no
@@ -70,7 +71,7 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 		withUser(specs.User{UID: uid, GID: gid, Umask: &s.Umask}),
 		oci.WithCapabilities(nil),
 		oci.WithNoNewPrivileges,
-		withSeccomp(s.Aloof),
+		withSeccomp(s),
 		withSystemMounts(s.MemoryBytes, s.Aloof),
 		oci.WithMounts(s.Mounts),
 		oci.WithMemoryLimit(uint64(s.MemoryBytes)),

@@ -42,9 +42,14 @@ type Rules struct {
 	Home    string
 }
 
-// NewHost keeps poolSize containers ready for each workspace at work.
+// NewHost keeps poolSize containers ready for each workspace at work. A Host that
+// keeps any is there to stay, and clears away what a killed one has left.
 func NewHost(dirs config.Dirs, e engine.Engine, poolSize int) *Host {
-	return &Host{dirs: dirs, engine: e, source: config.NewSource(dirs), poolSize: poolSize, guards: map[string]*sharedGuard{}}
+	h := &Host{dirs: dirs, engine: e, source: config.NewSource(dirs), poolSize: poolSize, guards: map[string]*sharedGuard{}}
+	if poolSize > 0 {
+		go h.clearTrials()
+	}
+	return h
 }
 
 // Rules returns the person's rules: the same pointer until the settings change.

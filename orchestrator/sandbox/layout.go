@@ -97,8 +97,7 @@ func makeMountPoints(all []specs.Mount, pin string, own ...string) error {
 		}
 		if len(above) > 0 {
 			if parent := above[len(above)-1]; slices.Contains(own, parent.Source) && parent.Destination != m.Destination {
-				source, err := os.Lstat(m.Source)
-				if err := makeMountPoint(parent.Source, m.Destination[len(parent.Destination)+1:], err != nil || source.IsDir()); err != nil {
+				if err := makeMountPoint(parent.Source, m.Destination[len(parent.Destination)+1:], isFolder(m.Source)); err != nil {
 					return fmt.Errorf("make room for %q in the workspace: %w", m.Destination, err)
 				}
 			}

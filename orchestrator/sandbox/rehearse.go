@@ -30,6 +30,8 @@ const (
 
 	// maxNamed is how many paths of each kind a trial run names.
 	maxNamed = 100
+	// maxNameBytes keeps a card small. A longer path loses its middle.
+	maxNameBytes = 512
 	// listingTime is how long the changes may take to list once time is up. A
 	// caller that has cancelled has only a shortWait.
 	listingTime = 5 * time.Second
@@ -82,10 +84,15 @@ func (w *Workspace) rehearse(ctx context.Context, view *View, process engine.Pro
 	}
 	listing, cancel := outlast(ctx)
 	defer cancel()
-	if err = double.listChanges(listing, p.pool.copies, &trial); listing.Err() != nil && err != nil {
-		trial.State, err = wire.TrialCutShort, nil
+	switch err = double.listChanges(listing, p.pool.copies, &trial); {
+	case err == nil || listing.Err() == nil:
+		return trial, err
+	case trial.Created.Count+trial.Changed.Count+trial.Deleted.Count == 0:
+		// Empty lists would say that nothing changed.
+		return trial, errors.New("its list is incomplete: time ran out before any change was found")
 	}
-	return trial, err
+	trial.State, trial.Note = wire.TrialCutShort, "The list is incomplete: time ran out before all changes were found. It is a guide, not a promise."
+	return trial, nil
 }
 
 func (n *neighbourhood) awaitTrialSlot(ctx context.Context) (vacate func(), err error) {
@@ -130,8 +137,9 @@ type throwaway struct {
 	unlisted bool
 }
 
-// swapForCopies makes every mount in all that shows one of the writable ones in
-// swapped, or a part of one, show a copy. swapped has parents first.
+// swapForCopies makes every mount in all that shows one of those in swapped, or
+// a part of one, show a copy. That goes for a read-only folder too, whose named
+// pipes and locks would otherwise be the real ones. swapped has parents first.
 func (w *Workspace) swapForCopies(ctx context.Context, all, swapped []specs.Mount) ([]throwaway, error) {
 	if _, can := w.space.(engine.Layered); !can {
 		return nil, errors.New("this engine cannot tell what a command changes")
@@ -147,7 +155,7 @@ func (w *Workspace) swapForCopies(ctx context.Context, all, swapped []specs.Moun
 				at = i
 			}
 		}
-		if at < 0 && !isWritable {
+		if at < 0 && !isWritable && (isOwn || !isFolder(m.Source)) {
 			continue
 		} else if at < 0 {
 			c, err := w.copyOf(ctx, m)
@@ -167,7 +175,7 @@ func (w *Workspace) swapForCopies(ctx context.Context, all, swapped []specs.Moun
 // copyOf copies a single file by way of its folder, of which the command sees nothing else.
 func (w *Workspace) copyOf(ctx context.Context, m specs.Mount) (c throwaway, err error) {
 	c.dir, c.name = m.Source, m.Destination
-	if info, err := os.Lstat(c.dir); err == nil && !info.IsDir() {
+	if !isFolder(c.dir) {
 		c.dir, c.name = filepath.Dir(c.dir), filepath.Dir(c.name)
 	}
 	if c.name = strings.TrimSuffix(c.name, "/") + "/"; c.dir == w.project {
@@ -176,6 +184,12 @@ func (w *Workspace) copyOf(ctx context.Context, m specs.Mount) (c throwaway, err
 	c.unlisted = c.dir == filepath.Join(w.original.dir, homeFolder)
 	c.source, err = w.space.CopyOnWrite(ctx, c.dir)
 	return c, err
+}
+
+// isFolder is also true of a path that has gone, so that mounting it fails.
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err != nil || info.IsDir()
 }
 
 // listChanges names the project's first, then those of other write grants and /tmp.
@@ -189,13 +203,20 @@ func (w *Workspace) listChanges(ctx context.Context, copies []throwaway, trial *
 		if err := w.space.(engine.Layered).Changes(ctx, c.dir, func(change engine.Change) {
 			list := lists[change.Kind]
 			if list.Count++; list.Count <= maxNamed {
-				list.First = append(list.First, c.name+change.Path)
+				list.First = append(list.First, shortened(c.name+change.Path))
 			}
 		}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func shortened(path string) string {
+	if len(path) <= maxNameBytes {
+		return path
+	}
+	return path[:maxNameBytes/2] + "…" + path[len(path)-maxNameBytes/2:]
 }
 
 func (h *Host) trialsFolder() string { return filepath.Join(h.dirs.State, "trials") }

@@ -114,6 +114,14 @@ func TestTrialReachesNoServerOrPipe(t *testing.T) {
 	neighbour.expect("open\nown\nown")
 }
 
+func TestTrialReachesNoPipeInAFolderThatItOnlyReads(t *testing.T) {
+	s := newSite(t, "mkdir ../outside/open; echo shown >../outside/file")
+	neighbour := s.start(s.viewOf(Wants{Write: []string{"../outside"}}), "mkfifo ../outside/pipe; exec 3<>../outside/pipe; echo open; read; echo own >&3; head -1 <&3").await("open")
+	view := s.viewOf(Wants{Read: []string{"../outside"}, Write: []string{"../outside/open"}})
+	s.expectTrial(view, "cd ../outside; echo leak 1<>pipe; touch new open/$(cat file)", "done 1 +"+s.top+"/outside/open/shown")
+	neighbour.expect("open\nown")
+}
+
 func TestTrialIsCutShortAndHoldsUpNoCommand(t *testing.T) {
 	s := newSite(t, "touch old")
 	ctx, cancel := context.WithCancelCause(t.Context())
@@ -156,12 +164,78 @@ func TestTrialIsBounded(t *testing.T) {
 	s.expectTrial(s.view, "truncate -s 2G large; test ! -s large", "done 0 +large")
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	// Reserving space is quick, and the margin is for what others free meanwhile.
-	trial := s.Rehearse(ctx, s.view, s.bash(s.view, "for i in {1..12}; do fallocate -l 256M ~/$i || exit; sleep 0.05; done; sleep 300"))
+	// The margin is for what others free meanwhile.
+	trial := s.Rehearse(ctx, s.view, s.bash(s.view, "for i in {1..12}; do dd if=/dev/zero of=$HOME/$i bs=1M count=256 || exit; done; sleep 300"))
 	if got := summarise(trial); got != "cut_short" || ctx.Err() != nil {
 		t.Errorf("got %q, and %v", got, ctx.Err())
 	}
 	s.expectTrial(s.view, "cd; deep=$(printf 'n\\xff/%.0s' {1..200}); mkdir -p $deep; chmod 0 $deep n?", "done 0")
+}
+
+func TestTrialCannotReserveSpace(t *testing.T) {
+	testenv.Program(t, "/usr/bin/python3", "python3")
+	s := newSite(t, "")
+	// The requests are FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE.
+	const reserve = `touch /tmp/f; fallocate -n -l 1M /tmp/f; python3 -c '
+import contextlib, fcntl, os, struct
+for request in 0x40305828, 0x4030582a, 0x40305839:
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(os.open("/tmp/f", os.O_WRONLY), request, struct.pack("hhqq24x", 0, 0, 0, 1 << 20))
+assert os.stat("/tmp/f").st_blocks < 1024
+os.posix_fallocate(os.open("/tmp/f", os.O_RDWR), 0, 4096)
+assert os.isatty(os.openpty()[1])'`
+	s.expectTrial(s.view, reserve, "done 0 +/tmp/f")
+}
+
+func TestTrialShortensLongPaths(t *testing.T) {
+	s := newSite(t, "")
+	created := s.try(s.view, "deep=first/$(printf '%0200d/' {1..10}); mkdir -p $deep; touch $deep/last").Created.First
+	if len(created) != 1 || len(created[0]) > maxNameBytes+len("…") || !strings.HasPrefix(created[0], "first/") || !strings.HasSuffix(created[0], "/last") {
+		t.Errorf("got %q", created)
+	}
+}
+
+// slowEngine runs out of time once it has told so many changes.
+type slowEngine struct {
+	engine.Engine
+	told   int
+	timeUp func()
+}
+
+type slowSpace struct {
+	engine.Space
+	engine.Layered
+	slow slowEngine
+}
+
+func (e slowEngine) Open(ctx context.Context, dir string) (engine.Space, error) {
+	space, err := e.Engine.Open(ctx, dir)
+	layered, _ := space.(engine.Layered)
+	return slowSpace{space, layered, e}, err
+}
+
+func (s slowSpace) Changes(ctx context.Context, dir string, report func(engine.Change)) error {
+	left := s.slow.told
+	return s.Layered.Changes(ctx, dir, func(change engine.Change) {
+		if left--; left >= 0 {
+			report(change)
+			return
+		}
+		s.slow.timeUp()
+		<-ctx.Done()
+	})
+}
+
+func TestTrialSaysThatItsListIsIncomplete(t *testing.T) {
+	for told, want := range []wire.TrialState{wire.TrialUnavailable, wire.TrialCutShort} {
+		s := newSite(t, "touch a b")
+		ctx, cancel := context.WithCancel(t.Context())
+		s.host.engine = slowEngine{s.host.engine, told, cancel}
+		if trial := s.Rehearse(ctx, s.view, s.bash(s.view, "rm a b")); trial.State != want || trial.Deleted.Count != told || !strings.Contains(trial.Note, "incomplete") {
+			t.Errorf("after %d changes, got %+v", told, trial)
+		}
+		s.expectNoLeftovers()
+	}
 }
 
 func TestTrialLeftoversAreClearedLater(t *testing.T) {
