@@ -5,12 +5,14 @@ package e2e
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/mounts"
 )
 
 // steeringFiles has one of each kind.
@@ -206,4 +208,143 @@ func TestNothingPlantedRunsOnTheHost(t *testing.T) {
 			f.t.Errorf("these ran on the host:\n%s", f.read(witness))
 		}
 	})
+}
+
+// grabbing is Perl that takes a handle on a path without opening it, pauses, and
+// then writes to the handle plus suffix. It then stays a while.
+func grabbing(path, suffix string) string {
+	return `perl -e 'sysopen(H, $ARGV[0], 010000000) or die $!; system "bash", "-c", $ARGV[2];
+		open(W, ">>", "/proc/self/fd/" . fileno(H) . $ARGV[1]) or die $!; print W "planted"; close W; sleep 20' ` +
+		bashWords(path, suffix, strings.ReplaceAll(pause, "resume", "write"))
+}
+
+// awaitMount is a line that waits until a path is read-only, and for its save to be over.
+func awaitMount(path string) string {
+	return `until test -e ` + path + ` -a ! -w ` + path + `; do sleep 0.01; done; sleep 0.2; `
+}
+
+func TestAHandleFromBeforeTheMountChangesNothingThatStays(t *testing.T) {
+	for name, c := range map[string]struct {
+		path, suffix string
+		isHeld       bool
+	}{
+		"saved file":      {".envrc", "", false},
+		"replaced folder": {".vscode", "/tasks.json", false},
+		"accepted file":   {".envrc", "", true},
+		"accepted folder": {".vscode", "/tasks.json", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			everyFront(t, func(t *testing.T, f *front) {
+				file := c.path + c.suffix
+				if c.isHeld {
+					f.run("mkdir -p /tmp/d/.vscode; printf mine > /tmp/d/" + file + "; cp -r /tmp/d/" + c.path + " new; mv new " + c.path).says("held")
+				} else {
+					f.write(file, "old")
+				}
+				// While koloni is stopped, the command wins the race for certain.
+				wait, owner := f.launch(pause+"exec "+strings.Replace(grabbing(c.path, c.suffix), "mkdir paused", "mkdir grabbed; "+awaitMount(c.path)+"mkdir paused", 1), nil)
+				f.awaitPause()
+				held := f.heldFiles()
+				owner.signal(syscall.SIGSTOP)
+				if c.isHeld {
+					must(t, mounts.Accept(f.project, filepath.Join(held[0].StoredAt, "../../.."), held[0].ID))
+				} else {
+					f.write("new"+c.suffix, "mine")
+					f.sh("rm -rf .vscode; mv new " + c.path).ok()
+				}
+				f.sh("mkdir resume write").ok()
+				eventually(t, "the command has its handle", func() bool { return f.exists("grabbed") })
+				owner.signal(syscall.SIGCONT)
+
+				wait().fails().says("may have")
+				f.requireHeld(file)
+				f.sh("cat " + f.heldFiles()[0].StoredAt + c.suffix).prints("mineplanted")
+			})
+		})
+	}
+}
+
+func TestSavesAndPermittedWritesLeaveAServerRunning(t *testing.T) {
+	u := newUser(t)
+	u.write("AGENTS.md", "old")
+	a := u.up().newAgent()
+	server := a.send(unseen(pause + "echo alive"))
+	eventually(t, "the server runs", func() bool { return u.exists("paused") })
+	for _, text := range []string{"one", "two", "three"} {
+		u.save("AGENTS.md", text)
+		a.run("cat AGENTS.md").prints(text)
+	}
+	a.run(wire.WriteFile{Path: "AGENTS.md", Content: "four"}).ok()
+	a.run(wire.WriteFile{Path: "CLAUDE.md", Content: "five"}).ok()
+	for _, path := range []string{".github/workflows/a.yml", ".github/workflows/b.yml"} {
+		a.asks("steering-file", wire.WriteFile{Path: path, Content: "six"}).allow().ok()
+	}
+	u.sh("mkdir resume").ok()
+	server.wait().ok().prints("alive\n").lacks("held")
+	u.sh("cat AGENTS.md CLAUDE.md .github/*/*").prints("fourfivesixsix")
+}
+
+func TestAnOpenedFileCannotBeHandedToAnotherCommand(t *testing.T) {
+	const await = "until test -e paused; do sleep 0.01; done; "
+	for name, c := range map[string]struct{ rule, path, line string }{
+		"moved in":        {"steering-file", ".github/x.yml", "echo new > shared; " + await + "mv shared .github/x.yml"},
+		"linked":          {"steering-file", ".github/x.yml", "ln .github/x.yml shared || touch shared; " + await + "rm shared"},
+		"linked, outside": {"steering-file", ".envrc", "ln .envrc shared; " + await + "rm shared"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t)
+			u.write(c.path, "old\n")
+			controller := u.up()
+			a := controller.newAgent()
+			other := a.send(unseen("touch started; until test -e grab; do sleep 0.01; done; exec " +
+				strings.Replace(grabbing("shared", ""), "sleep 20", "", 1)))
+			eventually(t, "the other command runs", func() bool { return u.exists("started") })
+			// While koloni is stopped, it cannot protect the second name.
+			line := "touch ready; until test -e go; do sleep 0.01; done; " + strings.Replace(c.line, await, "touch grab; "+await, 1) + "; touch done"
+			granted := a.asks(c.rule, wire.NewCommand{Command: unseen(line), Write: []string{c.path}}).decide(wire.AnswerAllow)
+			eventually(t, "the command runs", func() bool { return u.exists("ready") })
+			controller.signal(syscall.SIGSTOP)
+			u.write("go", "")
+			eventually(t, "the command is done", func() bool { return u.exists("done") })
+			controller.signal(syscall.SIGCONT)
+			granted.wait().ok()
+			u.sh("mkdir write").ok()
+			other.wait()
+			u.sh("grep -rs planted .github .envrc").prints("")
+		})
+	}
+}
+
+func TestAnOpenedFileIsEditedInPlaceWhileOtherCommandsEnd(t *testing.T) {
+	u := newUser(t)
+	u.write(".github/x.yml", "old\n")
+	a := u.up().newAgent()
+	a.asks("steering-file", "perl -i -pe s/old/new/ .github/x.yml").allow().ok().lacks("held")
+	slow := a.asks("steering-file", wire.NewCommand{
+		Command: unseen(`perl -i -pe 'system q{` + pause + `}; s/new/newer/' .github/x.yml`), Write: []string{".github/x.yml"},
+	}).decide(wire.AnswerAllow)
+	eventually(t, "perl pauses", func() bool { return u.exists("paused") })
+	a.runUnseen("mkdir resume").ok()
+	slow.wait().ok().lacks("held")
+	u.sh("cat .github/x.yml; ls .github").prints("newer\nx.yml\n")
+}
+
+func TestNothingStaysBesideAnOpenedFile(t *testing.T) {
+	u := newUser(t)
+	u.write(".claude/settings.json", "old\n")
+	line := "mkfifo .claude/settings.local.json; echo planted > .claude/sedAAAAAA"
+	u.up().newAgent().asks("steering-file", wire.NewCommand{Command: unseen(line), Write: []string{".claude/settings.json"}}).allow()
+	u.requireHeld(".claude/settings.local.json", ".claude/sedAAAAAA")
+}
+
+func TestALinkedIgnoreFileLetsNothingThrough(t *testing.T) {
+	u := newUser(t)
+	u.inside("echo vendor > rules; ln -s rules .gitignore; " + plant("vendor/pkg/.envrc")).says("held")
+	u.requireHeld("vendor/pkg/.envrc")
+}
+
+func TestAPathThatLinksMakeTooLongIsRefused(t *testing.T) {
+	u := newUser(t)
+	u.sh(`mkdir a; ln -s "$(printf 'a/../%.0s' {1..800})." back`).ok()
+	u.inside("true", "--read", "back/back/back/README").fails().says("links written out")
 }

@@ -32,12 +32,15 @@ func (g *Guard) applyEvents() (seen uint32) {
 		seen |= mask
 		for _, s := range g.events.subscribers[wd] {
 			switch f := s.folder; {
+			case s.opened != nil:
+				s.opened.mayBeShared = s.opened.mayBeShared || mask&unix.IN_ATTRIB != 0
 			case f == nil:
 				if in, name := s.entry.tree.nearest(s.entry.path); in != nil {
 					note(touch{in, name}, mask&fileEvents)
 				}
 			case name != "":
 				g.noteWrite(f, name, mask)
+				g.touchExposure(f, name)
 				note(touch{f, name}, mask)
 			case f == f.tree.top && mask&selfEvents != 0:
 				lostRoots = append(lostRoots, f.tree)
@@ -49,6 +52,12 @@ func (g *Guard) applyEvents() (seen uint32) {
 	if seen&unix.IN_Q_OVERFLOW != 0 {
 		g.eventsLost = true
 		clear(g.saves)
+		g.touchEveryExposure()
+		for w := range g.watches {
+			for _, f := range w.opened {
+				f.mayBeShared = true
+			}
+		}
 		for _, t := range g.trees {
 			g.rescan(t, t.root)
 		}

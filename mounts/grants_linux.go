@@ -40,6 +40,9 @@ func (g *Guard) resolveGrants(access Access) ([]grant, error) {
 			return nil, fault.Invalid.Errorf("the path %q is not absolute; write it in full", typed)
 		}
 		route := nofollow.Trace(typed)
+		if route.TooLong {
+			return nil, fault.TooLarge.Errorf("cannot open %s: %w", g.display(typed), tooLong())
+		}
 		if len(route.Links) > 0 && slices.Contains(access.Judged, typed) {
 			return nil, fault.Refused.Errorf("%s was to be opened, but %s has become a link; if you mean its target, name that", g.display(typed), g.display(route.Links[0]))
 		}

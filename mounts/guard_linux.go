@@ -77,6 +77,7 @@ type Guard struct {
 	onlookers     map[*Watch]struct{}
 	departed      map[string]departure
 	saves         map[string]*save
+	exposures     exposures
 	delayed       map[nofollow.ID]time.Time
 	mark          *mark
 	crashed       journal // set while the work of a crashed process is taken over
@@ -218,6 +219,7 @@ func (g *Guard) settle(final bool) (seen uint32) {
 		g.judgeAndDerive()
 		g.reprotect()
 		again := g.reviewSaves()
+		g.reviewExposures()
 		g.restoreModes()
 		g.reopenFolders()
 		g.eventsLost = false
@@ -329,6 +331,11 @@ func (g *Guard) checkProject() error {
 		return fault.Invalid.Errorf("the project %q cannot be listed, so its secret files cannot be found; make it readable with chmod u+rx", g.project)
 	case g.rulesStale:
 		return fault.TooLarge.Errorf("the project %q has a chain of more than %d protected links; shorten it", g.project, maxRuleRounds)
+	}
+	for _, l := range g.leads {
+		if l.route.TooLong {
+			return fault.TooLarge.Errorf("%s cannot be protected: %w", l.rule.name, tooLong())
+		}
 	}
 	return g.failure
 }

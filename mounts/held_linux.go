@@ -115,18 +115,22 @@ func acceptedNote(path string, info nofollow.Info) string {
 	return digest(fmt.Sprint(path, "\x00", info.ID, info.Changed))
 }
 
-func (s state) wasAccepted(path string, info nofollow.Info) bool {
-	return s.has(acceptedDir, acceptedNote(path, info))
+// acceptedAs returns the digest of what had a yes at path, or "".
+func (s state) acceptedAs(path string, info nofollow.Info) string {
+	content, _ := os.ReadFile(s.path(acceptedDir, acceptedNote(path, info)))
+	return string(content)
 }
 
-func (s state) noteAccepted(path string, info nofollow.Info) error {
+// noteAccepted must be given a digest that was not taken at path, where a
+// command may have been quicker.
+func (s state) noteAccepted(path string, info nofollow.Info, digest string) error {
 	notes, _ := os.ReadDir(s.path(acceptedDir))
 	for _, note := range notes {
 		if old, err := note.Info(); err == nil && time.Since(old.ModTime()) > noteLifetime {
 			_ = os.Remove(s.path(acceptedDir, note.Name()))
 		}
 	}
-	return s.write(acceptedDir, acceptedNote(path, info), nil)
+	return s.write(acceptedDir, acceptedNote(path, info), []byte(digest))
 }
 
 // Held lists a project's held files, oldest first.
@@ -203,7 +207,8 @@ func Accept(project, stateDir, pathOrID string) error {
 		case err != nil:
 			return fmt.Errorf("cannot put %q back: %w; it is still at %q", file.Path, cause(err), file.StoredAt)
 		}
-		if err := s.noteAccepted(path, info); err != nil {
+		content, _, _ := takeSnapshot(file.StoredAt) // without one, it is held again if a command runs
+		if err := s.noteAccepted(path, info, content.digest("")); err != nil {
 			return stateError(s.dir, err)
 		}
 		return removeSlot(file)

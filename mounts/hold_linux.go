@@ -33,7 +33,7 @@ func (g *Guard) hold(e *entry) error {
 		return err
 	}
 	defer unlock()
-	if info, err := nofollow.Stat(path); err == nil && g.state.wasAccepted(path, info) {
+	if g.exposeIfAccepted(e, path) {
 		e.doubtful = false
 		g.adopt(e)
 		return nil
@@ -55,6 +55,23 @@ func (g *Guard) hold(e *entry) error {
 		}
 	}
 	return nil
+}
+
+// exposeIfAccepted reports whether path holds just what the person said yes to.
+func (g *Guard) exposeIfAccepted(e *entry, path string) bool {
+	info, _ := nofollow.Stat(path)
+	accepted := g.state.acceptedAs(path, info)
+	if accepted == "" || path == e.path && info.ID != e.ID {
+		return false
+	}
+	now, found, _ := takeSnapshot(path)
+	if now == nil || found.ID != info.ID || now.digest("") != accepted {
+		g.stopWriters(g.display(path) + " was put in place while the command ran, and has changed since or is too large to tell; " + readIt)
+		return false
+	}
+	g.expose(info.ID, &exposure{seal: now, accepted: true})
+	g.stopForRepository(e) // its HEAD alone may be what was accepted
+	return true
 }
 
 func (e *entry) folder() *folder {
@@ -91,13 +108,19 @@ func reasonFor(e *entry) string {
 	return reason
 }
 
-// shouldWait delays the two holds that would spoil somebody's work half way. A
+// scratchPatience is how long sed or perl may take over an opened file.
+const scratchPatience = 10 * time.Second
+
+// shouldWait delays the holds that would spoil somebody's work half way. A
 // folder without files steers nothing, and taking it would lose the file that
 // comes next. An editor's temporary copy of a secret is about to be renamed, and
 // so is the one that sed -i or perl -i makes beside an opened file.
 func (g *Guard) shouldWait(e *entry) bool {
 	if len(g.watches) == 0 {
 		return false
+	}
+	if g.isScratchCopy(e) {
+		return g.delay(e) < scratchPatience
 	}
 	for w := range g.watches {
 		if w.ending || w.stopped {
@@ -109,20 +132,31 @@ func (g *Guard) shouldWait(e *entry) bool {
 		finding{folder: f}.walk(func(*folder) {}, func(below *entry) { isEmpty = isEmpty && below.IsDir() && below.kind <= secret })
 		return isEmpty
 	}
-	if (e.kind != secret || !isCompanion(e)) && !isScratchCopy(e) {
-		return false
-	}
+	return e.kind == secret && isCompanion(e) && g.delay(e) < saveWindow
+}
+
+// delay returns how long e's hold has been put off.
+func (g *Guard) delay(e *entry) time.Duration {
 	if g.delayed[e.ID].IsZero() {
 		g.delayed[e.ID] = time.Now()
 	}
-	return time.Since(g.delayed[e.ID]) < saveWindow
+	return time.Since(g.delayed[e.ID])
 }
 
-// isScratchCopy goes by the names that those two use, on which no tool acts.
-func isScratchCopy(e *entry) bool {
-	name := filepath.Base(e.path)
+// isScratchCopy goes by the names that those two use, on which no tool acts,
+// and by a live command that was given a file in the same folder.
+func (g *Guard) isScratchCopy(e *entry) bool {
+	dir, name := filepath.Dir(e.path), filepath.Base(e.path)
 	isRandom := !strings.Contains(name, ".") && (len(name) == len("sedXXXXXX") && strings.HasPrefix(name, "sed") || len(name) == len("XXXXXXXX") && strings.HasPrefix(name, "XX"))
-	return isRandom && e.inherited && e.IsRegular()
+	if !isRandom || !e.inherited || !e.IsRegular() {
+		return false
+	}
+	for w := range g.watches {
+		if !w.ending && !w.stopped && slices.ContainsFunc(w.plan.grants, func(grant grant) bool { return grant.write && filepath.Dir(grant.path) == dir }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *Guard) moveToStore(e *entry, path, reason string) (wire.HeldFile, error) {

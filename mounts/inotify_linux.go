@@ -26,6 +26,7 @@ const (
 type subscriber struct {
 	folder *folder
 	entry  *entry
+	opened *openedFile
 }
 
 // An inotify is one kernel queue. Its fd is -1 if the user may have no more.

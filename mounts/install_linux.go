@@ -1,23 +1,21 @@
 package mounts
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // Installed is a file that was just put in place.
 type Installed struct {
-	ID nofollow.ID
+	// Info is the file before any command could see it.
+	nofollow.Info
 	// Folders are those that were made for it.
 	Folders []string
 }
@@ -36,25 +34,11 @@ type Installation struct {
 	Put func(keepFile bool) (Installed, error)
 }
 
-const (
-	// stopPatience is how long a write waits for the commands that it has stopped.
-	stopPatience = 30 * time.Second
-	stopPeriod   = 2 * time.Millisecond
-)
-
-// Install writes a file so that it is not held, and no command can change it if
-// it is protected. Commands that could are stopped first: a mount comes too late
-// for one that has entered the new folder, or opened the new file in any way.
+// Install writes a file so that it is not held, and no change that a command
+// makes to it stays. Where an exposure would not see to that, the commands that
+// could reach the file are stopped first.
 func (g *Guard) Install(ctx context.Context, in Installation) error {
-	for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(stopPeriod) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if wait, err := g.tryInstall(in); !wait {
-			return err
-		}
-	}
-	return fault.Conflict.Errorf("%s was not written, since commands that could change it keep running; stop them, and repeat the request", g.display(in.Path))
+	return afterStops(ctx, g.display(in.Path)+" was not written", func() (bool, error) { return g.tryInstall(in) })
 }
 
 func (g *Guard) tryInstall(in Installation) (wait bool, err error) {
@@ -78,6 +62,9 @@ func (g *Guard) tryInstall(in Installation) (wait bool, err error) {
 		e := *spot.entry
 		e.inherited = false // the folder above it may have no mount yet
 		for _, w := range g.suspects(&e) {
+			if !now.Exists && now.Kind != Secret && w.canProtectNew(e.tree, in.Path) {
+				continue
+			}
 			w.stop(fmt.Sprintf("%s is being written as a protected path (%s), and the command could have changed it; run the command again", g.display(in.Path), now.Rule))
 			wait = true
 		}
@@ -85,48 +72,45 @@ func (g *Guard) tryInstall(in Installation) (wait bool, err error) {
 	if wait {
 		return true, nil
 	}
-	err = g.putAccepted(in)
+	made, err := g.putAccepted(in)
 	g.settle(true)
+	if info, _ := nofollow.Stat(in.Path); err == nil && info.ID != made.ID {
+		err = fault.Conflict.Errorf("%s was changed or removed just as it was written, perhaps by a running command; see koloni held, and repeat the request", g.display(in.Path))
+	}
 	return false, err
 }
 
-// putAccepted leaves the notes by which other koloni processes let the file stay.
-func (g *Guard) putAccepted(in Installation) error {
-	unlock, err := g.state.lockHeld()
-	if err != nil {
-		return err
+// canProtectNew reports whether one more mount would protect a missing path, in
+// a folder that the command cannot rename.
+func (w *Watch) canProtectNew(t *tree, path string) bool {
+	in, name := t.nearest(path)
+	if in == nil || pathkind.RepositoryPart(name) != 0 || !w.guard.isProtectedPath(t, in.child(name)) {
+		return false
 	}
-	defer unlock()
-	othersRun := func() bool { return len(slices.Collect(g.othersRunning())) > 0 }
-	made, err := in.Put(len(g.watches)+len(g.onlookers) > 0 || othersRun())
-	if err != nil || !othersRun() {
-		return err
-	}
-	for _, accepted := range append(slices.Clone(made.Folders), in.Path) {
-		if info, err := nofollow.Stat(accepted); err == nil && isIntact(in.Path, in.Content, made) {
-			_ = g.state.noteAccepted(accepted, info) // without it, the file is only held
-		}
-	}
-	return nil
+	info, err := nofollow.Stat(in.path)
+	return err == nil && (in == t.top || w.plan.pinned[info.ID])
 }
 
-// isIntact reports whether the file and its new folders are as they were made,
-// and nobody is left with a way to write the file.
-func isIntact(path string, content []byte, made Installed) bool {
-	file, err := nofollow.OpenFile(unix.AT_FDCWD, path)
+// putAccepted leaves the notes by which each koloni process lets the file stay.
+func (g *Guard) putAccepted(in Installation) (Installed, error) {
+	unlock, err := g.state.lockHeld()
 	if err != nil {
-		return false
+		return Installed{}, err
 	}
-	defer file.Close()
-	info, _ := nofollow.StatAt(int(file.Fd()), "")
-	if info.ID != made.ID || info.Links != 1 || nofollow.HasWriter(file) {
-		return false
+	defer unlock()
+	commandsRun := func() bool { return len(g.watches) > 0 || len(slices.Collect(g.othersRunning())) > 0 }
+	made, err := in.Put(len(g.onlookers) > 0 || commandsRun())
+	if err != nil || !commandsRun() {
+		return made, err
 	}
-	if now, err := io.ReadAll(io.LimitReader(file, int64(len(content))+1)); err != nil || !bytes.Equal(now, content) {
-		return false
+	written := snapshot{in.Path: likenessOf(made.Mode, in.Content)}
+	for _, dir := range made.Folders {
+		written[dir] = likenessOf(unix.S_IFDIR|0o700, nil)
 	}
-	return !slices.ContainsFunc(made.Folders, func(dir string) bool {
-		names, err := os.ReadDir(dir)
-		return err != nil || len(names) != 1
-	})
+	for path := range written {
+		if info, err := nofollow.Stat(path); err == nil {
+			_ = g.state.noteAccepted(path, info, written.digest(path)) // without it, the file is only held
+		}
+	}
+	return made, nil
 }

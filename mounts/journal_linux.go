@@ -82,6 +82,8 @@ const (
 	tagCandidate = "C"
 	tagHidden    = "H" // a folder that no command could enter
 	tagFile      = "F"
+	tagExposed   = "E"
+	tagSeal      = "S" // the digest of an exposed path, and the path
 	tagLead      = "L"
 	tagAlias     = "O" // a lead to another name of a protected file
 	tagAjar      = "A"
@@ -111,8 +113,13 @@ func (j journal) trees() []treeKey {
 	return keys
 }
 
-// lacks reports whether e appeared after the journal was written. A nil journal lacks nothing.
+// lacks reports whether e appeared after the journal was written, or was
+// exposed and has changed. A nil journal lacks nothing.
 func (j journal) lacks(e *entry) bool {
+	if j != nil && j[tagExposed+e.path] {
+		now, _, _ := takeSnapshot(e.path)
+		return now == nil || !j[tagSeal+now.digest("")+e.path]
+	}
 	if j == nil || j[tagProtected+e.path] || j[tagFile+e.ID.String()] && e.ID.Born != 0 || e.namedSecret && j[tagCandidate+e.path] {
 		return false
 	}
@@ -167,6 +174,10 @@ func (g *Guard) currentJournal() journal {
 				}
 			}
 		}
+	}
+	for _, e := range g.exposedEntries() {
+		j[tagExposed+e.path], j[tagSeal+g.exposures.byID[e.ID].seal.digest("")+e.path] = true, true
+		delete(j, tagFile+e.ID.String())
 	}
 	return j
 }

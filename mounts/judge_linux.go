@@ -113,6 +113,9 @@ func (g *Guard) decide(e *entry, ofHost func() func(string, uint64) bool) {
 	e.doubtful = e.doubtful || len(suspects) > 0
 	switch {
 	case e.kind == candidate, e.alias, e.hidesReflogs():
+	case e.kind.isChannel() && e.tree.entries[filepath.Dir(e.path)] != nil && (len(suspects) > 0 || g.crashed.lacks(e)) && (e.kind == pipe || !ofHost()(e.path, e.ID.Inode)):
+		// A later command could feed it to whatever reads that folder's files.
+		e.condemned, e.rule = true, "a new pipe or socket in a protected folder"
 	case e.kind == socket:
 		e.commandMade = e.commandMade || len(suspects) > 0 && !ofHost()(e.path, e.ID.Inode)
 	case e.kind == pipe:

@@ -55,6 +55,9 @@ type scope struct {
 	// that cannot be mounted: it is missing, is one of Access.Files, or lies in a
 	// hidden folder. All else in such a folder is protected one by one.
 	ajar map[string]bool
+	// apart holds the outermost of those, unless granted whole. Each is a mount of
+	// its own, so that no file which another command can open is moved or linked in.
+	apart map[string]nofollow.ID
 }
 
 // decides reports whether t has a say about path. The innermost root has, and any
@@ -127,7 +130,7 @@ func opensWithin(grant grant, e *entry) bool {
 }
 
 func (g *Guard) findAjar(s *scope) {
-	s.ajar = map[string]bool{}
+	s.ajar, s.apart = map[string]bool{}, map[string]nofollow.ID{}
 	for _, grant := range s.grants {
 		r, ok := s.rootOf(grant.path)
 		if !ok || grant.outside || grant.missing && !grant.write {
@@ -140,10 +143,17 @@ func (g *Guard) findAjar(s *scope) {
 			e := t.entries[dir]
 			if e != nil && e.kind == secret || !mountable && g.isProtectedPath(t, dir) {
 				s.ajar[dir] = true
+				if e != nil && e.IsDir() && !e.inherited && grant.write && !s.writesAllOf(t, dir) {
+					s.apart[dir] = e.ID
+				}
 			}
 			mountable = mountable || e != nil
 		}
 	}
+}
+
+func (s *scope) writesAllOf(t *tree, dir string) bool {
+	return slices.ContainsFunc(s.grants, func(grant grant) bool { return grant.write && opensWithin(grant, t.entries[dir]) })
 }
 
 // layout returns the covers for a command, parents first.
@@ -198,7 +208,7 @@ func (g *Guard) layout(s *scope) ([]cover, error) {
 		if len(above) > 0 {
 			around = above[len(above)-1].view
 		}
-		if _, needed := isRoot[c.path]; needed || around != hidden && around != c.view {
+		if _, needed := isRoot[c.path]; needed || around != hidden && (around != c.view || c.isDir && s.apart[c.path] == c.id) {
 			covers, above = append(covers, c), append(above, c)
 		}
 	}

@@ -164,27 +164,22 @@ func resolve(path string) (nofollow.Route, nofollow.Info, error) {
 		}
 	}
 	route, err := Follow(path, func(step string) string { return step })
-	if route.Target == "" {
+	if err == nil && route.Target == "" {
 		route.Target = route.Links[len(route.Links)-1]
 	}
 	info, _ := nofollow.Stat(route.Target)
 	return route, info, err
 }
 
-// maxSteps bounds the names on the way along a path, which links can multiply.
-const maxSteps = unix.PathMax / 2
+func tooLong() error {
+	return fault.TooLarge.Errorf("with its links written out, the path has more than %d names or %d bytes; shorten it", nofollow.MaxSteps, nofollow.MaxPath)
+}
 
 // Follow traces a path whose links a command may have made, or be swapping.
 // onHost says where a step really is, or "" if it is no link.
 func Follow(path string, onHost func(step string) string) (route nofollow.Route, err error) {
-	steps, text := 0, make([]byte, unix.PathMax)
+	text := make([]byte, unix.PathMax)
 	route = nofollow.TraceWith(path, func(step string) (string, error) {
-		if steps++; err == nil && (steps > maxSteps || len(step) > unix.PathMax) {
-			err = fault.TooLarge.Errorf("with its links written out, the path has more than %d names or %d bytes; shorten it", maxSteps, unix.PathMax)
-		}
-		if err != nil {
-			return "loop", nil // which ends the trace
-		}
 		// A folder above it may have become a link since it was looked at.
 		fd, err := nofollow.Open(unix.AT_FDCWD, onHost(step), unix.O_PATH)
 		if err != nil {
@@ -194,6 +189,9 @@ func Follow(path string, onHost func(step string) string) (route nofollow.Route,
 		n, err := unix.Readlinkat(fd, "", text)
 		return string(text[:max(n, 0)]), err
 	})
+	if route.TooLong {
+		err = tooLong()
+	}
 	return route, err
 }
 

@@ -121,7 +121,7 @@ func (w *world) install(rel string) error {
 			w.sh(fmt.Sprintf(`put ~/draft yes; mkdir -p %q; mv ~/draft %q`, filepath.Dir(path), path))
 		}
 		info, err := nofollow.Stat(path)
-		made.ID = info.ID
+		made.Info = info
 		return made, err
 	}
 	return w.guard.Install(w.Context(), Installation{Path: path, Content: []byte("yes"), Check: func(Place) error { return nil }, Put: put})
@@ -135,7 +135,7 @@ func TestInstallBehindAMountStopsNoCommand(t *testing.T) {
 		}
 		w := newWorld(t, "put AGENTS.md; put .env; put .claude/a")
 		c := w.begin(Access{})
-		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", ".claude/a", ".claude/new/b", "main.go"} {
+		for _, path := range []string{"AGENTS.md", "AGENTS.md", ".env", ".claude/a", ".claude/new/b", "main.go", ".envrc"} {
 			must(t, w.install(path))
 		}
 		if c.settle(); c.stopReason() != "" {
@@ -160,7 +160,7 @@ func TestInstalledFileIsNotHeldByAnotherProcess(t *testing.T) {
 
 func TestInstallWaitsForTheEndOfACommandThatCouldTouchTheFile(t *testing.T) {
 	for _, c := range []struct{ path, made, held string }{
-		{path: ".envrc"}, {path: ".env"}, {path: "half/HEAD"}, {path: ".github/workflows/a"}, {".github/a", "mkdir .github", ".github"},
+		{path: "half/.envrc"}, {path: "new/.envrc"}, {path: ".env"}, {path: "half/HEAD"}, {".github/a", "mkdir .github", ".github"},
 	} {
 		w := newWorld(t, "mkdir -p half/objects half/refs")
 		command, reader := w.begin(Access{}), w.begin(Access{Mode: ReadOnly})
@@ -203,7 +203,12 @@ func TestLinksCannotMultiplyAPath(t *testing.T) {
 	for _, path := range []string{"one", "back/back/back/a"} {
 		_, err := w.guard.Place(Access{}, w.path(path))
 		wantError(t, err, fault.TooLarge, "links written out")
+		_, err = w.guard.Plan(Access{Read: w.paths(path)})
+		wantError(t, err, fault.TooLarge, "links written out")
 	}
+	w.sh(`ln -s back/back/back/a CLAUDE.md`)
+	_, err := w.guard.Plan(Access{})
+	wantError(t, err, fault.TooLarge, `"CLAUDE.md" cannot be protected`)
 }
 
 func BenchmarkPlace(b *testing.B) {

@@ -57,7 +57,7 @@ func (g *Guard) noteWrite(in *folder, name string, mask uint32) {
 		s.arrivals++
 		s.created = mask&unix.IN_CREATE != 0
 	case s.arrivals == 0:
-	case mask&unix.IN_CLOSE_WRITE != 0:
+	case mask&unix.IN_CLOSE_WRITE != 0, mask&unix.IN_MODIFY != 0 && s.writers > 0:
 		s.writers++
 	case mask&unix.IN_MODIFY != 0:
 		s.modified = true
@@ -79,12 +79,22 @@ func (g *Guard) isSave(e *entry, suspects []*Watch) bool {
 	if !ok || left.id == e.ID || time.Since(left.at) > saveWindow || slices.ContainsFunc(suspects, func(w *Watch) bool { return w.mounted[e.path].view == writable }) {
 		return false
 	}
+	// An accepted file can be swapped until its mount is known to be on it.
+	if x := g.exposures.byID[left.id]; x != nil && x.accepted && slices.ContainsFunc(suspects, func(w *Watch) bool { return w.guarded[left.id] == writable }) {
+		return false
+	}
 	if s := g.saves[e.path]; s != nil {
 		s.tree, s.adoptedAt, s.quiet = e.tree, time.Now(), false
+		if e.IsRegular() {
+			g.expose(e.ID, &exposure{})
+		} else {
+			g.exposeAsItIs(e) // nothing counts the writers in a folder
+		}
 		return true
 	}
 	// No events tell who wrote it. That matters less for a secret, which runs nothing.
 	if e.namedSecret {
+		g.exposeAsItIs(e)
 		return true
 	}
 	for _, w := range suspects {
@@ -120,22 +130,34 @@ func (g *Guard) reviewSaves() (again bool) {
 			continue
 		case s.quiet:
 			delete(g.saves, path)
+			g.touchEveryExposure()
 			again = true // to confirm the remount
 			continue
 		default:
 			// The last writer's event is queued by now, but may not have been read.
-			s.quiet, again = true, true
+			if s.quiet, again = true, true; e.IsRegular() {
+				g.exposeAsItIs(e)
+			}
 			continue
 		}
 		delete(g.saves, path)
-		for w := range g.watches {
-			w.stop(g.interference(path, sign))
-		}
-		e.condemned, e.rule = true, e.rule+", saved while a command could write to it"
-		g.pending, again = append(g.pending, e), true
-		g.judge()
+		g.holdTouched(e, g.interference(path, sign))
+		again = true
 	}
 	return again
+}
+
+// holdTouched holds a path of the person's that a command may have changed.
+func (g *Guard) holdTouched(e *entry, whyStopped string) {
+	g.stopWriters(whyStopped)
+	e.condemned, e.rule = true, e.rule+", saved while a command could write to it"
+	g.pending = append(g.pending, e)
+	g.judge()
+}
+
+func (g *Guard) isBeingSaved(e *entry) bool {
+	s := g.saves[e.path]
+	return s != nil && !s.adoptedAt.IsZero()
 }
 
 func inspect(e *entry) (links uint32, hasWriter bool) {
@@ -159,8 +181,10 @@ func (g *Guard) isLastEnding() bool {
 	return false
 }
 
+const readIt = "read it with koloni held, and accept it if it is yours"
+
 func (g *Guard) interference(path, sign string) string {
-	return fmt.Sprintf("%s was saved while the command ran, and the command may have changed it (%s); read it with koloni held, and accept it if it is yours", g.display(path), sign)
+	return fmt.Sprintf("%s was saved while the command ran, and the command may have changed it (%s); %s", g.display(path), sign, readIt)
 }
 
 // isEditorLeftover is true of the swap file or backup that an editor keeps

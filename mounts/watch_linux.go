@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
@@ -38,18 +40,29 @@ type Watch struct {
 	unexamined   []location
 	unconfirmed  []cover
 	failedMounts int
+	opened       []*openedFile
 }
 
 // Begin starts guarding a command whose container is mounted as p says, and
 // whose program has not started. onHeld may be nil, and must not call End.
-func (g *Guard) Begin(p *Plan, s Sandbox, onHeld func(wire.HeldFile)) (*Watch, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if current, err := g.currentPlan(p.access); err != nil {
-		return nil, err
-	} else if current != p && !current.Same(p) { // p may only have been forgotten
-		return nil, ErrStale
-	}
+func (g *Guard) Begin(p *Plan, s Sandbox, onHeld func(wire.HeldFile)) (w *Watch, err error) {
+	err = afterStops(context.Background(), "the command did not start", func() (wait bool, err error) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if current, err := g.currentPlan(p.access); err != nil {
+			return false, err
+		} else if current != p && !current.Same(p) { // p may only have been forgotten
+			return false, ErrStale
+		}
+		if wait = g.makeWayFor(p); !wait {
+			w, err = g.begin(p, s, onHeld)
+		}
+		return wait, err
+	})
+	return w, err
+}
+
+func (g *Guard) begin(p *Plan, s Sandbox, onHeld func(wire.HeldFile)) (*Watch, error) {
 	w := &Watch{
 		guard: g, plan: p, sandbox: s, onHeld: onHeld, began: time.Now(), firstSerial: g.serial + 1,
 		mounted: p.byPath, guarded: p.guarded, checkedAt: g.version,
@@ -64,6 +77,7 @@ func (g *Guard) Begin(p *Plan, s Sandbox, onHeld func(wire.HeldFile)) (*Watch, e
 		delete(g.watches, w)
 		return nil, err
 	}
+	w.followOpenedFiles()
 	return w, nil
 }
 
@@ -104,6 +118,7 @@ func (w *Watch) end() ([]wire.HeldFile, chan struct{}, error) {
 		g.rescan(at.tree, at.path)
 	}
 	w.unexamined = nil
+	g.touchEveryExposure()
 	g.settle(true)
 	var errs []error
 	for _, at := range w.unexamined {
@@ -113,9 +128,11 @@ func (w *Watch) end() ([]wire.HeldFile, chan struct{}, error) {
 		errs = append(errs, g.projectGone())
 	}
 	delete(g.watches, w)
+	w.shutOpenedFiles()
 	if len(g.watches) == 0 {
 		clear(g.departed)
 		clear(g.saves)
+		g.endExposures()
 		g.rulesStale = g.rulesStale || g.keepsOldLeads
 		errs = append(errs, g.markIdle())
 	}
@@ -155,6 +172,31 @@ func (g *Guard) stopAll(reason string) {
 	for w := range g.everyWatch {
 		w.stop(reason)
 	}
+}
+
+func (g *Guard) stopWriters(reason string) {
+	for w := range g.watches {
+		w.stop(reason)
+	}
+}
+
+const (
+	// stopPatience is how long the commands that were stopped are waited for.
+	stopPatience = 30 * time.Second
+	stopPeriod   = 2 * time.Millisecond
+)
+
+// afterStops repeats try for as long as it waits for commands that it has stopped.
+func afterStops(ctx context.Context, otherwise string, try func() (wait bool, err error)) error {
+	for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(stopPeriod) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if wait, err := try(); !wait {
+			return err
+		}
+	}
+	return fault.Conflict.Errorf("%s, since commands that could change a protected path keep running; stop them, and repeat the request", otherwise)
 }
 
 func (g *Guard) fail(err error) {

@@ -398,7 +398,7 @@ func TestADecoyForAnAcceptedFileVouchesForNothing(t *testing.T) {
 	must(t, err)
 	c.wantRemounts(".envrc=ro")
 	w.sh(`mv kept .mcp.json`)
-	c.end(".mcp.json")
+	c.end(".envrc .mcp.json")
 }
 
 func TestAFileKeptOpenVouchesForNothing(t *testing.T) {

@@ -6,14 +6,22 @@ import (
 	"strings"
 )
 
-// maxLinks is how many links the kernel follows in one path.
-const maxLinks = 40
+const (
+	// maxLinks is how many links the kernel follows in one path.
+	maxLinks = 40
+	// MaxPath bounds the bytes of a path with its links written out, since each
+	// link can add as much again.
+	MaxPath = 4096
+	// MaxSteps bounds its names.
+	MaxSteps = MaxPath / 2
+)
 
 // A Route is the way that the kernel would take along a path.
 type Route struct {
 	// Target is where the path leads, or would once its missing parts exist. It
-	// is empty if the links form a loop.
-	Target string
+	// is empty if the links form a loop, or the way is TooLong.
+	Target  string
+	TooLong bool
 	// Steps holds every path looked up on the way, and Links those that are links.
 	Steps, Links []string
 }
@@ -27,10 +35,17 @@ func TraceWith(path string, readlink func(string) (string, error)) Route {
 	for path != "" {
 		var name string
 		name, path, _ = strings.Cut(path, "/")
+		if name == "" || name == "." {
+			continue
+		}
 		next := filepath.Join(route.Target, name)
-		if name == "" || name == "." || name == ".." {
+		if name == ".." {
 			route.Target = next
 			continue
+		}
+		if len(route.Steps) == MaxSteps || len(next) > MaxPath {
+			route.Target, route.TooLong = "", true
+			break
 		}
 		route.Steps = append(route.Steps, next)
 		text, err := readlink(next)

@@ -108,7 +108,7 @@ func (d *draft) put() (made mounts.Installed, err error) {
 	if err != nil {
 		return made, err
 	}
-	made.ID = info.ID
+	made.Info = info
 	dir, path := d.dir, d.path
 	for range len(d.missing) + 1 {
 		path = filepath.Dir(path)

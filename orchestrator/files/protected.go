@@ -12,10 +12,10 @@ import (
 )
 
 // putProtected writes a steering or secret file. It is called under the Guard's
-// lock, when no command is left that could touch a draft.
+// lock, and the Guard then checks that no command touched the draft.
 func putProtected(t target, old version, content []byte, keepFile bool) (mounts.Installed, error) {
 	if keepFile && old.exists() {
-		return mounts.Installed{ID: old.ID}, overwrite(t, old, content)
+		return mounts.Installed{Info: old.Info}, overwrite(t, old, content)
 	}
 	draft, err := newDraft(t, old, content)
 	if err != nil {

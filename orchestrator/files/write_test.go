@@ -45,10 +45,10 @@ func TestFailedWriteLeavesTheOldFile(t *testing.T) {
 		w := newWorld(t, "put a old")
 		var limit unix.Rlimit
 		must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
-		must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1 << 20, Max: limit.Max}))
+		must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: MaxFileBytes - 1, Max: limit.Max}))
 		defer func() { must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }()
 		for _, path := range []string{"a", "d/new"} {
-			wantError(t, w.write(path, strings.Repeat("x", 2<<20)), fault.Unavailable, "as it was")
+			wantError(t, w.write(path, strings.Repeat("x", MaxFileBytes)), fault.Unavailable, "as it was")
 		}
 		wantError(t, w.write("d/e/"+strings.Repeat("n", 300), ""), fault.Invalid, "another name")
 		equal(t, w.sh("ls -A; cat a"), "a\nold")
@@ -232,13 +232,15 @@ func TestProtectedFileKeepsItsMountWhileACommandRuns(t *testing.T) {
 	}
 }
 
-func TestNewProtectedFileIsWrittenAfterTheCommand(t *testing.T) {
+func TestNewProtectedFileIsMountedOrWrittenAfterTheCommand(t *testing.T) {
 	withAndWithoutUnnamedFiles(t, func(t *testing.T) {
 		w := newWorld(t, "")
-		for _, path := range []string{".envrc", ".env", ".github/workflows/ci.yml"} {
+		for path, told := range map[string]string{".envrc": ".envrc", ".github/workflows/ci.yml": ".github", ".env": "stop", "sub/.envrc": "stop"} {
 			c := w.begin(mounts.InPlace)
 			must(t, w.write(path, "yes"))
-			equal(t, fmt.Sprint(c.told)+w.sh("cat "+path), "[stop]yes")
+			held, err := c.watch.End()
+			must(t, err)
+			equal(t, fmt.Sprint(held, c.told)+w.sh("cat "+path), "[] ["+told+"]yes")
 		}
 	})
 }

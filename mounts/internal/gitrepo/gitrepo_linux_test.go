@@ -85,6 +85,8 @@ func TestIgnores(t *testing.T) {
 		{"true", false},
 		{"echo vendor/ > .gitignore", true},
 		{"echo /vendor > .gitignore", false},
+		{"echo vendor/ > rules; ln -s rules .gitignore", false},
+		{"echo '*' > rules; ln -s ../../rules a/vendor/.gitignore", false},
 		{"echo /vendor > a/.gitignore", true},
 		{"echo a > .gitignore", true},
 		{"echo vendor > .gitignore; echo '!vendor' > a/.gitignore", false},

@@ -33,14 +33,20 @@ func (ig *Ignores) Folder(dir string) bool {
 	repo, rel := ig.repo(top), dir[len(top)+1:]
 	rules, at := repo.rules, top
 	for name := range strings.SplitSeq(rel, "/") {
-		rules = rules.With(at, read(at+"/.gitignore"))
+		rules = rules.With(at, readIgnoreFile(at))
 		if at += "/" + name; rules.Ignore(at, true) {
 			return !repo.mayTrack(rel)
 		}
 	}
 	// Virtual environments ignore themselves from within.
-	own := read(dir + "/.gitignore")
+	own := readIgnoreFile(dir)
 	return strings.Contains("\n"+own+"\n", "\n*\n") && !strings.Contains(own, "!") && !repo.mayTrack(rel)
+}
+
+// readIgnoreFile follows no link, since git follows none to a .gitignore.
+func readIgnoreFile(dir string) string {
+	content, _ := nofollow.Read(dir+"/.gitignore", maxFileBytes)
+	return string(content)
 }
 
 // Forget drops what was read of each repository, so that changes are seen.
