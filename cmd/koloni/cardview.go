@@ -100,14 +100,14 @@ func (s *sheet) trial(t wire.Trial, brief bool) {
 		s.field("trial run", dim, "none: "+t.Note)
 		return
 	case t.State == wire.TrialCutShort:
-		how = "it was stopped before its end"
+		how = "it was cut short, so it may do more"
 	case t.ExitCode != nil:
 		how = fmt.Sprint("it exited with ", *t.ExitCode)
 	case t.State == wire.TrialDone:
 		how = "it ended"
 	}
 	if t.State != wire.TrialRunning && t.Created.Count+t.Changed.Count+t.Deleted.Count == 0 {
-		how += ", and changed no file"
+		how += "; it changed no file"
 	}
 	if brief { // The note says so at more length.
 		how = "a guide, not a promise: " + how
