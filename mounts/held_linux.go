@@ -196,7 +196,11 @@ func withHeld(stateDir, pathOrID string, do func(state, wire.HeldFile) error) er
 
 // Accept puts a held file back. It overwrites nothing and follows no link.
 func Accept(project, stateDir, pathOrID string) error {
-	return withHeld(stateDir, relativeTo(project, pathOrID), func(s state, file wire.HeldFile) error {
+	return withHeld(stateDir, relativeTo(project, pathOrID), func(s state, held wire.HeldFile) error {
+		file, err := asShown(held)
+		if err != nil {
+			return err
+		}
 		path := nofollow.From(project, file.Path)
 		info, err := putBack(file, path)
 		switch {
@@ -207,11 +211,11 @@ func Accept(project, stateDir, pathOrID string) error {
 		case err != nil:
 			return fmt.Errorf("cannot put %q back: %w; it is still at %q", file.Path, cause(err), file.StoredAt)
 		}
-		content, _, _ := takeSnapshot(file.StoredAt) // without one, it is held again if a command runs
-		if err := s.noteAccepted(path, info, content.digest("")); err != nil {
+		// One that is too large to sum up is held again if a command runs.
+		if err := s.noteAccepted(path, info, digestAt(file.StoredAt)); err != nil {
 			return stateError(s.dir, err)
 		}
-		return removeSlot(file)
+		return removeSlot(held)
 	})
 }
 
@@ -231,7 +235,7 @@ func putBack(file wire.HeldFile, path string) (nofollow.Info, error) {
 	}
 	defer unix.Close(to)
 	name := filepath.Base(path)
-	if err := nofollow.Copy(nofollow.Place{Dir: from, Name: slotContent}, nofollow.Place{Dir: to, Name: name}); err != nil {
+	if err := nofollow.Copy(nofollow.Place{Dir: from, Name: filepath.Base(file.StoredAt)}, nofollow.Place{Dir: to, Name: name}); err != nil {
 		return nofollow.Info{}, err
 	}
 	return nofollow.StatAt(to, name)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/testenv"
 )
@@ -274,6 +276,29 @@ func TestAcceptAndDrop(t *testing.T) {
 	must(t, Accept(w.project, w.state, w.path("a/CLAUDE.md")))
 	if left, _ := Held(w.state); len(left) > 0 || w.read(".envrc") != "one" || w.exists("../outside/CLAUDE.md") {
 		t.Errorf("still held: %v", left)
+	}
+}
+
+func TestWhatIsAcceptedIsWhatWasShown(t *testing.T) {
+	w := newWorld(t, "")
+	c := w.begin(Access{})
+	w.unseen(`put .envrc harmless; put .claude/a/b; chmod 577 .claude/a; ln -s x CLAUDE.md`)
+	c.end(".envrc .claude CLAUDE.md")
+	held, _ := Held(w.state)
+	shown, err := Show(w.state)
+	must(t, err)
+	i := slices.IndexFunc(shown, func(file wire.HeldFile) bool { return file.Path == ".envrc" })
+	// As a command does, through a descriptor that it has kept.
+	must(t, os.WriteFile(held[i].StoredAt, []byte("changed"), 0o600))
+	if _, err := Show(w.state); err != nil || w.read(shown[i].StoredAt) != "harmless" {
+		t.Errorf("the copy follows the file: %v", err)
+	}
+	wantError(t, Accept(w.project, w.state, ".envrc"), fault.Conflict, "read it again")
+	for _, file := range shown {
+		must(t, Accept(w.project, w.state, file.Path))
+	}
+	if got := w.read(".envrc"); got != "changed" {
+		t.Errorf("got %q", got)
 	}
 }
 

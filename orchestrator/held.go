@@ -16,7 +16,7 @@ func (o *Orchestrator) Held(dir string) ([]wire.HeldFile, error) {
 	if err := o.host.Recover(project); err != nil {
 		return nil, err
 	}
-	return mounts.Held(o.dirs.Project(project))
+	return mounts.Show(o.dirs.Project(project))
 }
 
 // DecideHeld puts a held file back, or deletes it.
