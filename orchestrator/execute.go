@@ -138,7 +138,10 @@ func (o *Orchestrator) startLine(l *line) {
 }
 
 func (l *line) programWith(variables shell.Variables, stdout, stderr io.Writer) engine.Process {
-	process := engine.Process{Args: shell.Args(l.program, l.request.Command), Env: variables.List(), Cwd: l.info.Cwd, Stdout: stdout, Stderr: stderr}
+	process := engine.Process{
+		Args: shell.Args(l.program, l.request.Command, l.verdict.SetsNothing), Shortcut: shell.Shortcut(l.program, l.request.Command, variables),
+		Env: variables.List(), Cwd: l.info.Cwd, Stdout: stdout, Stderr: stderr,
+	}
 	if l.request.Stdin != "" {
 		process.Stdin = strings.NewReader(l.request.Stdin)
 	}

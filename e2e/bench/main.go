@@ -24,9 +24,11 @@ type row struct {
 
 var rows = []row{
 	{"api: commands 50 ms apart", "at most 0.5 x", func(b *bench) string { return b.pacedCommands(plainLine) }},
+	{"api: the same, of a program", "", func(b *bench) string { return b.pacedCommands(programLine) }},
 	{"api: the same, with cd", "", func(b *bench) string { return b.pacedCommands(compoundLine) }},
 	{"api: the same, not read-only", "", func(b *bench) string { return b.pacedCommands(writingLine) }},
 	{"rate: two at a time", "at least 2 x", func(b *bench) string { return b.commandRate(plainLine) }},
+	{"rate: the same, of a program", "", func(b *bench) string { return b.commandRate(programLine) }},
 	{"rate: the same, with cd", "", func(b *bench) string { return b.commandRate(compoundLine) }},
 	{"rate: the same, not read-only", "", func(b *bench) string { return b.commandRate(writingLine) }},
 	{"run: no controller", "at most 4 x", (*bench).runAlone},

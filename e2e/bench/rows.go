@@ -14,9 +14,11 @@ import (
 
 const (
 	plainLine = "true"
+	// programLine is no builtin of bash, so the peer has a program to start too.
+	programLine = "ls src"
 	// compoundLine could change the folder or a variable, so koloni reads those back after it.
 	compoundLine = "cd . && true"
-	// writingLine does as little as the other two, but is not on the read-only list.
+	// writingLine does as little as plainLine, but is not on the read-only list.
 	writingLine = "true >>README.md"
 
 	pause = 50 * time.Millisecond

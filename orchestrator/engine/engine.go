@@ -126,8 +126,11 @@ type Container interface {
 type Process struct {
 	// Args[0] is looked up in Env's PATH, inside the container.
 	Args []string
-	Env  []string
-	Cwd  string
+	// Shortcut, if set, is a quicker way to do what Args does. An engine may run
+	// it instead, provided that the first file of its name on the PATH starts.
+	Shortcut []string
+	Env      []string
+	Cwd      string
 
 	// A nil Stdin is empty. The container does not wait for a Read that is
 	// blocked when the program ends.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -9,6 +10,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/policy/harm"
 	"github.com/koloni-dev/koloni/orchestrator/policy/reader"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
+	"github.com/koloni-dev/koloni/orchestrator/shell"
 )
 
 // A Command is an agent's shell line.
@@ -58,7 +60,7 @@ func (p *Policy) Command(c Command) (Verdict, error) {
 
 	v := found.decide(p.LevelInForce())
 	v.ReadOnly, v.Harmful, v.NamesSecretFile, v.Opens = readOnly, isHarmful, paths.namesSecret, paths.opens
-	v.OpensFiles = paths.files
+	v.OpensFiles, v.SetsNothing = paths.files, setsNothing(line)
 	var pattern rule.Pattern
 	switch {
 	case !line.Plain || c.Stdin != "" || len(line.Parts) != 1:
@@ -106,4 +108,9 @@ func (p *Policy) findHarm(line *reader.Line, found *findings) (isHarmful, onlyDe
 		}
 	}
 	return isHarmful, onlyDeletes
+}
+
+func setsNothing(line *reader.Line) bool {
+	return len(line.Assignments)+len(line.Unsure)+len(line.Doubts) == 0 &&
+		!slices.ContainsFunc(line.Parts, func(part reader.Part) bool { return shell.MayChangeShell(part.Program()) })
 }

@@ -86,6 +86,8 @@ type Verdict struct {
 	OpensFiles []string
 
 	ReadOnly, RuleEligible, Harmful, NamesSecretFile bool
+	// SetsNothing is for a line that cannot change the shell's folder or variables.
+	SetsNothing bool
 	// NoRule is why it is not RuleEligible.
 	NoRule string
 }

@@ -257,6 +257,24 @@ func TestABranchsCardOffersFullAutoWithDeletes(t *testing.T) {
 	}
 }
 
+func TestOnlyLinesThatSetNothingAreSaidTo(t *testing.T) {
+	p := newPolicy(t)
+	for _, line := range []string{"go test ./...", `grep -rn "a b" *.go >out`, "A=1 make 2>&1 | tail", "ls && echo $(pwd)"} {
+		if !judge(t, p, line).SetsNothing {
+			t.Errorf("%q may set something", line)
+		}
+	}
+	for _, line := range []string{
+		"cd sub", "c'd' sub", "A=1", ">out cd sub", "false || cd sub", "echo ${A:=1}", "echo $((A=1))", "((A++))", "echo {A}>out", "time cd sub", "c? sub",
+		"$X sub", "command cd sub", "eval cd sub", ". ./x", "f() { cd sub; }; f", "export A", "export -n A", "unset A", "read A", "for A in 1; do ls; done", "let A=1",
+		"declare +x A", "pushd sub", "[[ A=1 -eq 1 ]]",
+	} {
+		if judge(t, p, line).SetsNothing {
+			t.Errorf("%q sets nothing", line)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	p := newPolicy(t)
 	for _, line := range []string{strings.Repeat("echo $(", 1000) + strings.Repeat(")", 1000), "touch .github/{1..300}"} {

@@ -34,10 +34,11 @@ const (
 // the next bash starts and could keep it from ever reporting again.
 var notCarried = []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_ENV", "BASH_XTRACEFD", "__koloni_line", "__koloni_status"}
 
-// Args returns the arguments with which the bash at path runs line.
-func Args(path, line string) []string {
-	if len(line) <= maxStringBytes && leavesShellAlone(line) {
-		return []string{path, "-c", line, "bash"}
+// Args returns the arguments with which the bash at path runs line. One that
+// sets nothing, neither the folder nor a variable, needs no wrapper.
+func Args(path, line string, setsNothing bool) []string {
+	if setsNothing && len(line) <= maxStringBytes {
+		return []string{path, "-c", "--", line, "bash"}
 	}
 	args := []string{path, "-c", wrapper, "bash"}
 	for ; len(line) > maxStringBytes; line = line[maxStringBytes:] {

@@ -29,7 +29,7 @@ func newTerminal(t *testing.T, base ...string) *terminal {
 
 func (s *terminal) run(line string) (output string, code int) {
 	report := filepath.Join(s.TempDir(), "report")
-	args := Args(s.bash, line)
+	args := Args(s.bash, line, false)
 	args[2] = strings.ReplaceAll(args[2], engine.ReportPath, report)
 	given := Variables{}
 	given.Add(s.base)
@@ -129,24 +129,6 @@ func FuzzReport(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestOnlyLinesThatChangeNothingGoUnwrapped(t *testing.T) {
-	for line, want := range map[string]bool{
-		"go test ./...": true, `grep -rn "a b" *.go >out`: true, "./run.sh --level=3": true, "true": true,
-		"cd sub": false, " cd sub": false, "c'd' sub": false, "A=1": false, ">out cd sub": false, "true; cd sub": false, "true\ncd sub": false,
-		"false || cd sub": false, "echo ${A:=1}": false, "echo $((A=1))": false, "echo {A}>out": false, "time cd sub": false, "-c": false, "c? sub": false,
-	} {
-		if leavesShellAlone(line) != want {
-			t.Errorf("%q: got %v", line, !want)
-		}
-	}
-	words, _ := newTerminal(t).run("compgen -b -k")
-	for word := range strings.FieldsSeq(words) {
-		if leavesShellAlone(word) != slices.Contains([]string{"echo", "false", "pwd", "true"}, word) {
-			t.Errorf("bash's own word %q is misjudged", word)
-		}
-	}
 }
 
 func TestOnlyAcceptedChangesCarry(t *testing.T) {

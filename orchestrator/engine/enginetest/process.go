@@ -151,6 +151,14 @@ var processTests = map[string]func(*Fixture){
 		f.start(engine.Process{Args: []string{"bare", "it"}, Env: env}).expect("ran it")
 		f.start(engine.Process{Args: []string{"echo", "found"}, Env: env}).expect("found")
 	},
+	"takes no shortcut that does not start": func(f *Fixture) {
+		f.must(os.WriteFile(filepath.Join(f.HostWork, "bare"), []byte("echo wrong"), 0o755))
+		f.must(os.WriteFile(filepath.Join(f.HostWork, "pwd"), []byte("#!/missing\n"), 0o755))
+		f.write(filepath.Join(f.HostWork, "id"), "")
+		for _, name := range []string{"no-such-program", "bare", "pwd", "id"} {
+			f.start(engine.Process{Args: []string{"echo", "full"}, Shortcut: []string{name}, Env: []string{"PATH=" + Work + ":/usr/bin:/bin"}}).expect("full")
+		}
+	},
 	"says why a program did not start": func(f *Fixture) {
 		f.write(filepath.Join(f.HostWork, "plain"), "")
 		for want, p := range map[engine.StartError]engine.Process{

@@ -58,6 +58,9 @@ func (c *container) Start(p engine.Process) error {
 		Candidates: candidates(p.Args[0], p.Env), Args: p.Args, Env: p.Env, Cwd: p.Cwd,
 		Report: engine.ReportPath, MaxReportBytes: engine.MaxReportBytes,
 	}
+	if job.Shortcut = p.Shortcut; len(p.Shortcut) > 0 {
+		job.ShortcutCandidates = candidates(p.Shortcut[0], p.Env)
+	}
 	var terminal *os.File
 	if p.Terminal != nil {
 		var err error

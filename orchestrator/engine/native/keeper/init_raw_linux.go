@@ -178,6 +178,13 @@ func (z *zygote) exec() {
 	z.mask = 0
 	call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&z.mask)), 0, sigsetBytes)
 
+	// Only the first that exists is tried. Whatever is wrong with it, the full way will tell.
+	for next := job.shortcutCandidates; *z.word(next) != 0; next += wordBytes {
+		if call(unix.SYS_FACCESSAT, atCwd, *z.word(next), unix.F_OK, 0) == 0 {
+			call(unix.SYS_EXECVE, *z.word(next), job.shortcut, job.env, 0)
+			break
+		}
+	}
 	args := job.shellArgs + wordBytes
 	cause := unix.ENOENT
 	for next := job.candidates; *z.word(next) != 0; next += wordBytes {

@@ -14,7 +14,9 @@ type Job struct {
 	// Candidates are the paths to try in turn, as execvp does.
 	Candidates []string
 	Args, Env  []string
-	Cwd        string
+	// Shortcut is tried first, at the first of its candidates that exists.
+	Shortcut, ShortcutCandidates []string
+	Cwd                          string
 	// Streams names files to open in place of the three pipes. "" keeps the pipe.
 	Streams [3]string
 	// Controlling makes Streams[0] the controlling terminal.
@@ -29,8 +31,9 @@ type Job struct {
 // jobHeader starts a Job as it lies in an init's memory. Strings and lists
 // follow it, and are given by their addresses there.
 type jobHeader struct {
-	size       uintptr
-	candidates uintptr
+	size                         uintptr
+	candidates                   uintptr
+	shortcut, shortcutCandidates uintptr
 	// shellArgs is "/bin/sh" followed by the arguments, for a script without #!.
 	shellArgs      uintptr
 	env            uintptr
@@ -48,7 +51,7 @@ const wordBytes = unsafe.Sizeof(uintptr(0))
 func (j *Job) Encode(address uintptr) ([]byte, error) {
 	shellArgs := append([]string{"/bin/sh"}, j.Args...)
 	headerBytes := unsafe.Sizeof(jobHeader{})
-	lists := make([]uintptr, 0, len(j.Candidates)+len(shellArgs)+len(j.Env)+3)
+	lists := make([]uintptr, 0, len(j.Candidates)+len(shellArgs)+len(j.Env)+len(j.Shortcut)+len(j.ShortcutCandidates)+5)
 	textAt := headerBytes + uintptr(cap(lists))*wordBytes
 	image := make([]byte, textAt, textAt+2048)
 
@@ -72,14 +75,16 @@ func (j *Job) Encode(address uintptr) ([]byte, error) {
 		return at
 	}
 	header := jobHeader{
-		candidates:     list(j.Candidates),
-		shellArgs:      list(shellArgs),
-		env:            list(j.Env),
-		cwd:            text(j.Cwd),
-		report:         text(j.Report),
-		maxReportBytes: uintptr(j.MaxReportBytes),
-		controlling:    j.Controlling,
-		mergeOutput:    j.MergeOutput,
+		candidates:         list(j.Candidates),
+		shortcut:           list(j.Shortcut),
+		shortcutCandidates: list(j.ShortcutCandidates),
+		shellArgs:          list(shellArgs),
+		env:                list(j.Env),
+		cwd:                text(j.Cwd),
+		report:             text(j.Report),
+		maxReportBytes:     uintptr(j.MaxReportBytes),
+		controlling:        j.Controlling,
+		mergeOutput:        j.MergeOutput,
 	}
 	for i, name := range j.Streams {
 		if name != "" {
