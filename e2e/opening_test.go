@@ -169,3 +169,15 @@ func TestWhatWasOpenedEndsWithTheTurn(t *testing.T) {
 		t.Errorf("after the turn: %+v, %v", ended, err)
 	}
 }
+
+func TestTheRecordKeepsNothingOfAnOpenedSecretFile(t *testing.T) {
+	u := newUser(t)
+	u.write(".env", public)
+	a := u.up().newAgent()
+	id := a.asks("secret-file", "cat .env").allow().action.ID
+	a.asks("secret-file", wire.ReadFile{Path: ".env"}).allow().ok()
+	u.koloni("log", id).ok().shows(public)
+	must(t, errorOf(a.EndTurn(t.Context(), a.turn.ID)))
+	u.koloni("log", id).ok().lacks(public).says("not recorded")
+	u.start(u.command("grep", "-rlF", strings.TrimSpace(public), u.koloniHome)).wait().prints("")
+}

@@ -81,6 +81,17 @@ func (a *action) event(kind wire.EventType, text string) wire.Event {
 	return event
 }
 
+// forTheRecord leaves out the output of a command for which a card opened a secret file.
+// Its turn keeps that in memory.
+func (a *action) forTheRecord(result wire.Command) wire.Command {
+	if a.verdict.NamesSecretFile && a.ticket != nil && result.Stdout+result.Stderr != "" {
+		a.turn.unrecorded.Store(result.ID, result)
+		result.Stdout, result.Stderr = "", ""
+		result.Reason = joinNotes(result.Reason, "its output is not recorded, since it named a secret file")
+	}
+	return result
+}
+
 // recordStart gives a its row. If that fails, conclude writes the whole row or says that it could not.
 func (o *Orchestrator) recordStart(a *action) {
 	if record, err := o.record(); err == nil {
@@ -109,6 +120,13 @@ func (o *Orchestrator) Command(caller Caller, id string) (wire.Command, error) {
 	stored, err := record.Command(id)
 	if err != nil || !caller.sees(stored.Project, stored.Workspace) {
 		return wire.Command{}, notFound("command", id, err)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if t := o.turns[stored.Turn]; t != nil {
+		if whole, kept := t.unrecorded.Load(id); kept {
+			return whole.(wire.Command), nil
+		}
 	}
 	return stored, nil
 }

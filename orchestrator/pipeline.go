@@ -139,7 +139,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 	result.Reason = tokens.Mask(joinNotes(notes...))
 	record, err := o.record()
 	if err == nil {
-		err = record.EndCommand(result)
+		err = record.EndCommand(a.forTheRecord(result))
 	}
 	if err != nil {
 		result.Reason = joinNotes(result.Reason, fmt.Sprintf("this %s is missing from the record: %v", result.Action, err))

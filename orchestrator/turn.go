@@ -32,6 +32,9 @@ type turn struct {
 	wants        sandbox.Wants
 	cardTimeout  time.Duration // 0 for the one in the settings
 
+	// unrecorded holds, by id, the wire.Command of those whose output is not in the record.
+	unrecorded sync.Map
+
 	viewing sync.Mutex
 	view    *sandbox.View
 }
