@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -30,7 +31,7 @@ type subscriber struct {
 }
 
 // An inotify is one kernel queue. Its fd is -1 if the user may have no more.
-// Events are read only under the Guard's lock, which keeps them in order.
+// Events are read only under its owner's lock, which keeps them in order.
 type inotify struct {
 	fd          int
 	file        *os.File
@@ -46,6 +47,15 @@ var (
 	inotifyInit     = unix.InotifyInit1
 	inotifyAddWatch = unix.InotifyAddWatch
 )
+
+// watchQuota is how many watches the user may have.
+func watchQuota() int {
+	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
+	if quota, err := strconv.Atoi(string(bytes.TrimSpace(text))); err == nil {
+		return quota
+	}
+	return 8192 // the kernel's least default
+}
 
 func newInotify() *inotify {
 	in := &inotify{fd: -1, subscribers: map[int32][]subscriber{}}

@@ -21,28 +21,31 @@ const MaxPipes = 1_000
 
 // Pipes hides named pipes from read-only commands, in the folders that no Guard
 // covers: a workspace's /tmp, home and caches. A folder is walked for the first
-// such command, and followed from then on. All share one inotify queue, since a
-// user has few. The zero value is ready, and safe for concurrent use.
+// such command, and followed from then on. The zero value is ready, and safe for
+// concurrent use.
+//
+// The walk cannot be put off until a command that writes starts: by then the
+// reader could have a pipe open, and a cover does not close that.
 type Pipes struct {
-	mu      sync.Mutex
-	events  *inotify // nil while there are no trees
-	trees   map[string]*pipeTree
-	folders map[int32]pipePath // by watch
+	queue pipeQueue
 }
 
+// A pipeTree is one such folder. Each has its own lock, so that its walks and
+// covers hold up no other workspace.
 type pipeTree struct {
-	root string
+	root  string
+	queue *pipeQueue
+	inbox pipeInbox
+
+	mu sync.Mutex // taken before the queue's
 	// found holds the pipes, and the folders that cannot be searched for them.
 	found map[string]nofollow.Info
-	// polled trees are walked for each command and during it. A crowded one has too many pipes.
-	polled, crowded bool
-	timer           *time.Timer
-	readers         map[*Reader]string // with where each sees the root
-}
-
-type pipePath struct {
-	tree *pipeTree
-	path string
+	// unwatched folders are listed for each command and during it.
+	unwatched map[string]bool
+	// A starved tree was refused a watch by the kernel. A crowded one has too many pipes.
+	starved, crowded bool
+	timer            *time.Timer
+	readers          map[*Reader]string // with where each sees the root
 }
 
 // A Reader is a read-only container.
@@ -50,6 +53,8 @@ type Reader struct {
 	Sandbox Sandbox
 	// Mounts are all that it has.
 	Mounts []specs.Mount
+	// Workspace names those who have one share of the inotify watches between them.
+	Workspace string
 	// Own gives, for the host's folders to search, where each is mounted.
 	Own map[string]string
 	// Void is an empty folder on the host.
@@ -58,43 +63,51 @@ type Reader struct {
 
 // Hide covers the pipes that r can see, before its program starts and until end is called.
 func (p *Pipes) Hide(r *Reader) (end func(), err error) {
+	trees := p.queue.treesOf(r)
 	end = func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		for root := range r.Own {
-			if t := p.trees[root]; t != nil {
-				delete(t.readers, r)
-			}
+		for _, t := range trees {
+			t.mu.Lock()
+			delete(t.readers, r)
+			t.mu.Unlock()
 		}
 	}
-	if err := p.admit(r); err != nil {
-		end()
-		return nil, err
+	for _, t := range trees {
+		if err := t.admit(r); err != nil {
+			end()
+			return nil, err
+		}
 	}
 	return end, nil
 }
 
-func (p *Pipes) admit(r *Reader) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.events == nil {
-		p.events, p.trees, p.folders = newInotify(), map[string]*pipeTree{}, map[int32]pipePath{}
-		if p.events.file != nil {
-			go p.follow(p.events)
-		}
+// Forget stops following a workspace's folders. No call of Hide for it may be under way.
+func (p *Pipes) Forget(workspace string) {
+	for _, t := range p.queue.treesIn(workspace) {
+		t.mu.Lock()
+		clear(t.readers)
+		p.queue.remove(t)
+		t.mu.Unlock()
 	}
-	p.applyEvents()
-	for root, destination := range r.Own {
-		t := p.update(root)
-		if t.crowded {
-			return tooManyPipes(destination)
-		}
-		t.readers[r] = destination
-		p.schedule(t)
-		for path := range t.found {
-			if err := t.cover(r, path); err != nil {
-				return err
-			}
+}
+
+func newPipeTree(queue *pipeQueue, workspace, root string) *pipeTree {
+	return &pipeTree{
+		root: root, queue: queue, inbox: pipeInbox{workspace: workspace, folders: map[int32]string{}, lost: true},
+		found: map[string]nofollow.Info{}, unwatched: map[string]bool{}, readers: map[*Reader]string{},
+	}
+}
+
+func (t *pipeTree) admit(r *Reader) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.update(); t.crowded {
+		return tooManyPipes(r.Own[t.root])
+	}
+	t.readers[r] = r.Own[t.root]
+	t.schedule()
+	for path := range t.found {
+		if err := t.cover(r, path); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -104,110 +117,88 @@ func tooManyPipes(folder string) error {
 	return fault.TooLarge.Errorf("%q has more than %d named pipes, which a command that only reads must not reach; delete them", folder, MaxPipes)
 }
 
-// update returns the tree of root, without what has gone from it.
-func (p *Pipes) update(root string) *pipeTree {
-	t, known := p.trees[root]
-	if !known {
-		t = &pipeTree{root: root, found: map[string]nofollow.Info{}, readers: map[*Reader]string{}}
-		p.trees[root] = t
+// update brings the whole tree up to date.
+func (t *pipeTree) update() {
+	if t.applyEvents() {
+		return
+	}
+	if t.crowded {
+		t.restart()
+		return
 	}
 	for path := range t.found {
-		p.look(t, path)
+		t.look(path)
 	}
-	if !known || t.polled || t.crowded {
-		t.crowded = false
-		p.look(t, root)
-	}
-	return t
-}
-
-// Forget stops following the folders in dir.
-func (p *Pipes) Forget(dir string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for root, t := range p.trees {
-		if pathkind.Within(root, dir) {
-			p.unwatch(t)
-			clear(t.readers)
-			delete(p.trees, root)
-		}
-	}
-	if len(p.trees) == 0 && p.events != nil {
-		go p.events.file.Close() // which takes milliseconds
-		p.events = nil
-	}
-}
-
-func (p *Pipes) unwatch(t *pipeTree) {
-	for wd, folder := range p.folders {
-		if folder.tree == t {
-			p.events.release(wd)
-			delete(p.folders, wd)
-		}
-	}
-	p.events.prune()
-}
-
-func (p *Pipes) follow(events *inotify) {
-	for events.wait() {
-		p.mu.Lock()
-		if p.events == events {
-			p.applyEvents()
-		}
-		p.mu.Unlock()
-	}
-}
-
-func (p *Pipes) applyEvents() {
-	arrived := map[pipePath]struct{}{}
-	p.events.read(func(wd int32, mask uint32, name string) {
-		switch folder, known := p.folders[wd]; {
-		case mask&unix.IN_Q_OVERFLOW != 0:
-			for root, t := range p.trees {
-				arrived[pipePath{t, root}] = struct{}{}
-			}
-		case mask&unix.IN_IGNORED != 0:
-			delete(p.folders, wd)
-		case known && name != "":
-			arrived[pipePath{folder.tree, folder.path + "/" + name}] = struct{}{}
-		}
-	})
-	for at := range arrived {
-		delete(at.tree.found, at.path) // even the same pipe has lost its mounts
-		if !at.tree.crowded {
-			p.look(at.tree, at.path)
+	unwatched := t.unwatched
+	t.unwatched = make(map[string]bool, len(unwatched))
+	for folder := range unwatched {
+		if !unwatched[filepath.Dir(folder)] {
+			t.look(folder)
 		}
 	}
 }
 
-func (p *Pipes) schedule(t *pipeTree) {
-	if t.polled && t.timer == nil && len(t.readers) > 0 {
+// restart walks the tree as if it were new.
+func (t *pipeTree) restart() {
+	t.queue.unwatch(t)
+	clear(t.found)
+	clear(t.unwatched)
+	t.crowded = false
+	t.look(t.root)
+}
+
+// wake is called when events have come.
+func (t *pipeTree) wake() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.applyEvents()
+	t.schedule()
+}
+
+func (t *pipeTree) applyEvents() (restarted bool) {
+	arrived, lost := t.queue.take(t)
+	if lost {
+		t.restart()
+		return true
+	}
+	for path := range arrived {
+		delete(t.found, path) // even the same pipe has lost its mounts
+		if !t.crowded {
+			t.look(path)
+		}
+	}
+	return false
+}
+
+func (t *pipeTree) schedule() {
+	if len(t.unwatched) > 0 && t.timer == nil && len(t.readers) > 0 {
 		t.timer = time.AfterFunc(pollPeriod, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
+			t.mu.Lock()
+			defer t.mu.Unlock()
 			if t.timer = nil; len(t.readers) > 0 {
-				p.schedule(p.update(t.root))
+				t.update()
+				t.schedule()
 			}
 		})
 	}
 }
 
 // look brings the tree up to date for a path and all below it.
-func (p *Pipes) look(t *pipeTree, path string) {
+func (t *pipeTree) look(path string) {
 	info, err := nofollow.Stat(path)
 	if err != nil && !nofollow.Gone(err) && path != t.root {
 		delete(t.found, path)
-		p.look(t, filepath.Dir(path))
+		t.look(filepath.Dir(path))
 		return
 	}
 	if info.IsDir() {
-		err = p.search(t, path)
+		err = t.search(path)
 	}
 	switch {
 	case nofollow.Gone(err), err == nil && info.Type() != unix.S_IFIFO:
 		delete(t.found, path)
-	case t.found[path].ID == info.ID, t.crowded:
-	case len(t.found) >= MaxPipes:
+	case t.isCovered(path, info), t.crowded:
+	case len(t.found) >= MaxPipes && t.found[path].ID != info.ID:
 		t.crowded = true
 		for r, destination := range t.readers {
 			r.Sandbox.Stop(tooManyPipes(destination).Error())
@@ -222,19 +213,26 @@ func (p *Pipes) look(t *pipeTree, path string) {
 	}
 }
 
-func (p *Pipes) search(t *pipeTree, folder string) error {
+// isCovered goes by ctime where no event would tell that a pipe was unlinked and
+// linked again, which takes its covers off.
+func (t *pipeTree) isCovered(path string, now nofollow.Info) bool {
+	was := t.found[path]
+	return was.ID == now.ID && (was.Changed == now.Changed || !t.unwatched[filepath.Dir(path)])
+}
+
+func (t *pipeTree) search(folder string) error {
 	if len(folder) > maxFolderPath {
 		return unix.ENAMETOOLONG
 	}
-	below, err := p.list(t, folder)
+	below, err := t.list(folder)
 	for _, path := range below {
-		p.look(t, path)
+		t.look(path)
 	}
 	return err
 }
 
 // list returns what may be a pipe or a folder.
-func (p *Pipes) list(t *pipeTree, folder string) (below []string, err error) {
+func (t *pipeTree) list(folder string) (below []string, err error) {
 	// The dot makes this fail if names could be listed but not looked at.
 	fd, err := nofollow.Open(unix.AT_FDCWD, folder+"/.", unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
@@ -242,15 +240,7 @@ func (p *Pipes) list(t *pipeTree, folder string) (below []string, err error) {
 	}
 	defer unix.Close(fd)
 	// The watch comes first, so that each name is either listed or reported.
-	if !t.polled {
-		if wd, ok := p.events.add(fd, arrivalEvents); ok {
-			p.folders[wd] = pipePath{t, folder}
-		} else {
-			t.polled = true
-			p.unwatch(t) // the projects' guards need them more
-			p.schedule(t)
-		}
-	}
+	t.watch(fd, folder)
 	buffer := listingBuffers.Get().(*[]byte)
 	defer listingBuffers.Put(buffer)
 	listing, err := nofollow.ReadListing(fd, buffer)
@@ -260,6 +250,21 @@ func (p *Pipes) list(t *pipeTree, folder string) (below []string, err error) {
 		}
 	}
 	return below, err
+}
+
+func (t *pipeTree) watch(fd int, folder string) {
+	if !t.starved {
+		watched, refused := t.queue.watch(t, fd, folder)
+		if watched {
+			delete(t.unwatched, folder)
+			return
+		}
+		if refused {
+			t.starved, t.unwatched[t.root] = true, true
+			t.queue.unwatch(t) // the projects' guards need them more
+		}
+	}
+	t.unwatched[folder] = true
 }
 
 // cover hides one path from r, unless another mount has buried it.

@@ -178,7 +178,7 @@ func (p *Process) watchFiles(view *View) (end func(), err error) {
 	written := []string{w.dir}
 	switch view.access.Mode {
 	case mounts.ReadOnly:
-		return w.host.running.pipes.Hide(&mounts.Reader{Sandbox: guarded{p}, Mounts: p.pool.mounts, Own: p.pool.own, Void: p.pool.void})
+		return w.host.running.pipes.Hide(&mounts.Reader{Sandbox: guarded{p}, Mounts: p.pool.mounts, Workspace: w.dir, Own: p.pool.own, Void: p.pool.void})
 	case mounts.InPlace:
 		written = append([]string{w.project, w.dir}, view.access.Write...)
 	}
