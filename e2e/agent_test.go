@@ -158,6 +158,11 @@ type request struct {
 	// card is the one that it waits for, once that has been seen.
 	card wire.Card
 
+	*ending
+}
+
+// An ending is filled in when the reply comes.
+type ending struct {
 	ended chan struct{}
 	reply wire.Command
 	err   error
@@ -165,11 +170,11 @@ type request struct {
 
 func (a *agent) send(what action) *request {
 	ctx, cancel := context.WithTimeout(a.t.Context(), 5*patience)
-	r := &request{agent: a, what: what, hangUp: cancel, ended: make(chan struct{})}
-	go func() {
-		defer close(r.ended)
-		r.reply, r.err = a.perform(ctx, what)
-	}()
+	r := &request{agent: a, what: what, hangUp: cancel, ending: &ending{ended: make(chan struct{})}}
+	go func(e *ending) {
+		defer close(e.ended)
+		e.reply, e.err = a.perform(ctx, what)
+	}(r.ending)
 	return r
 }
 

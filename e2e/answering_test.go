@@ -47,7 +47,7 @@ func TestWatchAnswersCardsWithOneKey(t *testing.T) {
 	u := newUser(t).withTools()
 	c := u.up()
 	a := c.agentAt(wire.LevelAsk)
-	waiting := a.asks("hidden-characters", "ls && rm README # \x1b[2J")
+	waiting := a.asks("harmful", "ls && rm README # \x1b[2J")
 	term := u.terminal("sh", "-c", `before=$(stty -g); koloni watch && [ "$(stty -g)" = "$before" ]`)
 	question := func() string { return "Allow " + waiting.ending() + "?" }
 	term.expect(`ls && rm README # \x1b[2J`, "rm README", "rule: harmful", question())

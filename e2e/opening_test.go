@@ -181,3 +181,26 @@ func TestTheRecordKeepsNothingOfAnOpenedSecretFile(t *testing.T) {
 	u.koloni("log", id).ok().lacks(public).says("not recorded")
 	u.start(u.command("grep", "-rlF", strings.TrimSpace(public), u.koloniHome)).wait().prints("")
 }
+
+func TestAYesLetsGitSwitchTrackedSteeringFiles(t *testing.T) {
+	u := newUser(t)
+	u.write(".vscode/untracked.json", "")
+	u.sh(`mkdir .github; echo main | tee AGENTS.md > .github/x.yml; git add AGENTS.md .github; git commit -qm Main
+		git switch -qc other; echo other | tee AGENTS.md > .github/x.yml; git commit -qam Other; git switch -q main`).ok()
+	a := u.up().newAgent()
+	waiting := a.asks("git-in-place", "git switch -q other").opening(u, "", ".git .github AGENTS.md")
+	if trial := waiting.trial(); trial.State != wire.TrialUnavailable {
+		t.Errorf("a trial without .git passes for one that changes nothing: %+v", trial)
+	}
+	waiting.allow().ok().quiet()
+	u.sh("cat AGENTS.md .github/x.yml; git status -s").prints("other\nother\n?? .vscode/\n")
+
+	a.asks("git-in-place", "git switch -qc new").opening(u, "", ".git").allow().ok()
+	a.asks("git-in-place", "touch x; git checkout -q main").opening(u, "", ".git").allow().says("steering", `"write"`)
+}
+
+func TestAnActionSaysWhichCommandItStopped(t *testing.T) {
+	a := newUser(t).up().newAgent()
+	server := a.execute(wire.NewCommand{Command: unseen("sleep 300"), Background: true})
+	a.asks("secret-file", wire.WriteFile{Path: ".env", Content: "A=1"}).allow().ok().says("stopped " + server.ID)
+}

@@ -81,8 +81,6 @@ func TestAlwaysCoversAnExactLineInItsWorkspace(t *testing.T) {
 		a.asks("level", other).deny()
 	}
 	a.asks("secret-file", wire.NewCommand{Command: line, Read: []string{".env"}}).deny()
-	a.asks("level", "export NODE_OPTIONS=--inspect").allow()
-	a.asks("level", line).deny()
 	c.agentAt(wire.LevelAsk).asks("level", line).deny()
 	c.restart().newTurn(a.workspace, wire.NewTurn{}).run(line).allowedBy(first.card.Rule)
 }

@@ -17,14 +17,14 @@ func (r *request) trial() (trial wire.Trial) {
 	a.t.Helper()
 	for range 5 {
 		var err error
-		if trial, err = a.person.Trial(a.t.Context(), r.card.ID); err != nil || trial.State != wire.TrialCutShort {
+		if trial, err = a.person.Trial(a.t.Context(), r.card.ID); err != nil || trial.State != wire.TrialCutShort || trial.ExitCode != nil {
 			must(a.t, err)
 			break
 		}
 		r.deny()
 		*r = *a.asks(r.card.Reasons[0].Rule, r.what)
 	}
-	if trial.State != wire.TrialDone {
+	if trial.ExitCode == nil {
 		a.t.Fatalf("the trial is %+v", trial)
 	}
 	return trial

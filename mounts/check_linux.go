@@ -2,9 +2,6 @@ package mounts
 
 import (
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -22,8 +19,7 @@ const (
 func Check() []wire.Check {
 	check := wire.Check{Name: "inotify", Result: wire.CheckWarning}
 	const slower = "so each command pays for a walk of the project"
-	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
-	watches, unknown := strconv.Atoi(strings.TrimSpace(string(text)))
+	watches := watchQuota()
 	fd, err := inotifyInit(unix.IN_CLOEXEC)
 	if err == nil {
 		unix.Close(fd)
@@ -32,8 +28,6 @@ func Check() []wire.Check {
 	case err != nil:
 		check.Detail = fmt.Sprintf("no inotify instance is left (%v), %s", err, slower)
 		check.Cure = sysctlCure("max_user_instances", advisedInstances)
-	case unknown != nil:
-		check.Result, check.Detail = wire.CheckOK, "available"
 	case watches < enoughWatches:
 		check.Detail = fmt.Sprintf("only %d folders can be watched; a larger project is not, %s", watches, slower)
 		check.Cure = sysctlCure("max_user_watches", advisedWatches)

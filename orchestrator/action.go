@@ -39,10 +39,13 @@ type action struct {
 	// alone is true if no other action was under way when it came.
 	alone bool
 	notes []string
+	// beside are the commands that were running when it began, if it writes a protected path.
+	beside []*action
 
-	mu    sync.Mutex
-	info  wire.Command // without output
-	began time.Time    // when it was permitted
+	mu      sync.Mutex
+	info    wire.Command     // without output
+	began   time.Time        // when it was permitted
+	process *sandbox.Process // a command's, once it has started
 }
 
 // personal reports whether the action is the person's own.

@@ -27,8 +27,7 @@ type command struct {
 	// awaited is true if its caller learns its id only with its result.
 	awaited bool
 
-	process          *sandbox.Process // nil if startErr is not
-	startErr         error
+	startErr         error // set unless process is
 	timer, recording *time.Timer
 }
 
@@ -49,7 +48,7 @@ func (o *Orchestrator) start(c *command, describe func(opensProtected bool) engi
 	}
 	const shownBytes = 1 << 10
 	o.events.Publish(c.event(wire.EventCommandStarted, c.info.Command[:min(len(c.info.Command), shownBytes)]))
-	c.process, c.startErr = c.turn.workspace.sandbox.Start(c.life.ctx, sandbox.Launch{
+	process, err := c.turn.workspace.sandbox.Start(c.life.ctx, sandbox.Launch{
 		View: c.view, Describe: describe, LongLived: c.info.Background || c.personal(),
 		OnHeld: func(file wire.HeldFile) {
 			file.Path = tokens.Mask(file.Path)
@@ -62,6 +61,9 @@ func (o *Orchestrator) start(c *command, describe func(opensProtected bool) engi
 			}
 		},
 	})
+	c.mu.Lock()
+	c.process, c.startErr = process, err
+	c.mu.Unlock()
 	if c.timeout > 0 {
 		c.timer = time.AfterFunc(c.timeout, func() {
 			c.life.cancel(&sandbox.Stop{Limit: wire.LimitTime, Reason: fmt.Sprintf("it reached its time limit of %v", c.timeout)})

@@ -56,7 +56,8 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 			result.Limit = stop.Limit
 		}
 		notes = append(notes, note)
-	case code != 0 && outcome.Signal == 0:
+	// Git can fail on a protected path, and still exit with 0.
+	case outcome.Signal == 0 && (code != 0 || len(c.verdict.Opens.Write) > 0):
 		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
 		hint := c.process.Hint(result.Cwd, tail)
 		if !c.personal() {
@@ -155,5 +156,9 @@ func (c *command) explainHeld(paths []string) string {
 	if len(paths) > mostNamed {
 		names = append(names, fmt.Sprintf("%d more", len(paths)-mostNamed))
 	}
-	return "moved out of the project and held for the person's yes: " + strings.Join(names, ", ") + ". Ask them to read it with `koloni held`, and to put it back with `koloni held accept PATH`"
+	note := "moved out of the project and held for the person's yes: " + strings.Join(names, ", ") + ". Ask them to read it with `koloni held`, and to put it back with `koloni held accept PATH`"
+	if len(c.beside) > 0 {
+		note += ". Beside another command, koloni cannot tell which made a new file, so even an opened one is held; the write file action needs no second yes"
+	}
+	return note
 }

@@ -79,7 +79,6 @@ func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) 
 	}
 	half := int(view.Rules.Limits.OutputBytes / 2)
 	l := &line{request: request, carried: w.session.Changes()}
-	asked.Carried = l.carried.String()
 	l.program, l.timeout = view.Shell, t.timeout(request, view.Rules.Limits.Timeout)
 	l.action = action{
 		turn: t, view: view, cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
@@ -92,12 +91,24 @@ func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) 
 		},
 		rehearse: func(ctx context.Context) wire.Trial {
 			// What the person has granted may be secret, and a trial's file names are recorded.
-			return w.sandbox.Rehearse(ctx, view, l.programWith(environment(view, nil, l.carried, nil, asked.Cwd), io.Discard, io.Discard))
+			return qualified(w.sandbox.Rehearse(ctx, view, l.programWith(environment(view, nil, l.carried, nil, asked.Cwd), io.Discard, io.Discard)), l.verdict.Opens)
 		},
 		makeRule: func(offer wire.Offer, by string) (string, error) { return o.takeOffer(w, asked, offer, by) },
 	}
 	l.outputs = [2]liveOutput{{a: &l.action, log: o.events, stream: "stdout", kept: l.stdout}, {a: &l.action, log: o.events, stream: "stderr", kept: l.stderr}}
 	return l, nil
+}
+
+// qualified keeps a command that failed for want of what its card opens from looking harmless.
+func qualified(trial wire.Trial, opens wire.Opens) wire.Trial {
+	if len(opens.Read)+len(opens.Write) == 0 || trial.ExitCode == nil || *trial.ExitCode == 0 {
+		return trial
+	}
+	trial.State, trial.Note = wire.TrialCutShort, "It failed without what this card opens, so the real run may do more. It is a guide, not a promise."
+	if trial.Created.Count+trial.Changed.Count+trial.Deleted.Count == 0 {
+		trial.State, trial.Note = wire.TrialUnavailable, "it failed without what this card opens, and so does not show what it would do"
+	}
+	return trial
 }
 
 // timeout is the command's own, within what the turn was granted. One in the

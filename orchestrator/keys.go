@@ -91,6 +91,8 @@ func checkKey(k wire.NewKey) error {
 		return fault.Invalid.Errorf("there is no role %.100q; choose approver, orchestrator or viewer", k.Role)
 	case slices.ContainsFunc(k.Kinds, func(kind wire.CardKind) bool { return !slices.Contains(wire.CardKinds, kind) }):
 		return fault.Invalid.Errorf("%.100q are not all kinds of card; choose from %q", k.Kinds, wire.CardKinds)
+	case k.Projects != nil && len(k.Projects) == 0, k.Kinds != nil && len(k.Kinds) == 0:
+		return fault.Invalid.Errorf("an empty list of projects or kinds could mean none or all; name some, or leave it out for all")
 	case k.Level != "" && k.Role != wire.RoleOrchestrator:
 		return fault.Invalid.Errorf("only an orchestrator's key has a level; leave it out")
 	case len(k.Name) > 100 || visible.Line(k.Name) != k.Name:

@@ -117,6 +117,9 @@ func (o *Orchestrator) permitted(a *action) error {
 	if a.verdict.Decision == wire.DecisionDeny {
 		return &refusal{a.verdict.Reasons[0]}
 	}
+	if a.verdict.WritesProtected {
+		a.beside = o.commandsIn(a.info.Project)
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.began = time.Now()
@@ -128,7 +131,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 	if a.hasSlot {
 		<-a.turn.workspace.slots
 	}
-	notes := append([]string{result.Reason}, a.notes...)
+	notes := append([]string{result.Reason, a.explainStopped()}, a.notes...)
 	if post := a.view.Rules.Hooks.Post; len(post) > 0 {
 		input := a.hookInput(wire.HookPost)
 		input.Result = &result

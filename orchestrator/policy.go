@@ -28,6 +28,13 @@ func (o *Orchestrator) policyOf(w wire.Workspace, settings *sandbox.Rules, acces
 				}
 				return g.Place(access, path)
 			},
+			TrackedSteering: func(top string) []mounts.Place {
+				g, err := guard()
+				if err != nil {
+					return nil
+				}
+				return g.TrackedSteering(top)
+			},
 			Glob: func(pattern string) []string { return shell.Glob(w.Project, pattern) },
 		},
 	}, err
@@ -76,6 +83,8 @@ func inWords(v policy.Verdict) (reasons []string) {
 	switch {
 	case v.Decision == wire.DecisionAsk && !v.RuleEligible:
 		return append(reasons, "no rule for a program can cover it: "+v.NoRule)
+	case v.Decision == wire.DecisionAsk && !v.Ordinary:
+		return append(reasons, "no rule spares it this card")
 	case v.Decision != wire.DecisionRun:
 		return reasons
 	case v.AllowedBy == policy.ByReadOnly:

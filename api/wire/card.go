@@ -106,7 +106,7 @@ type TrialState string
 const (
 	TrialRunning TrialState = "running"
 	TrialDone    TrialState = "done"
-	// TrialCutShort is for a command that was still running when its time was up.
+	// TrialCutShort is for a command that may do more: its time was up, or it lacked what its card opens.
 	TrialCutShort    TrialState = "cut_short"
 	TrialUnavailable TrialState = "unavailable"
 )

@@ -79,8 +79,11 @@ func (t table) row(cells ...string) {
 
 // brief shortens a command line for a list at a terminal.
 func brief(command string) string {
-	const most = 100
-	if utf8.RuneCountInString(command) <= most || !term.IsTerminal(1) {
+	most := 2000
+	if term.IsTerminal(1) {
+		most = 100
+	}
+	if utf8.RuneCountInString(command) <= most {
 		return command
 	}
 	return string([]rune(command)[:most]) + "…"

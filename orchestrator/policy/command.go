@@ -18,8 +18,6 @@ type Command struct {
 	Line, Stdin string
 	// Cwd is absolute.
 	Cwd string
-	// Carried spells the variables that earlier commands have changed.
-	Carried string
 	// Read and Write are the paths that the agent asks to have opened.
 	Read, Write []string
 }
@@ -60,7 +58,10 @@ func (p *Policy) Command(c Command) (Verdict, error) {
 
 	v := found.decide(p.LevelInForce())
 	v.ReadOnly, v.Harmful, v.NamesSecretFile, v.Opens = readOnly, isHarmful, paths.namesSecret, paths.opens
-	v.OpensFiles, v.SetsNothing = paths.files, setsNothing(line)
+	v.OpensFiles, v.WritesProtected, v.SetsNothing = paths.files, len(paths.opens.Write) > 0, setsNothing(line)
+	if v.Decision == wire.DecisionDeny {
+		v.Opens = wire.Opens{}
+	}
 	var pattern rule.Pattern
 	switch {
 	case !line.Plain || c.Stdin != "" || len(line.Parts) != 1:

@@ -13,7 +13,9 @@ func (p *Policy) File(place mounts.Place, path string, writes bool) Verdict {
 	if found.addPlace(place, path, writes); writes && len(found.list) == 0 {
 		found.add(writesFile, path, "at the level ask, each write to a file takes a card")
 	}
-	return found.decide(p.LevelInForce())
+	v := found.decide(p.LevelInForce())
+	v.WritesProtected = writes && place.Kind != mounts.Ordinary
+	return v
 }
 
 // addPlace is the one judgement of a path, for file actions and commands alike.

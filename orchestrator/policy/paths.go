@@ -29,6 +29,8 @@ type Places struct {
 	Matcher       *pathkind.Matcher
 	// Place looks up an absolute path.
 	Place func(path string) (mounts.Place, error)
+	// TrackedSteering lists those that the repository at top tracks.
+	TrackedSteering func(top string) []mounts.Place
 	// Glob returns some of the files that a pattern matches. All are relative to the project.
 	Glob func(pattern string) []string
 }
@@ -59,9 +61,9 @@ func (n *naming) judge(c Command, line *reader.Line) error {
 				n.name(operand.Path, operand.Use, dir)
 			}
 		}
-		if n.policy.InPlace && !part.Remote && operands.GitWrites(part.Call) {
-			n.writeGit(part)
-		}
+	}
+	if n.policy.InPlace {
+		n.judgeGit(line)
 	}
 	for _, redirect := range line.Redirects {
 		use := operands.Read
@@ -233,11 +235,15 @@ func (n *naming) meet(place mounts.Place, named string, writes, mayOpen bool) {
 		return
 	}
 	if writes {
-		if n.opens.Write = opened(n.opens.Write, place.Path); place.Kind == mounts.Instructions || place.Exists && !place.IsDir {
-			n.files = opened(n.files, place.Path)
-		}
+		n.openToWrite(place)
 	} else if place.Exists || place.Outside {
 		n.opens.Read = opened(n.opens.Read, place.Path)
+	}
+}
+
+func (n *naming) openToWrite(place mounts.Place) {
+	if n.opens.Write = opened(n.opens.Write, place.Path); place.Kind == mounts.Instructions || place.Exists && !place.IsDir {
+		n.files = opened(n.files, place.Path)
 	}
 }
 
@@ -246,33 +252,4 @@ func opened(paths []string, path string) []string {
 		return paths
 	}
 	return append(paths, path)
-}
-
-// writeGit finds the repository of the project's that a git command would change.
-func (n *naming) writeGit(part reader.Part) {
-	project := n.policy.Places.Project
-	dir, known := n.locate(".", part.Dir)
-	if before, _, _ := argv.Git(part.Args()); part.Program() == "git" {
-		for _, moved := range before.Values("-C") {
-			var movedKnown bool
-			dir, movedKnown = n.locate(moved.Text, dir)
-			known = known && movedKnown
-		}
-	}
-	if !known {
-		dir = project
-	}
-	for ; pathkind.Within(dir, project) && n.lookups < maxLookups; dir = filepath.Dir(dir) {
-		n.lookups++
-		// A submodule's .git is a file, which leads into the project's.
-		git, err := n.policy.Places.Place(dir + "/.git")
-		if dir != project && (err != nil || !git.IsDir) {
-			continue
-		}
-		if err != nil || !git.Writable {
-			n.found.add(writesGit, part.Source, "it changes the person's own repository")
-			n.opens.Write = opened(n.opens.Write, dir+"/.git")
-		}
-		return
-	}
 }

@@ -86,6 +86,8 @@ type Verdict struct {
 	OpensFiles []string
 
 	ReadOnly, RuleEligible, Harmful, NamesSecretFile bool
+	// WritesProtected is for an action that writes a steering or secret path.
+	WritesProtected bool
 	// SetsNothing is for a line that cannot change the shell's folder or variables.
 	SetsNothing bool
 	// NoRule is why it is not RuleEligible.
@@ -99,10 +101,15 @@ func Refuse(reason wire.Reason) Verdict {
 
 // Ask makes a card of what would run, and takes a card out of a model's hands.
 func (v *Verdict) Ask(reason wire.Reason) {
-	if v.Decision != wire.DecisionDeny {
-		v.Decision, v.Reasons = wire.DecisionAsk, append([]wire.Reason{reason}, v.Reasons...)
-		v.AllowedBy, v.Ordinary, v.Offers = "", false, nil
+	if v.Decision == wire.DecisionDeny {
+		return
 	}
+	at := slices.IndexFunc(v.Reasons, func(r wire.Reason) bool { return r.Rule == concerns[runsCommand].rule })
+	if at < 0 {
+		at = len(v.Reasons)
+	}
+	v.Decision, v.Reasons = wire.DecisionAsk, slices.Insert(v.Reasons, at, reason)
+	v.AllowedBy, v.Ordinary, v.Offers = "", false, nil
 }
 
 // A finding is one thing about an action that may need a card, or refuses it.

@@ -44,8 +44,9 @@ func newPolicy(t testing.TB) *Policy {
 	t.Cleanup(func() { guard.Close() })
 	return &Policy{Workspace: "ws_1", Level: wire.LevelAsk, InPlace: true, Places: Places{
 		Project: project, Home: home, Matcher: matcher,
-		Place: func(path string) (mounts.Place, error) { return guard.Place(mounts.Access{}, path) },
-		Glob:  func(pattern string) []string { return shell.Glob(project, pattern) },
+		Place:           func(path string) (mounts.Place, error) { return guard.Place(mounts.Access{}, path) },
+		TrackedSteering: guard.TrackedSteering,
+		Glob:            func(pattern string) []string { return shell.Glob(project, pattern) },
 	}}
 }
 

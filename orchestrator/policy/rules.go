@@ -24,7 +24,7 @@ func (r Rule) Name() string { return cmp.Or(r.ID, r.Source) }
 
 // Digest stands for an exact line, with all else in the request that bears on what it does.
 func (c Command) Digest() string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(c.Line+"\x00"+c.Cwd+"\x00"+c.Carried+"\x00"+c.Stdin)))
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(c.Line+"\x00"+c.Cwd+"\x00"+c.Stdin)))
 }
 
 // Personal judges the person's own program, which only a deny rule can stop.

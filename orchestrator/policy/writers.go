@@ -24,7 +24,7 @@ func findWriters(line *reader.Line, found *findings) (readOnly bool) {
 	note := func(source, why string) {
 		// A graver reason for the same part says it all.
 		readOnly = false
-		if !slices.ContainsFunc(found.list, func(f finding) bool { return f.concern == harmful && f.Matched == source }) {
+		if !slices.ContainsFunc(found.list, func(f finding) bool { return f.concern >= writesGit && f.Matched == source }) {
 			found.add(runsCommand, source, why)
 		}
 	}

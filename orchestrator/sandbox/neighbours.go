@@ -90,7 +90,7 @@ func (n *neighbourhood) leave(leaver *neighbour) (quiet bool) {
 	n.running = slices.DeleteFunc(n.running, func(other *neighbour) bool { return other == leaver })
 	for _, other := range others {
 		if !sealed && leaver.opensMore {
-			other.process.stop(&Stop{Reason: "a command beside it, which could write a protected path, may have passed that right on; run it again"})
+			other.process.stop(&Stop{Reason: "a command beside it, which could write a protected path, may have passed that right on; run it again", forSafety: true})
 		}
 		other.mayHoldView = other.mayHoldView || !sealed || leaver.mayHoldView
 	}

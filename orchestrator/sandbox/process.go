@@ -24,6 +24,8 @@ type Stop struct {
 	Reason string
 	// Limit is set if one was the cause.
 	Limit string
+	// forSafety says that the command could otherwise have reached a protected path.
+	forSafety bool
 }
 
 func (s *Stop) Error() string { return s.Reason }
@@ -204,7 +206,7 @@ func (g guarded) Mount(more []specs.Mount) error {
 	return errors.Join(g.p.workspace.host.running.protecting(g.p.neighbour, more), g.p.container.Mount(more))
 }
 
-func (g guarded) Stop(reason string) { g.p.stop(&Stop{Reason: reason}) }
+func (g guarded) Stop(reason string) { g.p.stop(&Stop{Reason: reason, forSafety: true}) }
 
 func (p *Process) stop(why *Stop) {
 	p.mu.Lock()
@@ -213,6 +215,13 @@ func (p *Process) stop(why *Stop) {
 	}
 	p.mu.Unlock()
 	p.container.Kill()
+}
+
+// StoppedForSafety reports whether koloni has stopped the command to keep it from a protected path.
+func (p *Process) StoppedForSafety() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stopped != nil && p.stopped.forSafety
 }
 
 // Signal passes a signal to the program.

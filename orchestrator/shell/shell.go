@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -106,17 +105,6 @@ func (s *Session) Changes() Changes {
 // Names lists the variables, but for the one that every cd changes.
 func (c Changes) Names() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool { return name == "OLDPWD" })
-}
-
-// String spells the changes to those variables.
-func (c Changes) String() string {
-	var text []byte
-	for _, name := range c.Names() {
-		if text = append(text, " "+name...); c[name] != nil {
-			text = strconv.AppendQuote(append(text, '='), *c[name])
-		}
-	}
-	return string(text)
 }
 
 // Apply makes the changes to variables.

@@ -71,3 +71,6 @@ func (ig *Ignores) repo(top string) *repoIgnores {
 	}
 	return ig.repos[top]
 }
+
+// MayTrack reports whether the repository at top tracks a path below it, or something in that path.
+func (ig *Ignores) MayTrack(top, path string) bool { return ig.repo(top).mayTrack(path[len(top)+1:]) }

@@ -70,3 +70,26 @@ func forgeWrites(args []argv.Word) bool {
 	}
 	return true
 }
+
+// GitChecksOut reports whether the call is git, and may rewrite tracked files that it does not name.
+func GitChecksOut(call argv.Call) bool {
+	_, subcommand, rest := argv.Git(call.Args())
+	options, operands := argv.Syntax{Short: "bBcC"}.Split(rest)
+	switch subcommand {
+	case "am", "bisect", "cherry-pick", "merge", "pull", "rebase", "revert", "stash":
+	case "checkout", "switch", "restore":
+		// A new branch starts where HEAD is, and files that are named take their own card.
+		wholeTree := slices.ContainsFunc(operands, func(word argv.Word) bool { return word.Text == "." })
+		namesFiles := subcommand == "restore" || slices.ContainsFunc(rest, func(word argv.Word) bool { return word.Text == "--" })
+		if !wholeTree && (namesFiles || len(operands) == 0 && options.Has("-b", "-B", "-c", "-C")) {
+			return false
+		}
+	case "reset":
+		if !options.Has("--hard", "--merge", "--keep") {
+			return false
+		}
+	default:
+		return false
+	}
+	return call.Program() == "git"
+}

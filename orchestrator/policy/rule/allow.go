@@ -75,5 +75,5 @@ func (p Pattern) CheckAllow() error {
 		}
 		first = cmp.Or(first, why)
 	}
-	return fault.Invalid.Errorf("no rule can allow %q: %s; remove it, or name a program and subcommand such as \"npm test\" or \"git commit\"", p.String(), first)
+	return fault.Invalid.Errorf("no rule can allow %q: %s; remove it, or name a program and subcommand such as \"npm test\" or \"go build\"", p.String(), first)
 }
