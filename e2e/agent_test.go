@@ -158,11 +158,11 @@ type request struct {
 	// card is the one that it waits for, once that has been seen.
 	card wire.Card
 
-	*ending
+	*arrival
 }
 
-// An ending is filled in when the reply comes.
-type ending struct {
+// An arrival is filled in when the reply comes.
+type arrival struct {
 	ended chan struct{}
 	reply wire.Command
 	err   error
@@ -170,11 +170,11 @@ type ending struct {
 
 func (a *agent) send(what action) *request {
 	ctx, cancel := context.WithTimeout(a.t.Context(), 5*patience)
-	r := &request{agent: a, what: what, hangUp: cancel, ending: &ending{ended: make(chan struct{})}}
-	go func(e *ending) {
+	r := &request{agent: a, what: what, hangUp: cancel, arrival: &arrival{ended: make(chan struct{})}}
+	go func(e *arrival) {
 		defer close(e.ended)
 		e.reply, e.err = a.perform(ctx, what)
-	}(r.ending)
+	}(r.arrival)
 	return r
 }
 

@@ -77,7 +77,7 @@ func (t table) row(cells ...string) {
 	fmt.Fprintln(t, strings.Join(cells, "\t"))
 }
 
-// brief shortens a command line for a list at a terminal.
+// brief shortens a command line for a list.
 func brief(command string) string {
 	most := 2000
 	if term.IsTerminal(1) {
