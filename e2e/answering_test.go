@@ -54,7 +54,7 @@ func TestWatchAnswersCardsWithOneKey(t *testing.T) {
 	term.press("m")
 	term.expect("tell the agent:")
 	term.press("Keep it\n")
-	waiting.wait().refusedBy("hidden-characters").says("Keep it")
+	waiting.wait().refusedBy("harmful").says("Keep it")
 
 	waiting = a.asks("level", "touch withdrawn")
 	term.expect(question())

@@ -11,7 +11,9 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,6 +32,12 @@ const patience = 60 * time.Second
 var binary string
 
 func TestMain(m *testing.M) {
+	// Under nohup or in the background, these are ignored, and would be in every program that a test starts.
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	dir, err := os.MkdirTemp("", "koloni-binary-")
 	if err == nil {
 		binary = filepath.Join(dir, "koloni")
@@ -205,6 +213,17 @@ func (u *user) start(cmd *exec.Cmd) *process {
 func (p *process) signal(sig syscall.Signal) {
 	p.t.Helper()
 	must(p.t, p.cmd.Process.Signal(sig))
+	if sig == syscall.SIGSTOP {
+		eventually(p.t, "each thread has stopped", p.isStopped)
+	}
+}
+
+func (p *process) isStopped() bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.cmd.Process.Pid))
+	return !slices.ContainsFunc(threads, func(file string) bool {
+		status, _ := os.ReadFile(file)
+		return !strings.Contains(string(status), "State:\tT")
+	})
 }
 
 // await waits until the process has printed text, on either stream.
