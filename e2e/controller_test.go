@@ -173,7 +173,7 @@ func TestCurlIsEnough(t *testing.T) {
 	curl(c.key, "/v1/workspaces", "-d", `{"project": "`+u.project+`", "in_place": true, "level": "full-auto"}`).decode(&workspace)
 	var turn wire.Turn
 	curl(c.key, "/v1/workspaces/"+workspace.ID+"/turns", "-X", "POST").decode(&turn)
-	curl(turn.Token, "/v1/commands", "-d", `{"command": "echo 100% a+b&c"}`).shows(`"stdout":"100% a+b\n"`)
+	curl(turn.Token, "/v1/commands", "-d", `{"command": "echo 100% a+b&&true"}`).shows(`"stdout":"100% a+b\n"`)
 	curl(turn.Token, "/v1/turns/"+turn.ID, "-X", "DELETE").shows("ended_at")
 }
 

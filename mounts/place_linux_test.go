@@ -171,7 +171,10 @@ func TestInstallWaitsForTheEndOfACommandThatCouldTouchTheFile(t *testing.T) {
 		if w.exists(c.path) {
 			t.Errorf("%s was written beside the command", c.path)
 		}
-		command.end(c.held)
+		// The write follows at once, so what was held may be there again.
+		if held, err := command.watch.End(); err != nil || len(held) != len(strings.Fields(c.held)) {
+			t.Errorf("%s: held %v, %v", c.path, held, err)
+		}
 		must(t, <-done)
 		if w.place(Access{}, c.path).Writable || !w.exists(c.path) {
 			t.Errorf("%s is missing or unprotected", c.path)
