@@ -103,7 +103,7 @@ func (n *naming) locate(path, dir string) (absolute string, known bool) {
 	case path == "~" || strings.HasPrefix(path, "~/"):
 		path = n.policy.Places.Home + path[1:]
 	case strings.HasPrefix(path, argv.Hole):
-		path = "/elsewhere/" + path
+		path = "/…/" + path // somewhere that is not the project
 	case filepath.IsAbs(path):
 	case dir == "":
 		path = n.cwd + "/" + path
