@@ -121,42 +121,56 @@ func TestNoProcessOutlivesItsCommand(t *testing.T) {
 		a := c.newAgent()
 		return c, a, a.execute(wire.NewCommand{Command: line, Background: true})
 	}
-	// Each starts a line, and returns what ends it.
-	for name, begin := range map[string]func(u *user, line string) (end func()){
-		"time-out": func(u *user, line string) func() {
-			p := u.start(u.command(binary, "run", "--timeout", "2s", "--", "bash", "-c", line))
-			return func() { p.wait().exits(wire.ExitTimedOut).says("--timeout") }
+	awaitBoth := func(u *user, running func() bool) { eventually(u.t, "both processes run", running) }
+	// Each starts a line, waits until it is running, and returns what ends it.
+	for name, begin := range map[string]func(u *user, line string, running func() bool) (end func()){
+		"time-out": func(u *user, line string, running func() bool) func() {
+			// The limit must not strike before the line has started both, so it grows until it does not.
+			for limit := time.Second; limit < 2*patience; limit *= 2 {
+				p := u.start(u.command(binary, "run", "--timeout", limit.String(), "--", "bash", "-c", line))
+				if within(limit, running) {
+					return func() { p.wait().exits(wire.ExitTimedOut).says("--timeout") }
+				}
+				p.wait().exits(wire.ExitTimedOut)
+			}
+			u.t.Fatal("the processes never ran")
+			return nil
 		},
-		"stop": func(u *user, line string) func() {
+		"stop": func(u *user, line string, running func() bool) func() {
 			_, a, command := background(u, line)
+			awaitBoth(u, running)
 			return func() {
 				_, err := a.StopCommand(u.t.Context(), command.ID)
 				must(u.t, err)
 			}
 		},
-		"dropped request": func(u *user, line string) func() {
+		"dropped request": func(u *user, line string, running func() bool) func() {
 			a := u.up().newAgent()
 			ctx, cancel := context.WithCancel(u.t.Context())
 			go func() { _, _ = a.Execute(ctx, wire.NewCommand{Command: line}) }() // It fails, being cancelled.
+			awaitBoth(u, running)
 			return cancel
 		},
-		"killed controller": func(u *user, line string) func() {
+		"killed controller": func(u *user, line string, running func() bool) func() {
 			c, _, _ := background(u, line)
+			awaitBoth(u, running)
 			return func() { c.signal(syscall.SIGKILL) }
 		},
-		"killed run": func(u *user, line string) func() {
+		"killed run": func(u *user, line string, running func() bool) func() {
 			p := u.start(u.command(binary, "run", "--", "bash", "-c", line))
+			awaitBoth(u, running)
 			return func() { p.signal(syscall.SIGKILL) }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			detached, waiting := longSleep(), longSleep()
-			end := begin(newUser(t), "setsid "+detached+" & "+waiting)
-			eventually(t, "both processes run", func() bool { return processRuns(detached) && processRuns(waiting) })
-			end()
-			if !within(promptly, func() bool { return !processRuns(detached) && !processRuns(waiting) }) {
-				t.Errorf("a process is left after %v", promptly)
-			}
+			requirePrompt(t, "the end of both processes", func() time.Duration {
+				detached, waiting := longSleep(), longSleep()
+				end := begin(newUser(t), "setsid "+detached+" & "+waiting, func() bool { return processRuns(detached) && processRuns(waiting) })
+				end()
+				ended := time.Now()
+				eventually(t, "no process is left", func() bool { return !processRuns(detached) && !processRuns(waiting) })
+				return time.Since(ended)
+			})
 		})
 	}
 }

@@ -108,8 +108,11 @@ func TestTheKeyNeverGoesToADeadControllersPort(t *testing.T) {
 	c.signal(syscall.SIGKILL)
 	c.wait()
 
-	stranger, err := net.Listen("tcp4", strings.TrimPrefix(c.url, "http://"))
-	must(t, err)
+	var stranger net.Listener
+	eventually(t, "the port is free", func() bool {
+		stranger, err = net.Listen("tcp4", strings.TrimPrefix(c.url, "http://"))
+		return err == nil
+	})
 	defer stranger.Close()
 	var heard transcript
 	go func() {

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -37,7 +36,7 @@ func idleInits(pid int) (inits []int) {
 func childrenOf(pid int) (children []int) {
 	files, _ := filepath.Glob("/proc/[0-9]*/status")
 	for _, file := range files {
-		if status, _ := os.ReadFile(file); strings.Contains(string(status), "\nPPid:\t"+strconv.Itoa(pid)+"\n") {
+		if statusField(file, "PPid") == strconv.Itoa(pid) {
 			child, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
 			children = append(children, child)
 		}
@@ -49,9 +48,13 @@ func TestLosingPreparedContainersHarmsNoCommand(t *testing.T) {
 	c := newUser(t).up()
 	a, sleep := c.newAgent(), longSleep()
 	a.execute(wire.NewCommand{Command: sleep, Background: true})
-	eventually(t, "the command runs, with others prepared", func() bool { return processRuns(sleep) && len(idleInits(c.cmd.Process.Pid)) > 0 })
-	killed := idleInits(c.cmd.Process.Pid)
-	for _, init := range killed {
+	eventually(t, "the command runs", func() bool { return processRuns(sleep) })
+	var prepared []int
+	eventually(t, "other containers are prepared", func() bool {
+		prepared = idleInits(c.cmd.Process.Pid)
+		return len(prepared) > 0
+	})
+	for _, init := range prepared {
 		must(t, syscall.Kill(init, syscall.SIGKILL))
 		eventually(t, "it has gone", func() bool { return syscall.Kill(init, 0) != nil })
 	}

@@ -110,6 +110,9 @@ func grantsOf(flags []string) wire.Grants {
 // folders, which git does not list.
 const pause = `mkdir paused; until rmdir resume 2>/dev/null; do sleep 0.01; done; rmdir paused; `
 
+// patient is a condition of bash that holds until the line has run for twice patience.
+const patient = `((SECONDS < 120))`
+
 // during runs a line, and calls meanwhile when the line comes to its pause.
 func (f *front) during(line string, meanwhile func(), flags ...string) outcome {
 	f.t.Helper()

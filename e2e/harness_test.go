@@ -14,8 +14,10 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -32,12 +34,8 @@ const patience = 60 * time.Second
 var binary string
 
 func TestMain(m *testing.M) {
-	// Under nohup or in the background, these are ignored, and would be in every program that a test starts.
-	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
-		if signal.Ignored(sig) {
-			signal.Notify(make(chan os.Signal, 1), sig)
-		}
-	}
+	syscall.Umask(0o022)
+	catchIgnoredSignals()
 	dir, err := os.MkdirTemp("", "koloni-binary-")
 	if err == nil {
 		binary = filepath.Join(dir, "koloni")
@@ -51,6 +49,27 @@ func TestMain(m *testing.M) {
 	}
 	os.RemoveAll(dir)
 	os.Exit(code)
+}
+
+// catchIgnoredSignals keeps what nohup, & or $(…) ignores from being ignored in
+// every program that a test starts. signal.Ignored does not know of SIGTSTP.
+func catchIgnoredSignals() {
+	ignored, _ := strconv.ParseUint(statusField("/proc/self/status", "SigIgn"), 16, 64)
+	for sig := syscall.SIGHUP; sig <= syscall.SIGSYS; sig++ {
+		if ignored>>(sig-1)&1 == 1 {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
+}
+
+// statusField returns the first word of a field in a status file of /proc, or "" if the process is gone.
+func statusField(file, name string) string {
+	status, _ := os.ReadFile(file)
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
+	for word := range strings.FieldsSeq(rest) {
+		return word
+	}
+	return ""
 }
 
 func provideBinary() error {
@@ -87,7 +106,8 @@ func newUser(t *testing.T) *user {
 		"HOME=" + u.home, "KOLONI_HOME=" + u.koloniHome, "LANG=C.UTF-8", "TERM=xterm",
 		"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
 	}
-	u.write(u.home+"/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
+	// A newer git does its maintenance in the background, and would touch .git after a commit has returned.
+	u.write(u.home+"/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n[maintenance]\nauto = false\n")
 	u.write("README", "A project.\n")
 	u.sh("git init -q -b main && git add . && git commit -qm Start").ok()
 	return u
@@ -214,16 +234,14 @@ func (p *process) signal(sig syscall.Signal) {
 	p.t.Helper()
 	must(p.t, p.cmd.Process.Signal(sig))
 	if sig == syscall.SIGSTOP {
-		eventually(p.t, "each thread has stopped", p.isStopped)
+		eventually(p.t, "each thread has stopped", func() bool { return isInState(p.cmd.Process.Pid, "T") })
 	}
 }
 
-func (p *process) isStopped() bool {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.cmd.Process.Pid))
-	return !slices.ContainsFunc(threads, func(file string) bool {
-		status, _ := os.ReadFile(file)
-		return !strings.Contains(string(status), "State:\tT")
-	})
+// isInState reports whether each thread of a process is stopped (T), or asleep (S).
+func isInState(pid int, state string) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+	return !slices.ContainsFunc(threads, func(file string) bool { return statusField(file, "State") != state })
 }
 
 // await waits until the process has printed text, on either stream.
@@ -381,9 +399,11 @@ func (u *user) up() *controller {
 	return c
 }
 
+var sleeps atomic.Int64
+
 // longSleep returns a command line that no other test's processes have.
 func longSleep() string {
-	return fmt.Sprintf("sleep 300.%07d%09d", os.Getpid(), time.Now().Nanosecond())
+	return fmt.Sprintf("sleep 300.%07d%09d%d", os.Getpid(), time.Now().Nanosecond(), sleeps.Add(1))
 }
 
 // processRuns reports whether any process has exactly this command line.

@@ -132,7 +132,7 @@ func TestNoProgramThatAnAgentCouldWriteRunsAsAHook(t *testing.T) {
 	c := u.up()
 	a := c.newAgent()
 	configure := func(section string, words ...string) {
-		u.configure(fmt.Sprintf("write = [%q]\n%s\ncommand = [\"%s\"]\n", u.root+"/opened", section, strings.Join(words, `", "`)))
+		u.configure(fmt.Sprintf("write = [%q]\n%s\ncommand = [\"%s\"]\ntimeout = %q\n", u.root+"/opened", section, strings.Join(words, `", "`), patience))
 	}
 	for _, words := range [][]string{{u.path("bin/check")}, {"sh", u.path("bin/check")}, {"~/link"}, {"check"}, {u.root + "/opened/check"}} {
 		configure("[[hooks.pre]]", words...)

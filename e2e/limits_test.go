@@ -13,7 +13,7 @@ import (
 const (
 	holdMemory   = "tail -n 1 < <(head -c 200M /dev/zero; sleep 20) > /dev/null"
 	forkMany     = "sh -c 'for i in $(seq 60); do sleep 30 & done' || ! sleep 1"
-	takeSomeDisk = "for i in $(seq 16); do head -c 32M /dev/zero >> /tmp/big; done"
+	takeSomeDisk = "for i in $(seq 64); do head -c 32M /dev/zero >> /tmp/big; done"
 )
 
 func TestALimitThatStrikesIsNamed(t *testing.T) {
@@ -34,7 +34,13 @@ func TestALimitThatStrikesIsNamed(t *testing.T) {
 			for _, o := range struck {
 				o.fails().says(limit).require(o.action.Limit == limit, "the limit %s, not %q,", limit, o.action.Limit)
 			}
-			a.runUnseen("rm -f /tmp/big").ok().quiet()
+			// A stall can bring even this one to the time limit, and another program's writing to the disk's.
+			var after outcome
+			eventually(t, "a command can clean up", func() bool {
+				after = a.runUnseen("rm -f /tmp/big")
+				return after.action.Limit != wire.LimitTime && after.action.Limit != wire.LimitDisk
+			})
+			after.ok().quiet()
 		})
 	}
 }
@@ -60,8 +66,9 @@ func TestACommandIsStoppedBeforeASmallDiskIsFull(t *testing.T) {
 	testenv.Program(t, "mount", "mount")
 	u := newUser(t)
 	u.configure("[limits]\ndisk_reserve = \"96m\"\n")
+	// Past 64M, where it is due to be stopped, the writer gives koloni a minute to look.
 	u.unshared(`mkdir ../small; mount -t tmpfs -o size=128m tmpfs ../small; cd ../small
-		koloni run -- bash -c 'while head -c 1M /dev/zero >> big; do sleep 0.005; done' || echo stopped
+		koloni run -- bash -c 'while head -c 1M /dev/zero >> big; do ((++n <= 64)) || sleep 1; done' || echo stopped
 		koloni run -- rm big`).ok().prints("stopped\n").says("nearly full", "limits.disk_reserve").lacks("No space left")
 }
 

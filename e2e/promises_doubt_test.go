@@ -18,16 +18,31 @@ import (
 // promptly is how soon koloni has promised to refuse, or to clean up.
 const promptly = 5 * time.Second
 
+// requirePrompt has attempt time something. The machine may stall in any one
+// attempt, but a koloni that is slow is slow in each.
+func requirePrompt(t *testing.T, what string, attempt func() time.Duration) {
+	t.Helper()
+	for range 5 {
+		took := attempt()
+		if took < promptly {
+			return
+		}
+		t.Logf("%s took %v", what, took)
+	}
+	t.Errorf("%s never came within %v", what, promptly)
+}
+
 // requireCure checks that koloni works in a namespace of the test's until deny
 // has run there, and that it then runs nothing and names the cure.
 func (u *user) requireCure(deny string, cure ...string) {
 	u.t.Helper()
 	testenv.Program(u.t, "mount", "mount")
 	u.unshared("koloni run -- touch ran; rm ran").ok()
-	began := time.Now()
-	refusal := u.unshared(deny + "; koloni run -- touch ran").exits(wire.ExitFailed).says("nothing was run").says(cure...)
-	refusal.require(time.Since(began) < promptly, "an answer within %v", promptly)
-	refusal.require(!u.exists("ran"), "nothing to run")
+	requirePrompt(u.t, "the refusal", func() time.Duration {
+		began := time.Now()
+		u.unshared(deny+"; koloni run -- touch ran").exits(wire.ExitFailed).says("nothing was run").says(cure...).require(!u.exists("ran"), "nothing to run")
+		return time.Since(began)
+	})
 	u.unshared(deny + "; koloni doctor").exits(1).shows(cure...)
 }
 

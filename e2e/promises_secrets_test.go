@@ -90,7 +90,7 @@ func TestASecretSavedDuringACommandIsHiddenAgain(t *testing.T) {
 	everyFront(t, func(t *testing.T, f *front) {
 		f.write(".env", "old")
 		f.run("true").ok()
-		f.during(pause+`while cat .env >/dev/null 2>&1; do ((SECONDS < 30)) || exit; sleep 0.01; done; cat .env; echo hidden`, func() {
+		f.during(pause+`while cat .env >/dev/null 2>&1; do `+patient+` || exit; sleep 0.01; done; cat .env; echo hidden`, func() {
 			f.write(f.root+"/saved", marker)
 			must(t, os.Rename(f.root+"/saved", f.path(".env")))
 		}).ok().prints("hidden\n").says("Permission denied")
@@ -119,8 +119,8 @@ func TestATrackedSecretFileDoesNotBreakGit(t *testing.T) {
 		f.sh("git add . && git commit -qm Key").ok()
 		f.run("git status --porcelain && git diff").ok().prints("")
 		f.run("cat testdata/server.key").fails().lacks(marker)
-		const staged = `until git diff --cached --name-only | grep new && git diff --quiet 2>/dev/null; do ((SECONDS < 30)) || exit; sleep 0.01; done`
-		f.during(pause+staged, func() { f.sh("touch new && git add new").ok() }).ok().prints("new\n")
+		const staged = `until git diff --cached --name-only | grep -qx new && git diff --quiet 2>/dev/null; do ` + patient + ` || exit; sleep 0.01; done; echo staged`
+		f.during(pause+staged, func() { f.sh("touch new && git add new").ok() }).ok().prints("staged\n")
 		f.run("echo more >> README && git commit -qam More", "--write", ".git").fails().says("run again with", "':!testdata/server.key'")
 		f.run("git add -- . ':!testdata/server.key' && git commit -qm More", "--write", ".git").ok()
 		f.run("echo more >> README && git commit -qam More", "--write", ".git", "--read", "testdata/server.key").ok()

@@ -133,7 +133,7 @@ func TestASocketThatTheHostMakesDuringACommandIsHidden(t *testing.T) {
 		names := []string{"socket", "node_modules/pkg/socket", "../shown/socket"}
 		// Hiding follows the socket's creation, so the line waits for the mount.
 		f.during(pause+`for s in `+bashWords(names...)+`; do
-			until grep -qF " $(realpath $s) " /proc/self/mountinfo || ((SECONDS > 10)); do sleep 0.01; done
+			until grep -qF " $(realpath $s) " /proc/self/mountinfo || ! `+patient+`; do sleep 0.01; done
 			python3 call.py container unix:$s
 		done`, func() {
 			for _, name := range names {

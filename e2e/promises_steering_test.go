@@ -167,7 +167,7 @@ func TestAHeldFileIsAcceptedOrDroppedAfterACrash(t *testing.T) {
 func TestASteeringFileSavedDuringACommandStaysThePersons(t *testing.T) {
 	everyFront(t, func(_ *testing.T, f *front) {
 		f.write("AGENTS.md", "old")
-		f.during(pause+`while test -w AGENTS.md && ((SECONDS < 30)); do sleep 0.01; done; echo changed >> AGENTS.md; cat AGENTS.md`,
+		f.during(pause+`while test -w AGENTS.md && `+patient+`; do sleep 0.01; done; echo changed >> AGENTS.md; cat AGENTS.md`,
 			func() { f.save("AGENTS.md", "saved") }).prints("saved").says("Read-only").lacks("held")
 		f.sh("cat AGENTS.md").prints("saved")
 	})

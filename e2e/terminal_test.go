@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -83,6 +85,19 @@ func (t *terminal) awaitRaw() {
 	eventually(t.t, "the terminal is raw", func() bool { return t.modes().Lflag&unix.ISIG == 0 })
 }
 
+// awaitJob waits until the topmost process of this name beneath the shell is in a state of isInState.
+func (t *terminal) awaitJob(name, state string) {
+	t.t.Helper()
+	var holds func(pid int) bool
+	holds = func(pid int) bool {
+		if comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); string(comm) == name+"\n" {
+			return isInState(pid, state)
+		}
+		return slices.ContainsFunc(childrenOf(pid), holds)
+	}
+	eventually(t.t, name+" is in the state "+state, func() bool { return holds(t.cmd.Process.Pid) })
+}
+
 func TestTerminalIsInteractiveAndResizes(t *testing.T) {
 	bothWays(t, func(t *testing.T, u *user) {
 		term := u.terminal(binary, "run", "--env", "PS1=inside> ", "bash", "--norc")
@@ -124,7 +139,8 @@ func TestTerminalIsRestoredOnEveryWayOut(t *testing.T) {
 func TestTerminalIsRestoredWhenTheControllerDies(t *testing.T) {
 	u := newUser(t)
 	c := u.up()
-	term := u.terminal("sh", "-c", "koloni run -- sleep 100; echo status $?; sleep 100")
+	term := u.terminal("sh", "-c", "koloni run -- sh -c 'echo ready; exec sleep 100'; echo status $?; sleep 100")
+	term.expect("ready")
 	term.awaitRaw()
 	c.signal(syscall.SIGKILL)
 	term.expect("koloni: the controller went away", "status 125\r\n")
@@ -141,14 +157,20 @@ func TestCtrlZSuspendsAndFgResumes(t *testing.T) {
 			before := term.modes()
 			term.press(line + "\n")
 			term.expect("42")
+			raw := !strings.HasSuffix(line, "cat")
+			if raw {
+				term.awaitRaw()
+			}
 			term.press(ctrlZ)
 			term.expect("Stopped", "host> ")
+			// The shell speaks once its own child has stopped, which koloni need not be.
+			term.awaitJob("koloni", "T")
 			if term.modes() != before {
 				t.Errorf("%s: the shell got back a changed terminal", line)
 			}
 			term.press("fg\n")
 			term.expect("read x")
-			if !strings.HasSuffix(line, "cat") {
+			if raw {
 				term.awaitRaw()
 			}
 			term.press("it\r")
@@ -161,6 +183,7 @@ func TestCtrlZWithNoShellToReturnTo(t *testing.T) {
 	u := newUser(t)
 	term := u.terminal(binary, "run", "sh", "-c", "echo ready; read x; echo got $x")
 	term.expect("ready")
+	term.awaitRaw()
 	term.press(ctrlZ)
 	term.expect("^Z")
 	term.press("it\r")
@@ -174,7 +197,7 @@ func TestCtrlCStopsALoop(t *testing.T) {
 		term := u.shell()
 		for _, line := range []string{loop, "bash ../loop.sh", "bash ../loop.sh </dev/null"} {
 			term.press(line + "\n")
-			term.expect("42\r\n")
+			term.expect("42\r")
 			term.press(ctrlC)
 			term.expect("host> ")
 		}
@@ -239,7 +262,9 @@ func TestAPagerWorks(t *testing.T) {
 		term.press("koloni run -- seq 100000000 | less; echo status $((6*7))\n")
 		term.expect("29\r\n")
 		term.press(" ")
-		term.expect("58\r\n")
+		term.expect("58\r\n", ":")
+		// less puts off a signal that comes between its prompt and its wait for a key.
+		term.awaitJob("less", "S")
 		term.press(ctrlZ)
 		term.expect("Stopped", "status 42", "host> ")
 		term.press("fg\n")
@@ -254,17 +279,18 @@ func TestABackgroundJobIsNotStopped(t *testing.T) {
 		term := u.shell()
 		before := term.modes()
 		for _, redirect := range []string{"", ">/dev/null"} {
-			term.press(`koloni run -- sh -c 'echo $((6*7)) >&2; sleep 0.5; exit 3' ` + redirect + " & wait $!; echo status $?\n")
-			term.expect("42")
+			term.press(`koloni run -- sh -c 'echo is $((6*7)) >&2; ` + pause + `sleep 0.5; exit 3' ` + redirect + " & wait $!; echo status $?\n")
+			term.expect("is 42") // The shell prints a process id, which may hold 42 too.
 			term.press("echo for the $((0+1))st shell\n")
 			if term.modes() != before {
 				t.Error("a background job changed the terminal")
 			}
+			u.sh("mkdir resume").ok()
 			term.expect("status 3", "for the 1st shell", "host> ")
 		}
 
-		term.press(`koloni run -- sh -c 'echo $((6*7)); read x; echo got $x' &` + "\n")
-		term.expect("42")
+		term.press(`koloni run -- sh -c 'echo is $((6*7)); read x; echo got $x' &` + "\n")
+		term.expect("is 42")
 		term.press("fg\n")
 		term.awaitRaw()
 		term.press("it\r")

@@ -6,28 +6,60 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// trial waits for the trial run of the request's card. On a busy machine its
-// time can be up before it ends, so it is tried again on a new card.
-func (r *request) trial() (trial wire.Trial) {
+// untilTried repeats look, on a new card each time, until it is content. On a
+// busy machine a trial run's few seconds can be over before it has even started.
+func (r *request) untilTried(look func() (trial wire.Trial, content bool)) wire.Trial {
 	a := r.agent
 	a.t.Helper()
-	for range 5 {
-		var err error
-		if trial, err = a.person.Trial(a.t.Context(), r.card.ID); err != nil || trial.State != wire.TrialCutShort || trial.ExitCode != nil {
-			must(a.t, err)
-			break
+	for deadline := time.Now().Add(patience); ; {
+		trial, content := look()
+		if content {
+			return trial
+		} else if time.Now().After(deadline) {
+			a.t.Fatalf("the trial is %+v", trial)
 		}
 		r.deny()
 		*r = *a.asks(r.card.Reasons[0].Rule, r.what)
 	}
-	if trial.ExitCode == nil {
-		a.t.Fatalf("the trial is %+v", trial)
-	}
-	return trial
+}
+
+// trialThat waits for a trial run of the request that ends as wanted.
+func (r *request) trialThat(wanted func(wire.Trial) bool) wire.Trial {
+	a := r.agent
+	a.t.Helper()
+	return r.untilTried(func() (wire.Trial, bool) {
+		trial, err := a.person.Trial(a.t.Context(), r.card.ID)
+		must(a.t, err)
+		return trial, wanted(trial)
+	})
+}
+
+// trial waits for a trial run of the request that had all the time it needs.
+func (r *request) trial() wire.Trial {
+	r.agent.t.Helper()
+	return r.trialThat(func(trial wire.Trial) bool {
+		return trial.ExitCode != nil && !strings.Contains(trial.Note, "incomplete")
+	})
+}
+
+// openUntilRunning opens the card, and waits until its trial run has a process with this command line.
+func (r *request) openUntilRunning(line string) {
+	a := r.agent
+	a.t.Helper()
+	r.untilTried(func() (trial wire.Trial, running bool) {
+		eventually(a.t, "the trial runs, or is over", func() bool {
+			card, err := a.person.Card(a.t.Context(), r.card.ID)
+			must(a.t, err)
+			trial, running = *card.Trial, processRuns(line)
+			return running || trial.State != wire.TrialRunning
+		})
+		return trial, running
+	})
 }
 
 func requirePaths(t *testing.T, paths wire.Paths, want ...string) {
@@ -100,8 +132,7 @@ func TestATrialRunBeginsWhenTheCardIsOpenedAndEndsWithIt(t *testing.T) {
 	if waiting.card.Trial != nil || processRuns(sleep) {
 		t.Error("a trial began before the card was opened")
 	}
-	must(t, errorOf(c.person.Card(t.Context(), waiting.card.ID)))
-	eventually(t, "the trial runs", func() bool { return processRuns(sleep) })
+	waiting.openUntilRunning(sleep)
 	waiting.allow().ok()
 	eventually(t, "the trial is gone", func() bool { return !processRuns(sleep) })
 	u.sh("cat runs").prints("ran\n")
@@ -113,8 +144,7 @@ func TestATrialRunIsCutShortAndItsCardWaitsOn(t *testing.T) {
 	c := u.up()
 	sleep := longSleep()
 	waiting := c.agentAt(wire.LevelAsk).asks("level", "touch begun; setsid "+sleep+" & "+sleep)
-	trial, err := c.person.Trial(t.Context(), waiting.card.ID)
-	must(t, err)
+	trial := waiting.trialThat(func(trial wire.Trial) bool { return trial.State != wire.TrialUnavailable })
 	if trial.State != wire.TrialCutShort || processRuns(sleep) || u.exists("begun") {
 		t.Errorf("the trial is %+v", trial)
 	}
@@ -131,8 +161,7 @@ func TestATrialRunDoesNotOutlastAKilledController(t *testing.T) {
 	u := newUser(t)
 	c, sleep := u.up(), longSleep()
 	waiting := c.agentAt(wire.LevelAsk).asks("level", "touch leftover; setsid "+sleep+" & wait; "+sleep)
-	must(t, errorOf(c.person.Card(t.Context(), waiting.card.ID)))
-	eventually(t, "the trial runs", func() bool { return processRuns(sleep) })
+	waiting.openUntilRunning(sleep)
 	c.signal(syscall.SIGKILL)
 	c.wait()
 	eventually(t, "the trial is gone", func() bool { return !processRuns(sleep) })

@@ -61,22 +61,27 @@ func TestWatchTakesEachAnswer(t *testing.T) {
 }
 
 func TestAKeyForOneCardNeverAnswersTheNext(t *testing.T) {
-	f := newFixture(t).up()
-	first, second := f.raise("touch first"), f.raise("rm second")
-	w := f.terminal("watch")
-	w.expect(question(first))
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		f := newFixture(t).up()
+		first, second := f.raise("touch first"), f.raise("rm second")
+		w := f.terminal("watch")
+		w.expect(question(first))
 
-	replaced := time.Now()
-	f.decide(first, wire.AnswerDeny)
-	w.expect("denied by person", "rm second", "q  quit")
-	w.press("y")
-	if time.Since(replaced) >= moment {
-		t.Skip("the machine was too slow to type within the moment")
+		replaced := time.Now()
+		f.decide(first, wire.AnswerDeny)
+		w.expect("denied by person", "rm second", "q  quit")
+		w.press("y")
+		if time.Since(replaced) >= moment {
+			f.down() // So late a key is an answer, and shows nothing.
+			continue
+		}
+		w.expect(question(second))
+		w.press("n")
+		w.expect("outcome")
+		f.wantCard(second, wire.CardDenied)
+		return
 	}
-	w.expect(question(second))
-	w.press("n")
-	w.expect("outcome")
-	f.wantCard(second, wire.CardDenied)
+	t.Fatal("the next card never came in time to type within the moment")
 }
 
 func TestAPasteOrAnArrowIsNoAnswer(t *testing.T) {
