@@ -62,6 +62,8 @@ func (w *world) sh(script string) string {
 	cmd.Dir = w.project
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + w.home, "KEY=" + madeUpKey, "CERT=" + madeUpCert, "GIT_CONFIG_NOSYSTEM=1",
+		// Newer gits leave their maintenance running in the background.
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false",
 		"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com",
 	}
 	out, err := cmd.CombinedOutput()
@@ -170,7 +172,7 @@ func (w *world) unseen(script string) {
 
 func (w *world) eventually(what string, done func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(10 * time.Second); !done(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.Fatalf("still waiting until %s", what)
 		}

@@ -356,10 +356,17 @@ func TestThePersonsSave(t *testing.T) {
 func TestManySavesAsTheyHappen(t *testing.T) {
 	w := newWorld(t, `put .env; put CLAUDE.md`)
 	c := w.begin(Access{})
-	for range 20 {
+	for saves, deadline := 0, time.Now().Add(time.Minute); saves < 20; {
+		began := time.Now()
 		must(t, errors.Join(os.WriteFile(w.path(".env.tmp"), []byte("new"), 0o600), os.Rename(w.path(".env.tmp"), w.path(".env"))))
 		must(t, errors.Join(os.Rename(w.path("CLAUDE.md"), w.path("t")), os.WriteFile(w.path("CLAUDE.md"), []byte("new"), 0o600), os.Remove(w.path("t"))))
 		c.settle()
+		if saves++; time.Since(began) > saveWindow && time.Now().Before(deadline) {
+			// The machine stalled for longer than a save may take, so that was none.
+			must(t, w.guard.Close())
+			w = newWorld(t, `put .env; put CLAUDE.md`)
+			c, saves = w.begin(Access{}), 0
+		}
 	}
 	c.end("")
 	if c.stopReason() != "" {
@@ -461,6 +468,11 @@ func TestShuttingAFolderShedsNoProtection(t *testing.T) {
 
 // lease keeps others from opening a file, which a read-only mount allows.
 func (w *world) lease(rel string) {
+	if w.guard != nil {
+		// A lease is refused while the guard has the file open.
+		w.guard.mu.Lock()
+		defer w.guard.mu.Unlock()
+	}
 	file, err := os.Open(w.path(rel))
 	must(w, err)
 	w.Cleanup(func() { file.Close() })
@@ -515,7 +527,7 @@ func TestSocketsDuringACommand(t *testing.T) {
 	listen(t, w.path("run/host"))
 
 	// The socket is made here, and so belongs to the child's network namespace.
-	child := exec.Command(os.Args[0], "-test.run", "^TestChildListens$")
+	child := exec.Command("/proc/self/exe", "-test.run", "^TestChildListens$")
 	child.Dir, child.Env = w.project, []string{"KOLONI_TEST_SOCKET=own"}
 	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET}
 	input, err := child.StdinPipe()

@@ -104,6 +104,7 @@ func TestACardWithoutAnAnswerIsANo(t *testing.T) {
 		wire.CardWithdrawn:  f.raise(ctx, Question{}),
 	}
 	cancel(errors.New("its turn ended"))
+	<-tickets[wire.CardExpired].open.Done()
 	for state, ticket := range tickets {
 		if _, err := ticket.Decide(yes, "person"); !errors.Is(err, fault.Conflict) || f.recorded(ticket).State != state {
 			t.Errorf("a late yes gave %v, and the card is %s, not %s", err, ticket.Card().State, state)

@@ -68,7 +68,7 @@ func (s *site) viewOf(wants Wants) *View {
 }
 
 // commitAll is a script that makes the project a repository.
-const commitAll = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm first"
+const commitAll = "git init -q; git add -A; git -c maintenance.auto=false -c user.name=a -c user.email=a@example.com commit -qm first"
 
 func (s *site) onHost(script string) string {
 	s.Helper()

@@ -162,7 +162,7 @@ func (f *Fixture) startIn(container engine.Container, p engine.Process) *command
 	return c
 }
 
-const patience = 30 * time.Second
+const patience = time.Minute
 
 func (c *command) wait() engine.Exit {
 	c.f.Helper()

@@ -110,16 +110,18 @@ var isolationTests = map[string]func(*Fixture){
 			{"/", `test -z "$(ls $passed/proc)" && ! test -e $passed/dev/proc`, false},
 			{"/proc", "! test -w $passed/sys/kernel/core_pattern", false},
 		} {
-			receiver := f.start(engine.Process{Args: []string{probePath, "receive", fmt.Sprint("@socket", i),
-				fmt.Sprintf("passed=/proc/$$/fd/99/; test -d $passed || exit; until test -e go%d; do sleep 0.01; done; sleep 0.1; %s", i, c.attempt)}})
+			// The sender's mounts last as long as its init, which Close does not wait for.
+			const outliveSender = `passed=/proc/$$/fd/99/; init=$passed../proc/1; test -e $init || exit; echo received
+				while test -e $init; do sleep 0.01; done; `
+			receiver := f.start(engine.Process{Args: []string{probePath, "receive", fmt.Sprint("@socket", i), outliveSender + c.attempt}})
 			receiver.await("listening")
 			sender := f.start(shell(fmt.Sprintf("%s hand-over @socket%d 1<%s", probePath, i, c.folder)))
+			receiver.await("received")
 			if sender.expect(""); c.seal {
 				f.must(sender.Seal())
 			}
 			f.must(sender.Close())
-			f.write(filepath.Join(f.HostWork, fmt.Sprint("go", i)), "")
-			receiver.expect("listening")
+			receiver.expect("listening\nreceived")
 		}
 	},
 	"cannot reach the host's network": func(f *Fixture) {

@@ -128,16 +128,16 @@ var lifecycleTests = map[string]func(*Fixture){
 var limitTests = map[string]func(*Fixture){
 	"names the memory limit": func(f *Fixture) {
 		f.Sandbox.MemoryBytes = 128 << 20
-		if exit := f.start(shell(fmt.Sprint(probePath, " fill ", 512<<20))).wait(); exit.Limit != engine.LimitMemory || exit.Code == 0 {
+		if exit := f.start(shell(fmt.Sprint(probePath, " fill ", 512<<20, " 1h"))).wait(); exit.Limit != engine.LimitMemory || exit.Code == 0 {
 			f.Errorf("over the limit: %+v", exit)
 		}
-		if exit := f.start(shell(fmt.Sprint(probePath, " fill ", 16<<20))).wait(); exit.Limit != "" || exit.Code != 0 {
+		if exit := f.start(shell(fmt.Sprint(probePath, " fill ", 16<<20, " 300ms"))).wait(); exit.Limit != "" || exit.Code != 0 {
 			f.Errorf("under the limit: %+v", exit)
 		}
 	},
 	"names the process limit": func(f *Fixture) {
 		f.Sandbox.Pids = 16
-		c := f.start(engine.Process{Args: []string{"sh", "-c", "i=0; while [ $i -lt 40 ]; do sleep 300 & i=$((i+1)); done; sleep 1; echo all"}})
+		c := f.start(engine.Process{Args: []string{"sh", "-c", "i=0; while [ $i -lt 40 ]; do sleep 300 & i=$((i+1)); done; wait; echo all"}})
 		if exit := c.wait(); exit.Limit != engine.LimitPids || c.stdout.String() != "" {
 			f.Errorf("over the limit: %+v and %q", exit, &c.stdout)
 		}

@@ -73,7 +73,8 @@ func probe(action string, args []string) error {
 		for i := 0; i < size; i += 4096 {
 			memory[i] = 1
 		}
-		time.Sleep(300 * time.Millisecond)
+		keep, _ := time.ParseDuration(args[1])
+		time.Sleep(keep)
 	}
 	return nil
 }
