@@ -39,12 +39,13 @@ func (s *session) supervise(start func(context.Context) (Program, error)) (Endin
 		program     Program
 		suspended   <-chan struct{} // nil until there is a program to continue
 		early       []syscall.Signal
+		impatient   <-chan time.Time // set while a signal waits for the program to start
 		interrupted bool
 	)
 	for {
 		select {
 		case program = <-started:
-			suspended = s.suspended
+			suspended, impatient = s.suspended, nil
 			s.keyboard.claim()
 			s.pass(program, syscall.SIGWINCH)
 			for _, sig := range early {
@@ -57,11 +58,14 @@ func (s *session) supervise(start func(context.Context) (Program, error)) (Endin
 			case program != nil:
 				s.pass(program, sig)
 			case slices.Contains(fatalSignals, received):
-				early = append(early, sig)
-				time.AfterFunc(startPatience, cancel)
+				if early = append(early, sig); impatient == nil {
+					impatient = time.After(startPatience)
+				}
 			case sig == syscall.SIGTSTP:
 				early = append(early, sig)
 			}
+		case <-impatient:
+			cancel()
 		case <-suspended:
 			s.followSuspend()
 		case err := <-ended:

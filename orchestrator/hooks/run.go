@@ -24,7 +24,7 @@ const (
 	// A hook's children may hold its pipes after it has exited. The wait for
 	// the reply is the longer, since one such as tee may still be passing it on.
 	replyGrace  = time.Second
-	stderrGrace = 100 * time.Millisecond
+	stderrGrace = 500 * time.Millisecond
 )
 
 // Run gives a program its input as JSON, and returns its reply, which may have
