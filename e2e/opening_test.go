@@ -195,6 +195,9 @@ func TestAYesLetsGitSwitchTrackedSteeringFiles(t *testing.T) {
 	waiting.allow().ok().quiet()
 	u.sh("cat AGENTS.md .github/x.yml; git status -s").prints("other\nother\n?? .vscode/\n")
 
+	for _, line := range []string{"git -c core.hooksPath=mine switch main", "GIT_DIR=mine git switch main"} {
+		a.asks("git-in-place", line).opening(u, "", ".git").deny()
+	}
 	a.asks("git-in-place", "git switch -qc new").opening(u, "", ".git").allow().ok()
 	a.asks("git-in-place", "touch x; git checkout -q main").opening(u, "", ".git").allow().says("steering", `"write"`)
 }

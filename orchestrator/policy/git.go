@@ -16,7 +16,7 @@ func (n *naming) judgeGit(line *reader.Line) {
 		return
 	}
 	onlyGit := len(line.Unsure)+len(line.Doubts) == 0 && !slices.ContainsFunc(line.Parts, func(part reader.Part) bool {
-		return part.Words[0].Text != "git" && whyPartWrites(part) != ""
+		return !isPlainGit(part) && whyPartWrites(part) != ""
 	})
 	for _, part := range line.Parts {
 		if part.Remote || !operands.GitWrites(part.Call) {
@@ -34,6 +34,13 @@ func (n *naming) judgeGit(line *reader.Line) {
 		}
 		n.found.add(writesGit, part.Source, why)
 	}
+}
+
+// isPlainGit is false where an option or a variable could point git at hooks or settings of the agent's.
+func isPlainGit(part reader.Part) bool {
+	before, _, _ := argv.Git(part.Args())
+	return part.Words[0].Text == "git" && !slices.ContainsFunc(part.Env, isRisky) &&
+		!slices.ContainsFunc(before, func(o argv.Option) bool { return o.Name != "-C" && o.Name != "--no-pager" })
 }
 
 // repositoryOf finds the work tree in the project that a git command is for,
