@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/internal/gitrepo"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // A gitView is a copy of git's index or exclude file that keeps git from
@@ -39,7 +40,7 @@ func (g *Guard) addGitViews(s *scope, wanted map[string]cover) {
 		}
 		for dir := filepath.Dir(c.path); dir != "/"; dir = filepath.Dir(dir) {
 			if files, ok := g.worktrees[dir]; ok {
-				rel := relativeTo(dir, c.path)
+				rel := pathkind.Relative(dir, c.path)
 				indexes[files.index], excludes[files.exclude] = append(indexes[files.index], rel), append(excludes[files.exclude], rel)
 				break
 			}

@@ -141,7 +141,7 @@ func (g *Guard) isProtectedPath(t *tree, path string) bool {
 	}
 	r, _ := g.rules.at(filepath.Dir(path), filepath.Base(path))
 	return r.kind != candidate || in.entries[name] != nil && in.entries[name].isProtected() ||
-		in.scope.Inherited().Kind != pathkind.Ordinary || g.matcher.Classify(relativeTo(t.root, path), false).Kind != pathkind.Ordinary
+		in.scope.Inherited().Kind != pathkind.Ordinary || g.matcher.Classify(pathkind.Relative(t.root, path), false).Kind != pathkind.Ordinary
 }
 
 // A root is a folder that is mounted as a whole.

@@ -345,14 +345,7 @@ func (g *Guard) projectGone() error {
 }
 
 // relative returns a path as the person knows it: relative, if it is in the project.
-func (g *Guard) relative(path string) string { return relativeTo(g.project, path) }
-
-func relativeTo(project, path string) string {
-	if path != project && pathkind.Within(path, project) {
-		return path[len(project)+1:]
-	}
-	return path
-}
+func (g *Guard) relative(path string) string { return pathkind.Relative(g.project, path) }
 
 // display quotes a path for a message.
 func (g *Guard) display(path string) string { return strconv.Quote(g.relative(path)) }

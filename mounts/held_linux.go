@@ -18,6 +18,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // The names in a held file's slot. The content loses its own name, so that an
@@ -196,7 +197,7 @@ func withHeld(stateDir, pathOrID string, do func(state, wire.HeldFile) error) er
 
 // Accept puts a held file back. It overwrites nothing and follows no link.
 func Accept(project, stateDir, pathOrID string) error {
-	return withHeld(stateDir, relativeTo(project, pathOrID), func(s state, held wire.HeldFile) error {
+	return withHeld(stateDir, pathkind.Relative(project, pathOrID), func(s state, held wire.HeldFile) error {
 		file, err := asShown(held)
 		if err != nil {
 			return err

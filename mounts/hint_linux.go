@@ -121,7 +121,7 @@ func (p *Plan) mention(cwd, line, path string, orBelow bool) int {
 	}
 	fromCwd, _ := filepath.Rel(cwd, path)
 	// The last two are for a command that has changed its folder.
-	spellings := []string{path, fromCwd, "./" + fromCwd, relativeTo(p.project, path), name}
+	spellings := []string{path, fromCwd, "./" + fromCwd, pathkind.Relative(p.project, path), name}
 	for i, spelling := range spellings {
 		if containsPath(line, spelling, orBelow) {
 			return len(spellings)*(len(spelling)+1) - i
@@ -151,7 +151,7 @@ func containsPath(line, path string, orBelow bool) bool {
 }
 
 func (p *Plan) explain(c cover) string {
-	path := strconv.Quote(relativeTo(p.project, c.path))
+	path := strconv.Quote(pathkind.Relative(p.project, c.path))
 	switch c.kind {
 	case candidate:
 		return fmt.Sprintf("%s is shown read-only. To change it, run again with --write %s.", path, path)
@@ -180,7 +180,7 @@ func (p *Plan) explain(c cover) string {
 }
 
 func (p *Plan) explainToGit(c cover) string {
-	rel := relativeTo(p.project, c.path)
+	rel := pathkind.Relative(p.project, c.path)
 	return fmt.Sprintf("git cannot read %q, which is hidden because it is a secret file (rule: %s). Leave it out, as in git add -- . ':!%s' and git commit without -a. Or run again with --read %q, or list it in the setting paths.exempt if it holds no secret.",
 		rel, c.rule, strings.ReplaceAll(strings.Trim(strconv.Quote(rel), `"`), "'", `'\''`), rel)
 }
@@ -195,8 +195,8 @@ func (p *Plan) explainPin(cwd, line string) string {
 	}
 	for _, c := range p.covers {
 		if pin != "" && c.view != writable && isBelow(c.path, pin) {
-			inside := strconv.Quote(relativeTo(p.project, c.path))
-			return fmt.Sprintf("%q cannot be renamed or removed because it holds the protected path %s (rule: %s). Do that on the host, or run again with --write %s.", relativeTo(p.project, pin), inside, c.rule, inside)
+			inside := strconv.Quote(pathkind.Relative(p.project, c.path))
+			return fmt.Sprintf("%q cannot be renamed or removed because it holds the protected path %s (rule: %s). Do that on the host, or run again with --write %s.", pathkind.Relative(p.project, pin), inside, c.rule, inside)
 		}
 	}
 	return ""

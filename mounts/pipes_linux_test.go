@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
 // readPipes has a read-only command see the project's folder as its own, with something mounted on "buried".
@@ -30,7 +31,7 @@ func (c *command) covered() string {
 	defer c.mu.Unlock()
 	var paths []string
 	for _, m := range c.mounts {
-		paths = append(paths, relativeTo(c.project, m.Destination))
+		paths = append(paths, pathkind.Relative(c.project, m.Destination))
 	}
 	return sortedWords(strings.Join(paths, " "))
 }

@@ -192,7 +192,7 @@ func (v *survey) isInstructions(e *entry) bool {
 	if e.kind != steering || e.inherited || e.alias || e.IsDir() || !e.derived && !v.hasInstructionsName(e.tree, e.path) {
 		return false
 	}
-	if e.derived && v.matcher.Classify(relativeTo(e.tree.root, e.path), false).Kind != pathkind.Ordinary {
+	if e.derived && v.matcher.Classify(pathkind.Relative(e.tree.root, e.path), false).Kind != pathkind.Ordinary {
 		return false
 	}
 	folded, led := pathkind.Fold(e.path), false
@@ -211,7 +211,7 @@ func (v *survey) isInstructions(e *entry) bool {
 }
 
 func (v *survey) hasInstructionsName(t *tree, path string) bool {
-	return path != "" && pathkind.Within(path, t.root) && v.matcher.Classify(relativeTo(t.root, path), false).Instructions && !v.liesInProtected(t, path)
+	return path != "" && pathkind.Within(path, t.root) && v.matcher.Classify(pathkind.Relative(t.root, path), false).Instructions && !v.liesInProtected(t, path)
 }
 
 // liesInProtected finds the folders that are protected for more than their names.

@@ -107,7 +107,6 @@ func (o *Orchestrator) finish(c *command, outcome sandbox.Outcome, failure error
 	ended := c.summary()
 	if refused, ok := errors.AsType[*refusal](failure); ok {
 		refused.describe(&ended)
-		ended.ExitCode = new(wire.ExitRefused)
 	} else {
 		c.describeEnd(&ended, outcome, failure)
 	}

@@ -123,7 +123,7 @@ func describeFileEnd(a *action, failure error) (wire.Command, error) {
 	}
 	if refused, ok := errors.AsType[*refusal](failure); ok {
 		refused.describe(&ended)
-		ended.ExitCode, failure = new(wire.ExitRefused), nil
+		failure = nil
 	} else if failure != nil {
 		if errors.Is(failure, context.Canceled) {
 			failure = fault.Conflict.Errorf("it was stopped, because %w", sandbox.StopOf(a.life.ctx))

@@ -182,4 +182,5 @@ func (r *refusal) Unwrap() error { return fault.Refused }
 func (r *refusal) describe(result *wire.Command) {
 	reason := wire.Reason{Rule: r.Rule, Matched: tokens.Mask(r.Matched), Why: tokens.Mask(r.Why), Next: r.Next}
 	result.Status, result.Refusal, result.Reason, result.AllowedBy = wire.StatusRefused, &reason, r.Error(), ""
+	result.ExitCode = new(wire.ExitRefused)
 }

@@ -2,10 +2,8 @@ package orchestrator
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/koloni-dev/koloni/internal/nofollow"
@@ -70,7 +68,12 @@ func (o *Orchestrator) noteGranted(paths []string) error {
 func (p *programs) agentsWrite(path string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.ContainsFunc(slices.Collect(maps.Keys(p.written)), func(dir string) bool { return pathkind.Within(path, dir) })
+	for dir := range p.written {
+		if pathkind.Within(path, dir) {
+			return true
+		}
+	}
+	return false
 }
 
 // approversFor returns the same ones until their settings change, since they

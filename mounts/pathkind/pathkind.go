@@ -82,3 +82,11 @@ func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
+
+// Relative returns a path that lies below dir as seen from there, and any other as it is.
+func Relative(dir, path string) string {
+	if path != dir && Within(path, dir) {
+		return path[len(dir)+1:]
+	}
+	return path
+}

@@ -3,6 +3,7 @@ package policy
 import (
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/policy/argv"
@@ -12,11 +13,9 @@ import (
 
 // judgeGit is for a workspace in place, where git changes the person's own repository.
 func (n *naming) judgeGit(line *reader.Line) {
-	if !slices.ContainsFunc(line.Parts, func(part reader.Part) bool { return operands.GitWrites(part.Call) }) {
-		return
-	}
-	onlyGit := len(line.Unsure)+len(line.Doubts) == 0 && !slices.ContainsFunc(line.Parts, func(part reader.Part) bool {
-		return !isPlainGit(part) && whyPartWrites(part) != ""
+	onlyGit := sync.OnceValue(func() bool {
+		return len(line.Unsure)+len(line.Doubts) == 0 &&
+			!slices.ContainsFunc(line.Parts, func(part reader.Part) bool { return !isPlainGit(part) && whyPartWrites(part) != "" })
 	})
 	for _, part := range line.Parts {
 		if part.Remote || !operands.GitWrites(part.Call) {
@@ -29,7 +28,7 @@ func (n *naming) judgeGit(line *reader.Line) {
 		why := "it changes the person's own repository"
 		n.opens.Write = opened(n.opens.Write, top+"/.git")
 		// With those shut, git would switch only half of the files, and call that a success.
-		if onlyGit && operands.GitChecksOut(part.Call) && n.openTrackedSteering(top) {
+		if operands.GitChecksOut(part.Call) && onlyGit() && n.openTrackedSteering(top) {
 			why += ", and may change the steering files that it tracks"
 		}
 		n.found.add(writesGit, part.Source, why)

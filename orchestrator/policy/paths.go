@@ -136,7 +136,7 @@ func (n *naming) name(word argv.Word, use operands.Use, dir string) {
 	if word.Glob != "" {
 		meant = likelyMatch(path)
 	}
-	if use == operands.Mention && n.policy.Places.Matcher.Classify(strings.TrimPrefix(relative(project, meant), "/"), false).Kind != pathkind.Secret {
+	if use == operands.Mention && n.policy.Places.Matcher.Classify(strings.TrimPrefix(pathkind.Relative(project, meant), "/"), false).Kind != pathkind.Secret {
 		return
 	}
 	if word.Glob == "" {
@@ -146,7 +146,7 @@ func (n *naming) name(word argv.Word, use operands.Use, dir string) {
 	// "grep x *" means no file in particular, and the container hides the secret ones.
 	if known && pathkind.Within(path, project) && (writes || filepath.Base(path) != "*") && n.lookups < maxLookups {
 		n.lookups += maxLookups / 50
-		if matches := n.policy.Places.Glob(relative(project, path)); len(matches) > 0 {
+		if matches := n.policy.Places.Glob(pathkind.Relative(project, path)); len(matches) > 0 {
 			for _, match := range matches {
 				n.visit(filepath.Join(project, match), true, writes)
 			}
@@ -169,13 +169,6 @@ func likelyMatch(pattern string) string {
 		}
 	}
 	return bare
-}
-
-func relative(project, path string) string {
-	if rel, below := strings.CutPrefix(path, project+"/"); below {
-		return rel
-	}
-	return path
 }
 
 // visit looks a path up only if it is in the project. Any other means something
@@ -201,7 +194,7 @@ func (n *naming) byName(path string) mounts.Place {
 	places := &n.policy.Places
 	place := mounts.Place{Path: path, Outside: !pathkind.Within(path, places.Project)}
 	if path != places.Project {
-		match := places.Matcher.Classify(strings.TrimPrefix(relative(places.Project, path), "/"), false)
+		match := places.Matcher.Classify(strings.TrimPrefix(pathkind.Relative(places.Project, path), "/"), false)
 		place.Kind, place.Rule = kindOf(match), match.Rule
 	}
 	// A container has its own of these.
@@ -231,7 +224,7 @@ func kindOf(match pathkind.Match) mounts.PlaceKind {
 func (n *naming) meet(place mounts.Place, named string, writes, mayOpen bool) {
 	n.namesSecret = n.namesSecret || place.Kind == mounts.Secret
 	n.namesProtected = n.namesProtected || place.Kind != mounts.Ordinary
-	if !n.found.addPlace(place, relative(n.policy.Places.Project, named), writes) || !mayOpen {
+	if !n.found.addPlace(place, pathkind.Relative(n.policy.Places.Project, named), writes) || !mayOpen {
 		return
 	}
 	if writes {

@@ -248,15 +248,12 @@ func (g *sharedGuard) close(outliver engine.Outliver) {
 	g.guard.Close()
 }
 
-// withGuard calls use with the project's guard.
-func (h *Host) withGuard(project string, use func(*mounts.Guard) error) error {
+// Guard returns a project's guard, for a look at its paths with no workspace.
+// It stays open for guardIdleTime at the least.
+func (h *Host) Guard(project string) (*mounts.Guard, error) {
 	shared := h.acquireGuard(project)
 	defer h.releaseGuard(shared)
-	guard, err := shared.open(h)
-	if err != nil {
-		return err
-	}
-	return use(guard)
+	return shared.open(h)
 }
 
 // CheckWants returns the error that a command in project would meet for wanting this.
@@ -265,10 +262,11 @@ func (h *Host) CheckWants(rules *Rules, project string, wants Wants) error {
 	if err != nil {
 		return err
 	}
-	return h.withGuard(project, func(guard *mounts.Guard) error {
-		_, err := guard.Plan(view.access)
-		return err
-	})
+	guard, err := h.Guard(project)
+	if err == nil {
+		_, err = guard.Plan(view.access)
+	}
+	return err
 }
 
 // Recover holds the steering files that a crash left in project. Opening its guard does that.

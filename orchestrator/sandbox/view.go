@@ -123,6 +123,11 @@ func (v *View) Opening(read, write []string, files ...string) *View {
 // Access returns what a command gets beyond the project.
 func (v *View) Access() mounts.Access { return v.access }
 
+// Access returns the paths that the settings alone grant in project.
+func (r *Rules) Access(project string) mounts.Access {
+	return mounts.Access{Read: absolute(project, r.Read), Write: absolute(project, r.Write)}
+}
+
 func absolute(project string, lists ...[]string) []string {
 	paths := slices.Concat(lists...)
 	for i, path := range paths {

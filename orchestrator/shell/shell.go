@@ -121,10 +121,10 @@ func (c Changes) Apply(variables Variables) {
 // Update takes in the report of a line that started in cwd with the variables
 // given. Only what that line changed is kept, so that lines which run at the
 // same time do not undo each other. It returns the variables too large to keep.
-// If mayCarry is not nil, only the changes that it accepts are kept.
+// A change must also pass mayCarry.
 func (s *Session) Update(cwd string, given Variables, report []byte, mayCarry func(name, value string) bool) (dropped []string) {
 	carries := func(name, value string) bool {
-		return !slices.Contains(notCarried, name) && (mayCarry == nil || mayCarry(name, value))
+		return !slices.Contains(notCarried, name) && mayCarry(name, value)
 	}
 	ended, whole := parseExports(string(report))
 	if !whole {

@@ -27,6 +27,8 @@ func newTerminal(t *testing.T, base ...string) *terminal {
 	return &terminal{T: t, bash: testenv.Program(t, "bash", "bash"), dir: t.TempDir(), base: append(base, "PATH=/usr/bin:/bin")}
 }
 
+func carryAll(_, _ string) bool { return true }
+
 func (s *terminal) run(line string) (output string, code int) {
 	report := filepath.Join(s.TempDir(), "report")
 	args := Args(s.bash, line, false)
@@ -39,7 +41,7 @@ func (s *terminal) run(line string) (output string, code int) {
 	cmd.Dir, cmd.Env = given["PWD"], given.List()
 	printed, _ := cmd.CombinedOutput()
 	content, _ := os.ReadFile(report)
-	s.dropped = s.Update(cmd.Dir, given, content, nil)
+	s.dropped = s.Update(cmd.Dir, given, content, carryAll)
 	return string(printed), cmd.ProcessState.ExitCode()
 }
 
@@ -107,8 +109,8 @@ func TestAHugeVariableDoesNotBreakLaterLines(t *testing.T) {
 func TestLinesAtTheSameTimeKeepEachOthersChanges(t *testing.T) {
 	var s Session
 	given := Variables{"A": "0", "B": "0"}
-	s.Update("/p", given, []byte("declare -x PWD=\"/p/sub\"\ndeclare -x A=\"1\"\ndeclare -x B=\"0\"\n"), nil)
-	s.Update("/p", given, []byte("declare -x PWD=\"/p\"\ndeclare -x A=\"0\"\ndeclare -x B=\"2\"\n"), nil)
+	s.Update("/p", given, []byte("declare -x PWD=\"/p/sub\"\ndeclare -x A=\"1\"\ndeclare -x B=\"0\"\n"), carryAll)
+	s.Update("/p", given, []byte("declare -x PWD=\"/p\"\ndeclare -x A=\"0\"\ndeclare -x B=\"2\"\n"), carryAll)
 	if s.Changes().Apply(given); s.Cwd() != "/p/sub" || given["A"] != "1" || given["B"] != "2" {
 		t.Errorf("got %q and %v", s.Cwd(), given)
 	}
@@ -120,7 +122,7 @@ func FuzzReport(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, report []byte) {
 		var s Session
-		s.Update("/", Variables{}, report, nil)
+		s.Update("/", Variables{}, report, carryAll)
 		variables := Variables{}
 		s.Changes().Apply(variables)
 		for name, value := range variables {
