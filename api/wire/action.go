@@ -18,11 +18,15 @@ const (
 	// ActionNetwork is a request for a host: the agent's own, or that of a connection that waits.
 	ActionNetwork ActionKind = "network"
 	ActionSecret  ActionKind = "secret"
+	// ActionTool is a call of another MCP server's tool.
+	ActionTool ActionKind = "tool"
+	// ActionNotice is not asked for: the agent was given text that seems to order it about.
+	ActionNotice ActionKind = "notice"
 )
 
 // Action is what an agent asks to do, as cards and hooks show it.
 type Action struct {
-	Action     ActionKind `json:"action" enum:"command,read,write,edit,glob,search,list,fetch,network,secret"`
+	Action     ActionKind `json:"action" enum:"command,read,write,edit,glob,search,list,fetch,network,secret,tool,notice"`
 	Command    string     `json:"command,omitempty"`
 	Cwd        string     `json:"cwd,omitempty"`
 	Stdin      string     `json:"stdin,omitempty"`
@@ -39,6 +43,13 @@ type Action struct {
 	Request string `json:"request,omitempty" doc:"The method and URL of a web request."`
 	Name    string `json:"name,omitempty" doc:"The variable of a secret that is asked for, or that a request carries."`
 	Reason  string `json:"reason,omitempty" doc:"Why it is needed, in the agent's words."`
+
+	Server    string `json:"server,omitempty" doc:"The MCP server that is called, or that asks for a host."`
+	Tool      string `json:"tool,omitempty"`
+	Arguments string `json:"arguments,omitempty" doc:"The tool's, as indented JSON."`
+
+	Source  string `json:"source,omitempty" doc:"Where a notice's text came from."`
+	Passage string `json:"passage,omitempty" doc:"The part of it that seems to give orders."`
 }
 
 // Rewritten returns the Action with all its text passed through text, or through line where it should be one line.
@@ -46,6 +57,8 @@ func (a Action) Rewritten(text, line func(string) string) Action {
 	a.Command, a.Stdin, a.Diff, a.Reason = text(a.Command), text(a.Stdin), text(a.Diff), text(a.Reason)
 	a.Cwd, a.Path, a.Pattern = line(a.Cwd), line(a.Path), line(a.Pattern)
 	a.Host, a.Request, a.Name = line(a.Host), line(a.Request), line(a.Name)
+	a.Server, a.Tool, a.Arguments = line(a.Server), line(a.Tool), text(a.Arguments)
+	a.Source, a.Passage = line(a.Source), text(a.Passage)
 	a.Variables = slices.Clone(a.Variables)
 	for i, name := range a.Variables {
 		a.Variables[i] = line(name)

@@ -12,10 +12,13 @@ const (
 	CardWrite   CardKind = "write"
 	CardNetwork CardKind = "network"
 	CardSecret  CardKind = "secret"
+	CardTool    CardKind = "tool"
+	// CardNotice holds nothing back. Any answer only puts it away.
+	CardNotice CardKind = "notice"
 )
 
 // CardKinds lists them all.
-var CardKinds = []CardKind{CardCommand, CardRead, CardWrite, CardNetwork, CardSecret}
+var CardKinds = []CardKind{CardCommand, CardRead, CardWrite, CardNetwork, CardSecret, CardTool, CardNotice}
 
 // CardState is whether a card still waits, or else how it ended.
 type CardState string
@@ -50,7 +53,7 @@ const (
 // invisible and direction-changing characters are written as escapes.
 type Card struct {
 	ID        string    `json:"id"`
-	Kind      CardKind  `json:"kind" enum:"command,read,write,network,secret"`
+	Kind      CardKind  `json:"kind" enum:"command,read,write,network,secret,tool,notice"`
 	State     CardState `json:"state" enum:"pending,allowed,denied,expired,withdrawn,unattended"`
 	Project   string    `json:"project"`
 	Workspace string    `json:"workspace"`

@@ -48,7 +48,7 @@ type Command struct {
 	Workspace   string        `json:"workspace"`
 	Turn        string        `json:"turn"`
 	Project     string        `json:"project"`
-	Action      ActionKind    `json:"action" enum:"command,read,write,edit,glob,search,list,fetch,network,secret"`
+	Action      ActionKind    `json:"action" enum:"command,read,write,edit,glob,search,list,fetch,network,secret,tool"`
 	Command     string        `json:"command" doc:"The line, or a file action's path."`
 	Cwd         string        `json:"cwd"`
 	Background  bool          `json:"background,omitempty"`

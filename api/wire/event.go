@@ -9,6 +9,7 @@ type EventType string
 const (
 	EventWorkspaceCreated EventType = "workspace.created"
 	EventWorkspaceDeleted EventType = "workspace.deleted"
+	EventWorkspaceChanged EventType = "workspace.changed"
 	EventTurnStarted      EventType = "turn.started"
 	EventTurnEnded        EventType = "turn.ended"
 	EventCommandStarted   EventType = "command.started"

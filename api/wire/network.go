@@ -96,4 +96,5 @@ type WebReply struct {
 	Body      string            `json:"body"`
 	Encoding  string            `json:"encoding,omitempty" enum:"base64" doc:"Set if the body is not UTF-8 text."`
 	Truncated bool              `json:"truncated,omitempty"`
+	Framed    string            `json:"framed,omitempty" doc:"What to give a model: the body as readable text, in a frame. Absent if it is not text."`
 }

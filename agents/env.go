@@ -1,0 +1,36 @@
+package agents
+
+import (
+	"slices"
+	"strings"
+)
+
+// Env holds variables, each as NAME=VALUE. Its methods leave it as it is.
+type Env []string
+
+// Get returns "" for one that is not set.
+func (e Env) Get(name string) string {
+	for _, variable := range slices.Backward(e) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Without leaves out those with these names.
+func (e Env) Without(names ...string) Env {
+	return slices.DeleteFunc(slices.Clone(e), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(names, name)
+	})
+}
+
+// With sets variables, each given as NAME=VALUE.
+func (e Env) With(variables ...string) Env {
+	for _, variable := range variables {
+		name, _, _ := strings.Cut(variable, "=")
+		e = append(e.Without(name), variable)
+	}
+	return e
+}
