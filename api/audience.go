@@ -20,6 +20,8 @@ const (
 	approvers
 	orchestrators
 	viewers
+	// idle is a session's token between turns.
+	idle
 
 	everyone = person | agents | approvers | orchestrators | viewers
 )
@@ -43,6 +45,8 @@ func kindOf(caller orchestrator.Caller) audience {
 		return person
 	case caller.Turn() != "":
 		return agents
+	case caller.InSession():
+		return idle
 	case caller.Role() == wire.RoleApprover:
 		return approvers
 	case caller.Role() == wire.RoleOrchestrator:
@@ -64,11 +68,18 @@ func (a audience) String() string {
 	return strings.Join(names, " or ")
 }
 
+var errBetweenTurns = fault.Conflict.Errorf("no turn is live, so nothing was done: the last one was interrupted, was stopped or ran out of time. Stop here; the person's next message starts a new one")
+
 // checkAudience leaves a route that is not there to the router.
 func (s *server) checkAudience(asked route, caller orchestrator.Caller) error {
 	kind, welcome := kindOf(caller), s.audiences[asked]
 	if kind&(welcome|person) != 0 || !s.serves(asked) {
 		return nil
+	}
+	if kind == idle && welcome&agents != 0 {
+		return errBetweenTurns
+	} else if kind == idle {
+		kind = agents
 	}
 	if welcome == 0 {
 		welcome = person

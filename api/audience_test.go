@@ -33,6 +33,8 @@ var whoMay = map[string]string{
 	"POST /v1/gc":                        "person",
 	"POST /v1/workspaces/x/review":       "person",
 	"POST /v1/workspaces/x/pull-request": "person",
+	"POST /v1/workspaces/x/sessions":     "person",
+	"GET /v1/standing":                   "agent",
 	"DELETE /v1/turns/x":                 "person agent orchestrator",
 	"POST /v1/commands":                  "agent",
 	"GET /v1/commands":                   "person agent orchestrator viewer",

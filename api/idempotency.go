@@ -40,6 +40,11 @@ func (s *server) deduplicate(next echo.HandlerFunc) echo.HandlerFunc {
 		if !first {
 			return s.replay(c, attempt)
 		}
+		if c.Path() == sessionsPath {
+			s.retries.finish(attempt, nil) // A session ends with its request.
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			return next(c)
+		}
 		// The caller may come back for the reply, so its leaving cancels nothing.
 		r = r.WithContext(context.WithoutCancel(r.Context()))
 		r.Body = io.NopCloser(bytes.NewReader(body))

@@ -73,6 +73,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 		RejectUnknownQueryParameters: true,
 	})
 	s.addWorkspaceRoutes()
+	s.addSessionRoutes()
 	s.addUndoRoutes()
 	s.addScrubRoute()
 	s.addBranchRoutes()

@@ -16,6 +16,8 @@ type Caller struct {
 	person bool
 	key    *key
 	turn   *turn
+	// session is set if the token is a session's. Between turns, turn is nil.
+	session *session
 }
 
 // Person may do everything.
@@ -32,12 +34,26 @@ func (c Caller) Turn() string {
 	return c.turn.info.ID
 }
 
+// InSession reports whether the caller's token is a session's.
+func (c Caller) InSession() bool { return c.session != nil }
+
+// workspace is nil for all but an agent.
+func (c Caller) workspace() *workspace {
+	switch {
+	case c.turn != nil:
+		return c.turn.workspace
+	case c.session != nil:
+		return c.session.workspace
+	}
+	return nil
+}
+
 // Mask hides from text the secrets that an agent's workspace knows of. Other callers have no workspace.
 func (c Caller) Mask(text string) string {
-	if c.turn == nil {
-		return text
+	if w := c.workspace(); w != nil {
+		return w.masker.text(text)
 	}
-	return c.turn.workspace.masker.text(text)
+	return text
 }
 
 // Role returns the role of a key, or "".
@@ -113,13 +129,16 @@ func within[T comparable](limit []T, value T) bool {
 	return len(limit) == 0 || slices.Contains(limit, value)
 }
 
-// Authenticate returns the agent whose live turn has this token, or the program that has this key.
+// Authenticate returns the agent whose live turn or session has this token, or the program that has this key.
 func (o *Orchestrator) Authenticate(token string) (Caller, error) {
 	hash := tokens.HashOf(token)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if t := o.tokens[hash]; t != nil && t.life.ctx.Err() == nil {
 		return Caller{turn: t}, nil
+	}
+	if s := o.sessions[hash]; s != nil && s.life.ctx.Err() == nil {
+		return s.caller(), nil
 	}
 	if k := o.keys[hash]; k != nil {
 		return Caller{key: k}, nil

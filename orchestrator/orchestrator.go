@@ -68,6 +68,7 @@ type Orchestrator struct {
 	workspaces map[string]*workspace // those used since the start
 	turns      map[string]*turn      // the live ones, by id
 	tokens     map[tokens.Hash]*turn
+	sessions   map[tokens.Hash]*session
 	keys       map[tokens.Hash]*key
 	running    map[string]*action
 }
@@ -77,7 +78,7 @@ func New(options Options) (*Orchestrator, error) {
 	o := &Orchestrator{
 		dirs: options.Dirs, onHeld: options.OnHeld, onAlert: options.OnAlert, engine: native.New(), life: newLifetime(nil),
 		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, running: map[string]*action{},
-		tokens: map[tokens.Hash]*turn{}, keys: map[tokens.Hash]*key{},
+		tokens: map[tokens.Hash]*turn{}, sessions: map[tokens.Hash]*session{}, keys: map[tokens.Hash]*key{},
 	}
 	o.record, o.authority = sync.OnceValues(o.openRecord), sync.OnceValues(authority.New)
 	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}

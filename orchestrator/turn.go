@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -29,6 +30,8 @@ type turn struct {
 	parent *turn
 	// token is nil for the person's own turn.
 	token *tokens.Hash
+	// started is true once an agent's is ready for its actions.
+	started atomic.Bool
 	// grants include the workspace's.
 	grants wire.Grants
 	// hasOwnAccess is true if some of them end with the turn.
@@ -125,7 +128,7 @@ func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID
 		return wire.Turn{}, err
 	}
 	if w.stored.Personal {
-		return wire.Turn{}, fault.Refused.Errorf("the workspace %s belongs to koloni run, and no agent shares it; make another for the agent", workspaceID)
+		return wire.Turn{}, notForAgents(workspaceID)
 	}
 	t := &turn{workspace: w, grants: combine(w.stored.Grants, request.Grants), hasOwnAccess: givesAccess(request.Grants), cardTimeout: seconds(request.CardTimeoutS)}
 	t.info.Unattended, t.wants = request.Unattended, agentWants(t.grants)
@@ -164,6 +167,7 @@ func (o *Orchestrator) launchTurn(ctx context.Context, caller Caller, t *turn, l
 		unlisten := context.AfterFunc(caller.key.valid, func() { t.life.end(&sandbox.Stop{Reason: "the key that started its turn was revoked"}) })
 		context.AfterFunc(t.life.over, func() { unlisten() })
 	}
+	t.started.Store(true)
 	started := t.info
 	started.Token = token
 	return started, nil
@@ -207,8 +211,12 @@ func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
 		release()
 		return fault.Conflict.Errorf("the workspace already has the live turn %s; end that first with DELETE /v1/turns/%[1]s", w.turn.info.ID)
 	}
+	within := w.life
+	if w.client != nil && !t.personal() {
+		within = w.client.life
+	}
 	var stop *sandbox.Stop
-	if t.life, stop = w.life.begin(); stop != nil {
+	if t.life, stop = within.begin(); stop != nil {
 		release()
 		return fault.Conflict.Errorf("no turn can start, because %w", stop)
 	}

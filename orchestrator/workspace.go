@@ -41,8 +41,9 @@ type workspace struct {
 	hold             branchHold
 	// discarded says that its files are about to be deleted.
 	discarded atomic.Bool
-	// turn is the agent's live one, under the Orchestrator's lock.
-	turn *turn
+	// turn is the agent's live one and client its session, under the Orchestrator's lock.
+	turn   *turn
+	client *session
 }
 
 func (w *workspace) event(kind wire.EventType) wire.Event {

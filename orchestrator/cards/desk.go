@@ -5,6 +5,8 @@ package cards
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -135,6 +137,20 @@ func (d *Desk) Pending(id string) *Ticket {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.pending[id]
+}
+
+// Waiting returns the cards of a workspace that wait, the oldest first.
+func (d *Desk) Waiting(workspace string) (waiting []wire.Card) {
+	d.mu.Lock()
+	tickets := slices.Collect(maps.Values(d.pending))
+	d.mu.Unlock()
+	for _, t := range tickets {
+		if card := t.Card(); card.Workspace == workspace && card.State == wire.CardPending {
+			waiting = append(waiting, card)
+		}
+	}
+	slices.SortFunc(waiting, func(a, b wire.Card) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	return waiting
 }
 
 // Close waits for the trial runs to clear up. End every card first.

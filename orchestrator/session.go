@@ -1,0 +1,83 @@
+package orchestrator
+
+import (
+	"context"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+)
+
+// A session is a client's hold on a workspace. A client cannot be given a new
+// token for each message, so the session's acts as whichever turn is live.
+type session struct {
+	workspace *workspace
+	// The workspace's turns lie within life.
+	life    *lifetime
+	servers []wire.ToolServer
+}
+
+// OpenSession starts a session that lasts until ctx ends. over is closed when it and its last turn have ended.
+func (o *Orchestrator) OpenSession(ctx context.Context, workspaceID string, request wire.NewSession) (_ wire.Session, over <-chan struct{}, err error) {
+	w, err := o.findWorkspace(Person, workspaceID)
+	if err != nil {
+		return wire.Session{}, nil, err
+	}
+	if w.stored.Personal {
+		return wire.Session{}, nil, notForAgents(workspaceID)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if w.client != nil || w.turn != nil {
+		return wire.Session{}, nil, fault.Conflict.Errorf("another agent is at work in the workspace %s; end that one first, or choose another workspace", w.stored.Name)
+	}
+	life, stop := w.life.begin()
+	if stop != nil {
+		return wire.Session{}, nil, fault.Conflict.Errorf("no session can start, because %w", stop)
+	}
+	token := tokens.NewTurn()
+	s, hash := &session{workspace: w, life: life, servers: request.Servers}, tokens.HashOf(token)
+	o.sessions[hash], w.client = s, s
+	life.endWithParent(func(*sandbox.Stop) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.sessions, hash)
+		w.client = nil
+	})
+	context.AfterFunc(ctx, func() { life.cancel(&sandbox.Stop{Reason: "its client has gone"}) })
+	return wire.Session{Workspace: workspaceID, Token: token}, life.over.Done(), nil
+}
+
+// caller needs the Orchestrator's lock. A turn that is still starting has no checkpoint or masks yet, and does not count.
+func (s *session) caller() Caller {
+	if t := s.workspace.turn; t != nil && t.started.Load() && t.life.ctx.Err() == nil {
+		return Caller{session: s, turn: t}
+	}
+	return Caller{session: s}
+}
+
+func notForAgents(workspaceID string) error {
+	return fault.Refused.Errorf("the workspace %s belongs to koloni run, and no agent shares it; make another for the agent", workspaceID)
+}
+
+// mostWaiting is how many of its cards an agent is told of.
+const mostWaiting = 20
+
+// Standing tells an agent of its workspace, and of its cards that wait. url is the controller's.
+func (o *Orchestrator) Standing(caller Caller, url string) (wire.Standing, error) {
+	w := caller.workspace()
+	if w == nil {
+		return wire.Standing{}, errNoTurn
+	}
+	o.mu.Lock()
+	standing := wire.Standing{Workspace: w.describe(), Waiting: []wire.WaitingCard{}}
+	o.mu.Unlock()
+	standing.Workspace.Turn = caller.Turn()
+	for _, card := range o.desk.Waiting(w.stored.ID) {
+		if card.Kind != wire.CardNotice && len(standing.Waiting) < mostWaiting {
+			standing.Waiting = append(standing.Waiting, wire.WaitingCard{ID: card.ID, Kind: card.Kind, ActionID: card.ActionID, Link: wire.CardLink(url, card.ID)})
+		}
+	}
+	return standing, nil
+}
