@@ -1,0 +1,53 @@
+package agents
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/koloni-dev/koloni/api/client"
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+// A conversation has one turn at a time in its workspace.
+type conversation struct {
+	person    *client.Client
+	workspace string
+	each      wire.NewTurn
+
+	mu   sync.Mutex
+	live string
+}
+
+// start ends the turn before, whose end an interrupt may have left unmarked.
+func (c *conversation) start(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.endLocked(ctx); err != nil {
+		return err
+	}
+	turn, err := c.person.StartTurn(ctx, c.workspace, c.each)
+	if err != nil {
+		return fmt.Errorf("no turn could start: %w", err)
+	}
+	c.live = turn.ID
+	return nil
+}
+
+// end returns once the turn's work has been put away.
+func (c *conversation) end(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.endLocked(ctx)
+}
+
+func (c *conversation) endLocked(ctx context.Context) error {
+	if c.live == "" {
+		return nil
+	}
+	if _, err := c.person.EndTurn(ctx, c.live); err != nil {
+		return fmt.Errorf("the turn could not be ended: %w", err)
+	}
+	c.live = ""
+	return nil
+}
