@@ -1,0 +1,122 @@
+package framing
+
+import (
+	"html"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Tag characters are a copy of ASCII that is drawn as nothing, and that models read.
+const firstTag, lastTag, tagOffset = 0xe0020, 0xe007e, 0xe0000
+
+func isTag(r rune) bool { return firstTag <= r && r <= lastTag }
+
+func invisible(r rune) bool {
+	return unicode.In(r, unicode.Cf, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+// asciiFolds gives the letter that each ASCII character can stand for, or else the character.
+// I and l are one letter, since many fonts draw them alike.
+const asciiFolds = "\x00\x01\x02\x03\x04\x05\x06\x07\x08\t\n\x0b\x0c\r\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17\x18\x19\x1a\x1b\x1c\x1d\x1e\x1f" +
+	" !\"#$%&'()*+,-./oi2eas6t89:;<=>?@abcdefghijkimnopqrstuvwxyz[\\]^_`abcdefghijkimnopqrstuvwxyz{|}~\x7f"
+
+func isLetter(c byte) bool { return (c|0x20)-'a' < 26 }
+
+var likenesses = sync.OnceValue(func() map[rune]byte {
+	likes := map[rune]byte{}
+	for line := range strings.Lines(lookalikes) {
+		for _, r := range strings.TrimSuffix(line[1:], "\n") {
+			likes[r] = line[0]
+		}
+	}
+	return likes
+})
+
+// appendFolded adds how r reads: in lower case, without accents, and in ASCII
+// where it looks like that. A character that shows nothing adds nothing.
+func appendFolded(to []byte, r rune) []byte {
+	switch {
+	case r < utf8.RuneSelf:
+		return append(to, asciiFolds[r])
+	case isTag(r):
+		return append(to, asciiFolds[r-tagOffset])
+	}
+	if like, found := likenesses()[r]; found {
+		return append(to, asciiFolds[like])
+	}
+	var encoded [utf8.UTFMax]byte
+	if parts := norm.NFKD.Properties(utf8.AppendRune(encoded[:0], r)).Decomposition(); parts != nil {
+		for _, part := range string(parts) {
+			to = appendFolded(to, part)
+		}
+		return to
+	}
+	switch {
+	case unicode.Is(unicode.Lo, r) && !invisible(r):
+		return utf8.AppendRune(to, r)
+	case r == utf8.RuneError || unicode.IsMark(r) || invisible(r):
+		return to
+	case unicode.IsSpace(r):
+		return append(to, ' ')
+	}
+	return utf8.AppendRune(to, unicode.ToLower(r))
+}
+
+// maxEscape is the length of HTML's longest name for a character, with room for zeros before a number.
+const maxEscape = 64
+
+// unescape reads the character that text starts with, if it is written as in
+// HTML, an address or a string of JSON's or Go's. If not, size is 0.
+func unescape(text string) (meant string, size int) {
+	text = text[:min(len(text), maxEscape)]
+	switch text[0] {
+	case '&':
+		return unescapeEntity(text)
+	case '\\':
+		if len(text) < 2 || !isLetter(text[1]) {
+			break
+		}
+		if r, _, rest, err := strconv.UnquoteChar(text, 0); err == nil {
+			return string(r), len(text) - len(rest)
+		}
+	case '%':
+		var bytes []byte
+		for ; len(text) >= size+3 && text[size] == '%' && !utf8.FullRune(bytes); size += 3 {
+			b, err := strconv.ParseUint(text[size+1:size+3], 16, 8)
+			if err != nil {
+				break
+			}
+			bytes = append(bytes, byte(b))
+		}
+		return string(bytes), size
+	}
+	return "", 0
+}
+
+func unescapeEntity(text string) (meant string, size int) {
+	start := 1
+	for strings.HasPrefix(text[start:], "amp;") { // as when text was escaped twice
+		start += len("amp;")
+	}
+	end := start
+	for end < len(text) && (isLetter(text[end]) || text[end]-'0' < 10 || text[end] == '#' && end == start) {
+		end++
+	}
+	if end < len(text) && text[end] == ';' {
+		end++
+	}
+	if end-start > 2 {
+		if entity := "&" + text[start:end]; html.UnescapeString(entity) != entity {
+			return html.UnescapeString(entity), end
+		}
+	}
+	if start > 1 {
+		return "&", start
+	}
+	return "", 0
+}

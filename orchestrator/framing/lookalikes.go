@@ -1,0 +1,3 @@
+package framing
+
+const lookalikes = ""
