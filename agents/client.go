@@ -48,7 +48,7 @@ type Setup struct {
 	// URL is that of koloni's MCP server over HTTP. Token, its bearer token, must not be in any argument.
 	URL, Token string
 	// StartHook and EndHook are commands that mark where a turn starts and ends. Each reads a JSON
-	// object, whose session_id names the conversation. If one fails, it says why and exits with 2.
+	// object, whose session_id names the conversation. If one fails, it says why, and the first exits with 2.
 	StartHook, EndHook []string
 	// Context must reach the model letter for letter. It holds text of the project's and of
 	// strangers', so it must not pass through anything that expands @file, {file:…} or the like.

@@ -37,6 +37,9 @@ type Launch struct {
 	Passed, Koloni string
 	// Say tells the person something.
 	Say func(format string, args ...any)
+
+	// Conversed is set by Run once the client has been sent a message.
+	Conversed bool
 }
 
 // Version asks a client's program which it is.
@@ -149,6 +152,7 @@ func (l *Launch) converse(ctx context.Context, session *client.Session, setup Se
 		if m.Edge != Start {
 			return turns.end(ctx)
 		}
+		l.Conversed = true
 		if id := m.conversationID(); id != "" {
 			_ = os.WriteFile(l.conversationFile(), []byte(id), 0o600) // A full disk costs only the resuming.
 		}

@@ -35,6 +35,7 @@ var whoMay = map[string]string{
 	"POST /v1/workspaces/x/pull-request": "person",
 	"POST /v1/workspaces/x/sessions":     "person",
 	"GET /v1/standing":                   "agent",
+	"GET /v1/workspaces/x/changes":       "person",
 	"DELETE /v1/turns/x":                 "person agent orchestrator",
 	"POST /v1/commands":                  "agent",
 	"GET /v1/commands":                   "person agent orchestrator viewer",
