@@ -32,7 +32,10 @@ func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if err := s.checkSite(r); err != nil {
 			return err
 		}
-		caller, err := s.authenticate(r.Header.Get(echo.HeaderAuthorization))
+		if s.audiences[route{r.Method, c.Path()}] == strangers {
+			return admitStranger(c, next)
+		}
+		caller, valid, err := s.authenticate(r.Header.Get(echo.HeaderAuthorization))
 		if err != nil {
 			return err
 		}
@@ -45,7 +48,14 @@ func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		// Every body is JSON, though curl -d calls it a form. A real form
 		// cannot get here: it has no way to set Authorization.
 		r.Header.Del(echo.HeaderContentType)
-		c.SetRequest(r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+		ctx := context.WithValue(r.Context(), callerKey{}, caller)
+		if valid != nil {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(valid, cancel)()
+		}
+		c.SetRequest(r.WithContext(ctx))
 		return next(c)
 	}
 }
@@ -83,13 +93,20 @@ func loopbackHosts(port int) []string {
 	return hosts
 }
 
-func (s *server) authenticate(authorization string) (orchestrator.Caller, error) {
+// authenticate sets valid for a browser's key, whose requests end with it.
+func (s *server) authenticate(authorization string) (_ orchestrator.Caller, valid context.Context, _ error) {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	if !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return orchestrator.Caller{}, fault.Unauthorized.Errorf("the request has no key. Send the header Authorization: Bearer, with a turn token, a key, or the page key from the file that koloni up names")
+		return orchestrator.Caller{}, nil, fault.Unauthorized.Errorf("the request has no key. Send the header Authorization: Bearer, with a turn token, a key, or the page key from the file that koloni up names")
 	}
 	if subtle.ConstantTimeCompare([]byte(token), s.key) == 1 {
-		return orchestrator.Person, nil
+		return orchestrator.Person, nil, nil
 	}
-	return s.orchestrator.Authenticate(token)
+	caller, err := s.orchestrator.Authenticate(token)
+	if err != nil {
+		if valid = s.door.admit(token); valid != nil {
+			return orchestrator.Person, valid, nil
+		}
+	}
+	return caller, nil, err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,12 +13,15 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// routes returns a request line for each route.
+// keyless are the only routes that need no key.
+var keyless = []string{"GET /", "GET /page/*", "POST /v1/page/pairings", "POST /v1/page/challenges", "POST /v1/page/keys"}
+
+// routes returns a request line for each of the other routes.
 func (f *fixture) routes() (lines []string) {
 	for _, r := range f.server.router.Routes() {
 		lines = append(lines, r.Method+" "+strings.ReplaceAll(r.Path, ":id", "x"))
 	}
-	return lines
+	return slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(keyless, line) })
 }
 
 func TestEveryRequestNeedsAKey(t *testing.T) {
@@ -25,7 +29,7 @@ func TestEveryRequestNeedsAKey(t *testing.T) {
 	ended, agent := f.newTurn()
 	_, err := agent.EndTurn(t.Context(), ended.ID)
 	must(t, err)
-	for _, line := range append(f.routes(), "GET /", "GET /nowhere", "PUT /v1/status", "OPTIONS /v1/commands") {
+	for _, line := range append(f.routes(), "POST /", "GET /nowhere", "PUT /v1/status", "OPTIONS /v1/commands") {
 		for _, token := range []string{"", "made-up", f.key[:len(f.key)-1], f.key + "x", ended.Token} {
 			a := f.send(token, line, "")
 			wantProblem(t, line, a, http.StatusUnauthorized, "")

@@ -22,6 +22,8 @@ const (
 	viewers
 	// idle is a session's token between turns.
 	idle
+	// strangers have no key. A route of theirs takes none, from anyone.
+	strangers
 
 	everyone = person | agents | approvers | orchestrators | viewers
 )

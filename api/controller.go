@@ -3,7 +3,7 @@
 // A request passes these in order, and each can only refuse or pass it on:
 //
 //   - Host and Origin must be the controller's own, so no web page can call it.
-//   - The key or turn token is checked before the body is read.
+//   - The key or turn token is checked before the body is read. Only the page's files and its sign-in need none.
 //   - A route is the person's unless it was registered for other callers too.
 //   - A repeated Idempotency-Key gets the first reply.
 //   - The body must fit its size limit and its schema.

@@ -68,7 +68,6 @@ func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterI
 	// nothing that it does next.
 	batches := s.orchestrator.Events(ctx, callerOf(ctx), afterID)
 	w.Header().Set("Content-Type", eventStreamType)
-	w.Header().Set("Cache-Control", "no-store")
 	send(nil)
 	keepingAlive.Go(func() {
 		for {

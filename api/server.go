@@ -30,6 +30,7 @@ type server struct {
 	api       huma.API
 	audiences map[route]audience
 	retries   *ledger
+	door      *door
 	pace      streamPace
 
 	stopping context.Context
@@ -56,10 +57,10 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 		audiences:    map[route]audience{},
 		pace:         streamPace{keepAlive: 15 * time.Second, stall: 30 * time.Second},
 	}
-	s.retries = newLedger(s.liveTurns)
+	s.retries, s.door = newLedger(s.liveTurns), newDoor(o)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.router.HTTPErrorHandler = s.writeProblem
-	s.router.Use(s.admit, s.deduplicate, unescapeID)
+	s.router.Use(guardReplies, s.admit, s.deduplicate, unescapeID)
 
 	useProblemsInHuma()
 	s.api = humaecho.NewV4(s.router, huma.Config{
@@ -85,6 +86,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addSecretRoutes()
 	s.addCardRoutes()
 	s.addSettingsRoutes()
+	s.addPageRoutes()
 	s.addEventRoute()
 	s.addRunRoute()
 	s.addControllerRoutes()
@@ -160,7 +162,7 @@ func (s *server) operation(who audience, pattern, id, summary string) huma.Opera
 	if holdsSecrets(id) {
 		op.Metadata = map[string]any{schemasKey: s.api.OpenAPI().Components.Schemas}
 	}
-	if method == http.MethodPost {
+	if method == http.MethodPost && who != strangers {
 		op.Parameters = []*huma.Param{{
 			Name: idempotencyHeader, In: "header", Schema: &huma.Schema{Type: huma.TypeString},
 			Description: "A retry with the same key gets the first reply, and does nothing twice.",

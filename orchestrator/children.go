@@ -28,7 +28,7 @@ func (o *Orchestrator) CreateChild(ctx context.Context, caller Caller, parentID 
 	} else if parent.info.Workspace != parentID {
 		return wire.Child{}, notFound("workspace", parentID, nil)
 	}
-	stored, err := childOf(parent.workspace.stored.Workspace, request)
+	stored, err := childOf(parent.workspaceInfo(), request)
 	if err != nil {
 		return wire.Child{}, err
 	}
@@ -59,11 +59,14 @@ func (o *Orchestrator) CreateChild(ctx context.Context, caller Caller, parentID 
 		return wire.Child{}, err
 	}
 	o.events.Publish(w.event(wire.EventWorkspaceCreated))
-	started, err := o.startChildTurn(ctx, parent, w, request)
+	var started wire.Turn
+	if err = o.keepUnder(parent.workspace, w); err == nil {
+		started, err = o.startChildTurn(ctx, parent, w, request)
+	}
 	if err != nil {
 		return wire.Child{}, errors.Join(err, o.remove(w))
 	}
-	stored.Turn = started.ID
+	stored.Turn, stored.Level = started.ID, w.level()
 	return wire.Child{Workspace: o.withWork(stored.Workspace), Turn: started}, nil
 }
 
@@ -110,7 +113,7 @@ func (o *Orchestrator) startChildTurn(ctx context.Context, parent *turn, w *work
 	defer context.AfterFunc(tie.ctx, cancel)()
 	// All its rights are on loan, so no command outlives it.
 	t := &turn{workspace: w, parent: parent, grants: parent.grants, wants: parent.wants, hasOwnAccess: true, cardTimeout: parent.cardTimeout}
-	t.info.Unattended = parent.info.Unattended || request.Unattended
+	t.info.Unattended, t.mostLevel = parent.info.Unattended || request.Unattended, parent.mostLevel
 	started, err := o.launchTurn(ctx, Caller{turn: parent}, t, cmp.Or(seconds(request.DeadlineS), wire.LongestTime), wire.Grants{})
 	if err != nil {
 		tie.end(nil)

@@ -63,6 +63,7 @@ type Orchestrator struct {
 	programs       programs
 	changingKeys   sync.Mutex
 	changingGrants sync.Mutex
+	changingLevels sync.Mutex
 
 	mu         sync.Mutex
 	workspaces map[string]*workspace // those used since the start

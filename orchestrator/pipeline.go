@@ -92,7 +92,7 @@ func (o *Orchestrator) decide(a *action) (err error) {
 
 func (o *Orchestrator) consultPolicy(a *action, view *sandbox.View) (policy.Verdict, error) {
 	w := a.turn.workspace
-	p, err := o.policyOf(w.stored.Workspace, view.Rules, view.Access(), w.sandbox.Guard)
+	p, err := o.policyOf(a.turn.workspaceInfo(), view.Rules, view.Access(), w.sandbox.Guard)
 	if err != nil {
 		return policy.Verdict{}, err
 	}
@@ -175,7 +175,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 }
 
 func (a *action) hookInput(phase wire.HookPhase) wire.HookInput {
-	w, shown := a.turn.workspace.stored, a.shown().Rewritten(a.mask, a.mask)
+	w, shown := a.turn.workspaceInfo(), a.shown().Rewritten(a.mask, a.mask)
 	return wire.HookInput{
 		Phase: phase, Project: w.Project, Workspace: w.ID, Turn: a.turn.info.ID, Personal: a.personal(),
 		Level: cmp.Or(a.verdict.Level, w.Level.AtMost(a.view.Rules.MostLevel)), Action: shown,

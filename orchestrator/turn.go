@@ -28,6 +28,8 @@ type turn struct {
 	life      *lifetime
 	// parent is the turn that started a sub-agent's, or nil.
 	parent *turn
+	// mostLevel is that of the key that started it, which holds even if the workspace is raised.
+	mostLevel wire.Level
 	// token is nil for the person's own turn.
 	token *tokens.Hash
 	// started is true once an agent's is ready for its actions.
@@ -124,14 +126,14 @@ func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID
 	if err != nil {
 		return wire.Turn{}, err
 	}
-	if err := cmp.Or(CheckGrants(request.Grants), checkGrantor(caller, w.stored.Level, request.Grants), checkGrantor(caller, w.stored.Level, w.personsGrants())); err != nil {
+	if err := cmp.Or(CheckGrants(request.Grants), checkGrantor(caller, w.level(), request.Grants), checkGrantor(caller, w.level(), w.personsGrants())); err != nil {
 		return wire.Turn{}, err
 	}
 	if w.stored.Personal {
 		return wire.Turn{}, notForAgents(workspaceID)
 	}
 	t := &turn{workspace: w, grants: combine(w.stored.Grants, request.Grants), hasOwnAccess: givesAccess(request.Grants), cardTimeout: seconds(request.CardTimeoutS)}
-	t.info.Unattended, t.wants = request.Unattended, agentWants(t.grants)
+	t.info.Unattended, t.wants, t.mostLevel = request.Unattended, agentWants(t.grants), caller.limits().Level
 	for _, name := range w.stored.EnvNames {
 		if _, known := t.grants.Env[name]; !known {
 			return wire.Turn{}, fault.Conflict.Errorf("the workspace was given the variable %s before a restart, and koloni stores no values; give it again in the turn's env", name)
@@ -329,6 +331,18 @@ func (o *Orchestrator) EndTurn(caller Caller, id string) (wire.Turn, error) {
 	}
 	ended.Refused, err = record.Refused(id)
 	return ended, err
+}
+
+// Turns lists those of a workspace that the caller may see, newest first.
+func (o *Orchestrator) Turns(caller Caller, workspaceID, cursor string, limit int) (wire.Page[wire.Turn], error) {
+	record, err := o.record()
+	if err == nil {
+		_, err = o.storedWorkspace(caller, workspaceID)
+	}
+	if err != nil {
+		return wire.Page[wire.Turn]{}, err
+	}
+	return record.Turns(workspaceID, cursor, limit)
 }
 
 func elsewhere(kind, id string) error {

@@ -39,6 +39,8 @@ type workspace struct {
 	slots, hookSlots chan struct{}
 	fetching         *semaphore.Weighted
 	hold             branchHold
+	// changedLevel, once set, counts in place of stored.Level. Read it with level.
+	changedLevel atomic.Pointer[wire.Level]
 	// discarded says that its files are about to be deleted.
 	discarded atomic.Bool
 	// turn is the agent's live one and client its session, under the Orchestrator's lock.
@@ -60,6 +62,7 @@ func (w *workspace) personsGrants() wire.Grants {
 // describe needs the Orchestrator's lock.
 func (w *workspace) describe() wire.Workspace {
 	info := w.stored.Workspace
+	info.Level = w.level()
 	if info.Turn = ""; w.turn != nil {
 		info.Turn = w.turn.info.ID
 	}

@@ -46,7 +46,10 @@ var homePlaces = []string{
 	".bash_history", ".zsh_history", ".local/share/fish/fish_history",
 }
 
-type place struct{ path, folded string }
+type place struct {
+	path, folded string
+	added        bool // by the settings
+}
 
 // Blocked returns the blocked place that a resolved, absolute path is or lies in.
 func (m *Matcher) Blocked(absResolved string) (place string, blocked bool) {
@@ -101,15 +104,17 @@ func homeFolders(home string) []string {
 
 func blockedPlaces(homes []string, rules Rules) []place {
 	places := make([]place, 0, len(systemPlaces)+len(homes)*len(homePlaces)+len(rules.Own)+len(rules.Blocked))
-	add := func(path string) { places = append(places, place{path, Fold(path)}) }
+	added := false
+	add := func(path string) { places = append(places, place{path, Fold(path), added}) }
 	// A store that is a link, say into a dotfiles repository, is blocked at both
 	// ends, and at each link between them, which a command could turn aside.
 	links := linkReader{seen: make(map[string]link, len(homes)*len(homePlaces))}
-	for _, path := range slices.Concat(rules.Own, rules.Blocked) {
-		if path != "" {
+	for i, path := range slices.Concat(rules.Own, rules.Blocked) {
+		if added = i >= len(rules.Own); path != "" {
 			links.spell("/", filepath.Clean(path), add)
 		}
 	}
+	added = false
 	for _, home := range homes {
 		for _, rel := range homePlaces {
 			links.spell(home, rel, add)

@@ -2,6 +2,7 @@ package pathkind
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -129,7 +130,7 @@ func (f Folder) As(kind Kind, rule string) Folder {
 // AsRepository returns f as a folder that git would take for a repository.
 func (f Folder) AsRepository() Folder {
 	if f.kind == Ordinary {
-		f = f.As(Steering, "a folder that git takes for a repository")
+		f = f.As(Steering, repositoryRule)
 	}
 	f.git = true
 	return f
@@ -180,10 +181,10 @@ func (m *Matcher) steeringMatch(in Folder, name string, isDir bool) Match {
 	case namesOnePlace(pattern):
 		return Match{Kind: Steering, Rule: pattern}
 	case in.sitePackages && !isDir && strings.HasSuffix(name, ".pth"):
-		return Match{Kind: Steering, Rule: "a .pth file that runs code", Content: runsCode}
+		return Match{Kind: Steering, Rule: pthRule, Content: runsCode}
 	case !isDir && isSitePackages(name):
 		// As a link it would bring in .pth files from a folder of any name.
-		return Match{Kind: Steering, Rule: "a link in place of site-packages"}
+		return Match{Kind: Steering, Rule: sitePackagesRule}
 	case pattern != "":
 		return Match{Kind: Steering, Rule: pattern, InDependency: inDependency}
 	}
@@ -207,7 +208,7 @@ func (m *Matcher) secretMatch(in Folder, name string, isDir bool) Match {
 	case match.Rule != "":
 	case !isDir:
 		match.Rule, match.Content = secretFileRule(name)
-	case isSecretFolder(name):
+	case slices.Contains(secretFolders, name):
 		match.Rule = strings.Clone(name)
 	}
 	if match.Rule == "" || in.exempt || m.exempt.match(in, name) != "" {

@@ -1,27 +1,63 @@
 package pathkind
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
-// All names here are folded. The lists are switches, not maps, so that they
-// cost nothing when the program starts.
-
-// steeringRule returns the entry in the list of steering files that name
-// matches, or "", and whether that is a file of instructions.
-func steeringRule(name string) (rule string, instructions bool) {
-	switch name {
-	case ".koloni", ".git", ".github", ".gitlab-ci.yml",
+// All names here are folded. The lists are slices and switches, not maps, so
+// that they cost nothing when the program starts.
+var (
+	steeringNames = []string{
+		".koloni", ".git", ".github", ".gitlab-ci.yml",
 		".claude", ".codex", ".gemini", ".copilot", ".cursor", ".cursorrules",
 		".opencode", "opencode.json", "opencode.jsonc", ".agents", ".mcp.json",
 		".vscode", ".idea", ".devcontainer", ".devcontainer.json", ".envrc",
 		".husky", ".pre-commit-config.yaml",
-		"lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "lefthook-local.yml":
+		"lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "lefthook-local.yml",
+	}
+	instructionFiles = []string{"agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md"}
+
+	secretFolders = []string{".ssh", ".aws", ".gnupg", ".kube"}
+	secretFiles   = []string{
+		"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
+		".netrc", "_netrc", ".git-credentials", ".pgpass", ".my.cnf", ".htpasswd",
+		".dockercfg", ".s3cfg", ".boto", ".vault-token", ".vault_pass", ".dev.vars", ".secrets",
+		"credentials.json", ".credentials.json", "credentials.toml", "credentials.tfrc.json",
+		"application_default_credentials.json", "secrets.toml", "kubeconfig",
+	}
+	secretExtensions = []string{".p12", ".pfx", ".jks", ".jceks", ".keystore", ".kdbx", ".ppk", ".keytab"}
+	// These are secret only with a token in them, and those only with a private key.
+	tokenFiles = []string{
+		".npmrc", "npmrc", ".pypirc", ".yarnrc", ".yarnrc.yml", "pip.conf", ".terraformrc",
+		"credentials", "credentials.yml", "credentials.yaml",
+	}
+	keyExtensions = []string{".pem", ".key", ".p8"}
+)
+
+// The starts of names.
+const lintStaged, dotenv = ".lintstagedrc", ".env"
+
+// The rules that no one name stands for.
+const (
+	serviceKeyRule   = "a service's key file"
+	sshKeyRule       = "an SSH private key"
+	pthRule          = "a .pth file that runs code"
+	sitePackagesRule = "a link in place of site-packages"
+	repositoryRule   = "a folder that git takes for a repository"
+)
+
+// steeringRule returns the entry in the list of steering files that name
+// matches, or "", and whether that is a file of instructions.
+func steeringRule(name string) (rule string, instructions bool) {
+	switch {
+	case slices.Contains(steeringNames, name):
 		return strings.Clone(name), false
-	case "agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md":
+	case slices.Contains(instructionFiles, name):
 		agent, rest, _ := strings.Cut(name, ".")
 		return strings.ToUpper(agent) + "." + rest, true
-	}
-	if strings.HasPrefix(name, ".lintstagedrc") {
-		return ".lintstagedrc*", false
+	case strings.HasPrefix(name, lintStaged):
+		return lintStaged + "*", false
 	}
 	return "", false
 }
@@ -60,45 +96,25 @@ func dependencyOf(name string) dependency {
 	return notDependency
 }
 
-func isSecretFolder(name string) bool {
-	switch name {
-	case ".ssh", ".aws", ".gnupg", ".kube":
-		return true
-	}
-	return false
-}
-
 // secretFileRule returns the entry in the list of secret files that name
 // matches, or "". If there is a test, the file's content must pass it too.
 func secretFileRule(name string) (rule string, test ContentTest) {
 	name = WithoutBackupSuffix(name)
-	switch name {
-	case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
-		".netrc", "_netrc", ".git-credentials", ".pgpass", ".my.cnf", ".htpasswd",
-		".dockercfg", ".s3cfg", ".boto", ".vault-token", ".vault_pass", ".dev.vars", ".secrets",
-		"credentials.json", ".credentials.json", "credentials.toml", "credentials.tfrc.json",
-		"application_default_credentials.json", "secrets.toml", "kubeconfig":
+	switch extension := extensionOf(name); {
+	case slices.Contains(secretFiles, name):
 		return strings.Clone(name), nil
-	case ".npmrc", "npmrc", ".pypirc", ".yarnrc", ".yarnrc.yml", "pip.conf", ".terraformrc",
-		"credentials", "credentials.yml", "credentials.yaml":
+	case slices.Contains(tokenFiles, name):
 		return name + " with a token", holdsToken
-	}
-	if isDotenv(name) {
+	case isDotenv(name):
 		return ".env and its variants", nil
-	}
-	switch extension := extensionOf(name); extension {
-	case ".p12", ".pfx", ".jks", ".jceks", ".keystore", ".kdbx", ".ppk", ".keytab":
+	case slices.Contains(secretExtensions, extension):
 		return "*" + extension, nil
-	case ".pem", ".key", ".p8":
+	case slices.Contains(keyExtensions, extension):
 		return "*" + extension + " with a private key", holdsPrivateKey
-	case ".json":
-		if hasAnyPrefix(name, "client_secret", "service-account", "service_account", "serviceaccount") {
-			return "a service's key file", holdsToken
-		}
-	case "":
-		if hasAnyPrefix(name, "id_rsa", "id_ecdsa", "id_ed25519") {
-			return "an SSH private key", holdsPrivateKey
-		}
+	case extension == ".json" && hasAnyPrefix(name, "client_secret", "service-account", "service_account", "serviceaccount"):
+		return serviceKeyRule, holdsToken
+	case extension == "" && hasAnyPrefix(name, "id_rsa", "id_ecdsa", "id_ed25519"):
+		return sshKeyRule, holdsPrivateKey
 	}
 	return "", nil
 }
@@ -110,12 +126,12 @@ func IsDotenv(name string) bool {
 }
 
 func isDotenv(name string) bool {
-	variant, ok := strings.CutPrefix(name, ".env")
+	variant, ok := strings.CutPrefix(name, dotenv)
 	if ok && variant != "" && !strings.ContainsAny(variant[:1], ".-_") {
 		ok = false
 	}
 	if !ok {
-		if variant, ok = strings.CutSuffix(name, ".env"); !ok {
+		if variant, ok = strings.CutSuffix(name, dotenv); !ok {
 			return false
 		}
 	} else if isSourceExtension(extensionOf(variant)) {

@@ -38,15 +38,33 @@ func (s *Store) NoteCopies(turn string, copies []wire.SecretCopy) error {
 	return err
 }
 
+const selectTurn = `SELECT id, workspace, unattended, started_at, deadline, ended_at, coalesce(note, '') FROM turns LEFT JOIN notes USING (id)`
+
+func scanTurn(r row) (t wire.Turn, err error) {
+	err = r.Scan(&t.ID, &t.Workspace, &t.Unattended, timeColumn{&t.StartedAt}, timeColumn{&t.Deadline}, timeColumn{&t.EndedAt}, jsonColumn{&t.Copies})
+	return t, err
+}
+
 // Turn returns one turn, without its token.
 func (s *Store) Turn(id string) (wire.Turn, error) {
-	t := wire.Turn{ID: id}
-	err := s.reader.QueryRow(`SELECT workspace, unattended, started_at, deadline, ended_at, coalesce(note, '') FROM turns LEFT JOIN notes USING (id) WHERE id = ?`, id).
-		Scan(&t.Workspace, &t.Unattended, timeColumn{&t.StartedAt}, timeColumn{&t.Deadline}, timeColumn{&t.EndedAt}, jsonColumn{&t.Copies})
+	t, err := scanTurn(s.reader.QueryRow(selectTurn+" WHERE id = ?", id))
 	if errors.Is(err, sql.ErrNoRows) {
 		return wire.Turn{}, noTurn(id)
 	}
 	return t, s.explain(err)
+}
+
+// Turns lists a workspace's, the newest first. A limit of 0 means 100.
+func (s *Store) Turns(workspace, cursor string, limit int) (wire.Page[wire.Turn], error) {
+	return listing[wire.Turn]{
+		kind:  "t:",
+		query: selectTurn + " WHERE workspace = ?",
+		args:  []any{workspace},
+		scan: func(r row) (wire.Turn, string, int, error) {
+			t, err := scanTurn(r)
+			return t, t.ID, len(asJSON(&t.Copies)), err
+		},
+	}.page(s, cursor, limit)
 }
 
 func noTurn(id string) error {

@@ -43,6 +43,15 @@ func (s *Store) SaveWorkspace(w Workspace) error {
 	return err
 }
 
+// SetLevel changes a workspace's level.
+func (s *Store) SetLevel(id string, level wire.Level) error {
+	changed, err := s.writeDurably(`UPDATE workspaces SET level = ? WHERE id = ?`, string(level), id)
+	if err == nil && changed == 0 {
+		return noWorkspace(id)
+	}
+	return err
+}
+
 func scanWorkspace(r row) (w Workspace, err error) {
 	g := &w.Grants
 	err = r.Scan(&w.ID, &w.Name, &w.Project, &w.Branch, &w.Level, &w.InPlace, &w.Engine, &w.Image, &w.Personal, timeColumn{&w.CreatedAt},
