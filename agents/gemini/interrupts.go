@@ -1,0 +1,100 @@
+package gemini
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/koloni-dev/koloni/agents"
+)
+
+const pollTime = 50 * time.Millisecond
+
+// watchInterrupts ends the turn when the person presses Esc. Gemini then runs no
+// hook and does not cancel its MCP call, but it does add a line to its transcript.
+func watchInterrupts(ctx context.Context, turns agents.Turns) {
+	var log transcript
+	var poll <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case input := <-turns.Started:
+			log.startTurn(input)
+			poll = time.After(0)
+		case <-poll:
+			poll = time.After(pollTime)
+			// If the next turn has started, that has ended this one.
+			if log.interrupted() && len(turns.Started) == 0 {
+				turns.End()
+				poll = nil
+			}
+		}
+	}
+}
+
+// A transcript is the file to which Gemini adds a conversation's records, a line each.
+type transcript struct {
+	path string
+	// read is how many bytes have been looked at.
+	read int64
+	// since is when the turn started.
+	since time.Time
+}
+
+func (t *transcript) startTurn(hookInput []byte) {
+	var input struct {
+		Path      string `json:"transcript_path"`
+		Timestamp time.Time
+	}
+	_ = json.Unmarshal(hookInput, &input) // Without a path, the next message ends the turn.
+	if t.since = input.Timestamp; t.path != input.Path {
+		t.path, t.read = input.Path, 0
+	}
+}
+
+// interrupted reports whether the new lines tell of an interrupt of this turn.
+func (t *transcript) interrupted() (found bool) {
+	file, err := os.Open(t.path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || info.Size() == t.read {
+		return false
+	} else if info.Size() < t.read {
+		t.read = 0 // It was written anew.
+	}
+	lines := bufio.NewReader(io.NewSectionReader(file, t.read, info.Size()-t.read))
+	for line, err := lines.ReadBytes('\n'); err == nil; line, err = lines.ReadBytes('\n') {
+		t.read += int64(len(line))
+		found = found || t.tellsOfInterrupt(line)
+	}
+	return found
+}
+
+func (t *transcript) tellsOfInterrupt(line []byte) bool {
+	type call struct {
+		Name, Status string
+		Timestamp    time.Time
+	}
+	var record struct {
+		Type, Content string
+		Timestamp     time.Time
+		ToolCalls     []call
+	}
+	_ = json.Unmarshal(line, &record) // Content is often a list, and the rest is read all the same.
+	if record.Type == "info" && !record.Timestamp.Before(t.since) {
+		return record.Content == "Request cancelled." || record.Content == "User cancelled the request."
+	}
+	// If another call of the batch has finished, there is only this. A question
+	// that the person waves away counts as cancelled too, but the model goes on.
+	return slices.ContainsFunc(record.ToolCalls, func(c call) bool {
+		return c.Status == "cancelled" && c.Name != "ask_user" && !c.Timestamp.Before(t.since)
+	})
+}
