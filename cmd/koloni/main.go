@@ -42,7 +42,8 @@ func newRootCommand() *cobra.Command {
 		Short: "Run each command of a coding agent in a new container",
 		Long: `koloni runs each command in a new container that holds the project and nothing
 else of yours, with the network off but for the hosts that you grant.`,
-		Example: `  koloni run -- go test ./...   # one command in a new container
+		Example: `  koloni agent claude           # your coding agent, on a private branch
+  koloni run -- go test ./...   # one command in a new container
   koloni run -- bash            # look around inside
   koloni up                     # serve the same to agents over HTTP
   koloni watch                  # answer what they ask
@@ -64,14 +65,14 @@ else of yours, with the network off but for the hosts that you grant.`,
 		newExplainCommand(), newRulesCommand(), newKeysCommand(), newInitCommand(), newTrustCommand(),
 		newWorkspacesCommand(), newDiffCommand(), newCheckCommand(), newMergeCommand(), newDiscardCommand(), newGCCommand(),
 		newReviewCommand(), newPRCommand(), newUpdateCommand(), newMergeBackCommand(),
-		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(),
+		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newAgentCommand(), newMarkTurnCommand(),
 	)
 	return root
 }
 
 // laterCommands are names that are kept for what this version does not have.
 var laterCommands = []string{
-	"agent", "ci", "images", "mcp", "open",
+	"ci", "images", "mcp", "open",
 }
 
 func refuseUnknownCommand(root *cobra.Command, args []string) error {

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/koloni-dev/koloni/agents"
+	"github.com/koloni-dev/koloni/agents/claude"
+	"github.com/koloni-dev/koloni/agents/gemini"
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator"
+	"github.com/koloni-dev/koloni/orchestrator/config"
+)
+
+// clients are the coding agents that koloni can launch.
+func clients() []agents.Client {
+	return []agents.Client{
+		claude.Client(),
+		gemini.Client(),
+	}
+}
+
+func clientNames() (names []string) {
+	for _, c := range clients() {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+type agentCommand struct {
+	agentFlags
+	issue     string
+	noBrowser bool
+}
+
+func newAgentCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "agent CLIENT [flags] [-- ARGS…]",
+		Short: "Start your coding agent, with koloni's tools in place of its own",
+		Long: `Start claude, codex, gemini or opencode on a private branch of this project. Its
+own file, shell and web tools are off, every command runs in a new container, and
+what it asks for comes to the page. What follows -- goes to the client.`,
+		Example: `  koloni agent claude
+  koloni agent codex -w fix-login --net @npm    # again with -w, it resumes
+  koloni agent gemini --issue 42
+  koloni agent claude -- -p 'Mend the tests'`,
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return clientNames(), cobra.ShellCompDirectiveNoFileComp
+		},
+	}
+	var a agentCommand
+	a.register(cmd)
+	cmd.Flags().SetInterspersed(true)
+	cmd.Flags().StringVar(&a.issue, "issue", "", "work on the GitHub issue with this number or address, or the one in this file (`REF`)")
+	cmd.Flags().BoolVar(&a.noBrowser, "no-browser", false, "do not open the page")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return usageError(cmd, "%v. The client's own flags go after --", err)
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		names := clientNames()
+		if len(args) == 0 || !slices.Contains(names, args[0]) {
+			return usageError(cmd, "name the client to start: %s", strings.Join(names, ", "))
+		} else if dash := cmd.ArgsLenAtDash(); len(args) > 1 && dash != 0 && dash != 1 {
+			return usageError(cmd, "put -- before what is for the client, as in: koloni agent %s -- %q", args[0], args[1])
+		}
+		status, err := a.launch(cmd.Context(), clients()[slices.Index(names, args[0])], args[1:])
+		if err == nil && status != 0 {
+			os.Exit(status)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *agentCommand) launch(ctx context.Context, c agents.Client, args []string) (status int, err error) {
+	project, _, err := findProject(a.project)
+	if err != nil {
+		return 0, err
+	}
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return 0, err
+	}
+	l := &agents.Launch{Client: c, Args: args, Passed: filepath.Join(dirs.State, "clients", c.Name), Koloni: currentVersion(), Say: say}
+	local, err := orchestrator.New(orchestrator.Options{Dirs: dirs})
+	if err != nil {
+		return 0, err
+	}
+	defer local.Close()
+	if err := findClient(ctx, local, l, project); err != nil {
+		return 0, err
+	}
+	var started, made bool
+	if l.Controller, started, err = findOrStartController(dirs); err != nil {
+		return 0, err
+	} else if started {
+		say("started the controller at %s. It stays up until: koloni down", l.Controller.URL())
+	}
+	var issue wire.NewFrame
+	if a.issue != "" {
+		text, err := os.ReadFile(a.issue)
+		if issue.Source, issue.Text = a.issue, string(text); err != nil {
+			return 0, err
+		}
+	}
+	if l.Workspace, made, l.Turn, err = a.openWorkspace(ctx, l.Controller); err != nil {
+		return 0, err
+	}
+	l.Dir = local.ClientDir(l.Workspace.ID, c.Name)
+	began := time.Now()
+	if a.issue != "" {
+		var frame wire.Frame
+		issue.Workspace = l.Workspace.ID
+		frame, err = l.Controller.Frame(ctx, issue)
+		l.Issue = frame.Framed
+	}
+	if err == nil {
+		say("the workspace is %s, at the level %s. Answer its cards on the page (koloni open), or with koloni watch", l.Workspace.Name, l.Workspace.Level)
+		status, err = l.Run(ctx)
+	}
+	// With no conversation to resume, a new workspace is of no use. One that holds work refuses to go.
+	if made && !l.Conversed && l.Controller.DeleteWorkspace(ctx, l.Workspace.ID) == nil || err != nil && !l.Conversed {
+		return status, err
+	}
+	reportWork(ctx, backend{Client: l.Controller}, l.Workspace, began)
+	say("to go on: %s", l.ResumeCommand())
+	return status, err
+}
+
+func findClient(ctx context.Context, local *orchestrator.Orchestrator, l *agents.Launch, project string) (err error) {
+	var searchPath string
+	if l.Program, searchPath, err = local.FindClient(l.Client.Name, project); errors.Is(err, fault.NotFound) {
+		return fault.NotFound.Errorf("%w\nInstall it with: npm install -g %s", err, l.Client.Package)
+	} else if err != nil {
+		return err
+	}
+	l.Person = agents.Person{Home: os.Getenv("HOME"), Env: agents.Env(os.Environ()).With("PATH=" + searchPath)}
+	l.Version, err = agents.Version(ctx, l.Program, "/", l.Person)
+	return err
+}
+
+func newMarkTurnCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: agents.HookCommand + " start|end DIR", Short: "Mark a turn's edge, as a launched client's hook", Hidden: true, Args: cobra.ExactArgs(2),
+		Run: func(_ *cobra.Command, args []string) {
+			if err := agents.MarkTurn(agents.Edge(args[0]), args[1], os.Stdin); err != nil {
+				say("%v", err)
+				// To a client, 2 from a start hook holds the message back, and from an end hook sends the model on.
+				if agents.Edge(args[0]) == agents.Start {
+					os.Exit(2)
+				}
+				os.Exit(1)
+			}
+		},
+	}
+}
