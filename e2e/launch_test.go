@@ -15,6 +15,7 @@ import (
 func launchDialects() []dialect {
 	return []dialect{
 		claudeDialect(),
+		geminiDialect(),
 	}
 }
 
@@ -195,7 +196,11 @@ func (l *launch) doTask() {
 // requireFramed checks that text stands between the marks of a frame.
 func requireFramed(t *testing.T, whole, text string) {
 	t.Helper()
-	requireTexts(t, "the request", whole, text)
+	before, after, _ := strings.Cut(whole, "\n"+text)
+	opened := strings.LastIndex(before, "<<<BEGIN KOLONI UNTRUSTED DATA ")
+	if opened < 0 || !strings.HasPrefix(strings.TrimSpace(after), "<<<END KOLONI UNTRUSTED DATA ") {
+		t.Fatalf("want %q in a frame, in:\n%s", text, whole)
+	}
 }
 
 func (l *launch) resume() {
