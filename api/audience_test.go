@@ -49,7 +49,11 @@ var whoMay = map[string]string{
 	"POST /v1/files/list":                "agent",
 	"POST /v1/network-requests":          "agent",
 	"POST /v1/secret-requests":           "agent",
+	"POST /v1/frames":                    "person agent orchestrator",
+	"POST /v1/issues/read":               "person",
 	"POST /v1/fetch":                     "agent",
+	"GET /v1/tools":                      "agent",
+	"POST /v1/tools/calls":               "agent",
 	"GET /v1/grants":                     "person agent",
 	"POST /v1/grants":                    "person",
 	"DELETE /v1/grants/x":                "person",
@@ -96,7 +100,9 @@ func (f *fixture) everyCaller() map[string]string {
 
 func TestEveryRouteWithEveryCaller(t *testing.T) {
 	f := newFixture(t)
-	if routes, listed := slices.Sorted(slices.Values(f.routes())), slices.Sorted(maps.Keys(whoMay)); !slices.Equal(routes, listed) {
+	// MCP's routes are not in the document, and have a test of their own.
+	described := slices.DeleteFunc(f.routes(), func(line string) bool { return strings.HasSuffix(line, " "+mcpPath) })
+	if routes, listed := slices.Sorted(slices.Values(described)), slices.Sorted(maps.Keys(whoMay)); !slices.Equal(routes, listed) {
 		t.Fatalf("the routes are\n%q, and this test knows\n%q", routes, listed)
 	}
 	for caller, token := range f.everyCaller() {

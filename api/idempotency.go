@@ -22,7 +22,8 @@ func (s *server) deduplicate(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r := c.Request()
 		key := r.Header.Get(idempotencyHeader)
-		if key == "" || r.Method != http.MethodPost {
+		// An MCP reply is a stream, and leaving it must cancel the call.
+		if key == "" || r.Method != http.MethodPost || c.Path() == mcpPath {
 			return next(c)
 		}
 		body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, wire.MaxRequestBytes))

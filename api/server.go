@@ -83,12 +83,15 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addCommandRoutes()
 	s.addFileRoutes()
 	s.addNetworkRoutes()
+	s.addToolRoutes()
 	s.addSecretRoutes()
+	s.addFrameRoutes()
 	s.addCardRoutes()
 	s.addSettingsRoutes()
 	s.addPageRoutes()
 	s.addEventRoute()
 	s.addRunRoute()
+	s.addMCPRoutes()
 	s.addControllerRoutes()
 	return s
 }

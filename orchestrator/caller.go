@@ -125,6 +125,17 @@ func (c Caller) ended() context.Context {
 	return nil
 }
 
+// TokenLife ends with an agent's token, and is the same value at each use of that token. It is nil for other callers.
+func (c Caller) TokenLife() context.Context {
+	switch {
+	case c.session != nil:
+		return c.session.life.over
+	case c.turn != nil:
+		return c.turn.life.over
+	}
+	return nil
+}
+
 func within[T comparable](limit []T, value T) bool {
 	return len(limit) == 0 || slices.Contains(limit, value)
 }

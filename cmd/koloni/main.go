@@ -65,14 +65,14 @@ else of yours, with the network off but for the hosts that you grant.`,
 		newExplainCommand(), newRulesCommand(), newKeysCommand(), newInitCommand(), newTrustCommand(),
 		newWorkspacesCommand(), newDiffCommand(), newCheckCommand(), newMergeCommand(), newDiscardCommand(), newGCCommand(),
 		newReviewCommand(), newPRCommand(), newUpdateCommand(), newMergeBackCommand(),
-		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newAgentCommand(), newMarkTurnCommand(),
+		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newOpenCommand(), newLevelCommand(), newMCPCommand(), newAgentCommand(), newMarkTurnCommand(),
 	)
 	return root
 }
 
 // laterCommands are names that are kept for what this version does not have.
 var laterCommands = []string{
-	"ci", "images", "mcp", "open",
+	"ci", "images",
 }
 
 func refuseUnknownCommand(root *cobra.Command, args []string) error {

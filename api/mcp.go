@@ -1,0 +1,38 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/koloni-dev/koloni/api/client"
+	"github.com/koloni-dev/koloni/api/mcp"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+const mcpPath = "/mcp"
+
+// addMCPRoutes has none for GET, whose 405 tells a client that the server says nothing unasked.
+func (s *server) addMCPRoutes() {
+	handler := mcp.NewHandler(mcp.Options{Version: s.options.Version, Log: s.options.Log})
+	loopback := client.Over(handlerTransport(func() http.Handler { return s.router }), s.url, "")
+	serve := func(c echo.Context) error {
+		r := c.Request()
+		caller := callerOf(r.Context())
+		if caller.IsPerson() {
+			return fault.Refused.Errorf("%s needs a turn token, and this is the page key, which no agent may hold. Start a turn and send its token, or use: koloni mcp", mcpPath)
+		}
+		_, token, _ := strings.Cut(r.Header.Get(echo.HeaderAuthorization), " ")
+		agent := mcp.Caller{Agent: loopback.WithToken(token), Life: caller.TokenLife()}
+		if caller.InSession() {
+			agent.Interrupts = caller.Turn()
+		}
+		r.Header.Set(echo.HeaderContentType, echo.MIMEApplicationJSON) // which admit took away
+		return handler.Serve(c.Response().Writer, r, agent)
+	}
+	for _, method := range []string{http.MethodPost, http.MethodDelete} {
+		s.audiences[route{method, mcpPath}] = agents | idle
+		s.router.Add(method, mcpPath, serve)
+	}
+}

@@ -1,0 +1,134 @@
+// Package mcp offers an agent's actions as MCP tools, over HTTP or over
+// standard input and output. It is a front on client.Client, and decides nothing:
+// every call passes the controller's routes and checks.
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/koloni-dev/koloni/api/client"
+	"github.com/koloni-dev/koloni/api/wire"
+)
+
+// Options say how to serve.
+type Options struct {
+	Version string
+	// Log takes what the person should know, such as why another server gave no tools.
+	Log *log.Logger
+	// AroundCall, if set, makes each call of a tool. The model reads its error.
+	AroundCall func(ctx context.Context, call func() error) error
+}
+
+// A server serves the holder of one token.
+type server struct {
+	Options
+	agent    *client.Client
+	protocol *sdk.Server
+	shelf    shelf
+	// foreign holds other servers' tools as they were last listed, by the names that the client knows.
+	foreign atomic.Pointer[map[string]wire.Tool]
+}
+
+func newServer(ctx context.Context, agent *client.Client, options Options) (*server, error) {
+	standing, err := agent.Standing(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{Options: options, agent: agent}
+	s.protocol = sdk.NewServer(&sdk.Implementation{Name: "koloni", Version: options.Version}, &sdk.ServerOptions{
+		Instructions: Instructions(standing.Workspace),
+		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
+	})
+	s.protocol.AddReceivingMiddleware(s.serveTools)
+	return s, nil
+}
+
+// Serve speaks MCP on a pair of streams, as agent, until in or ctx ends. That cancels the calls that are under way.
+func Serve(ctx context.Context, agent *client.Client, in io.Reader, out io.WriteCloser, options Options) error {
+	s, err := newServer(ctx, agent, options)
+	if err != nil {
+		return err
+	}
+	// Closing a blocking descriptor does not end a read of it. Closing this pipe does.
+	input, feed := io.Pipe()
+	go func() {
+		_, err := io.Copy(feed, in)
+		feed.CloseWithError(err)
+	}()
+	defer context.AfterFunc(ctx, func() { feed.Close() })()
+	return s.protocol.Run(context.WithoutCancel(ctx), &sdk.IOTransport{Reader: input, Writer: out, MaxLineLength: wire.MaxRequestBytes})
+}
+
+// serveTools stands in for the SDK's table of tools, since other servers' are known only when they are asked for.
+func (s *server) serveTools(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
+		// This is not net/http's goroutine, so a panic would take the controller down.
+		defer func() {
+			if cause := recover(); cause != nil {
+				s.Log.Printf("panic in MCP's %s: %v\n%s", method, cause, debug.Stack())
+				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "koloni failed, and has printed why. Ask the person to look there"}
+			}
+		}()
+		if call, is := request.(*sdk.CallToolRequest); is {
+			return s.call(ctx, call)
+		}
+		result, err = next(ctx, method, request)
+		if list, is := result.(*sdk.ListToolsResult); is && err == nil {
+			for _, t := range ownTools() {
+				list.Tools = append(list.Tools, t.Tool)
+			}
+			foreign, _ := s.listForeign(ctx) // It has logged why.
+			list.Tools = append(list.Tools, foreign...)
+		}
+		return result, err
+	}
+}
+
+func (s *server) call(ctx context.Context, request *sdk.CallToolRequest) (sdk.Result, error) {
+	ctx, done := tieToRequest(ctx, request)
+	defer done()
+	defer s.reportProgress(ctx, request)()
+	act, err := s.find(ctx, request.Params.Name)
+	if err != nil {
+		return nil, err
+	}
+	var r reply
+	call := func() (err error) {
+		r, err = act(s, ctx, request.Params.Arguments)
+		return err
+	}
+	if s.AroundCall != nil {
+		err = s.AroundCall(ctx, call)
+	} else {
+		err = call()
+	}
+	if err != nil {
+		r = failure(err.Error())
+	}
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: r.text}}, IsError: r.failed}, nil
+}
+
+// An action is what a tool does.
+type action func(*server, context.Context, json.RawMessage) (reply, error)
+
+func (s *server) find(ctx context.Context, name string) (action, error) {
+	if i := slices.IndexFunc(ownTools(), func(t tool) bool { return t.Name == name }); i >= 0 {
+		return ownTools()[i].act, nil
+	}
+	act, troubles := s.findForeign(ctx, name)
+	if act == nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: lines(fmt.Sprintf("there is no tool %.100q. Use one of those that are listed", name), note(troubles))}
+	}
+	return act, nil
+}

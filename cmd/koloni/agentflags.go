@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/koloni-dev/koloni/api/client"
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/config"
+)
+
+// agentFlags say where an agent works, and what its turns are granted.
+type agentFlags struct {
+	runFlags
+	level   wire.Level
+	inPlace bool
+}
+
+func (f *agentFlags) register(cmd *cobra.Command) {
+	f.runFlags.register(cmd)
+	levelFlag(cmd, &f.level, "how much the agent may do without asking")
+	cmd.Flags().BoolVar(&f.inPlace, "in-place", false, "work in the project's own folder, and not on a branch")
+	cmd.Flags().Lookup("workspace").Usage = "work in the workspace `NAME`, which is made on first use (default: a new one)"
+}
+
+// openWorkspace finds the workspace that the flags name, or else makes it. The grants
+// are the turn's, so that a workspace keeps none for whoever resumes it.
+func (f *agentFlags) openWorkspace(ctx context.Context, person *client.Client) (w wire.Workspace, made bool, turn wire.NewTurn, err error) {
+	project, _, err := findProject(f.project)
+	if err != nil {
+		return w, false, turn, err
+	}
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return w, false, turn, err
+	}
+	settings, err := config.NewSource(dirs).For(project)
+	if err != nil {
+		return w, false, turn, err
+	}
+	mentionTrustOnce(settings, dirs.Project(project))
+	if turn.Grants, err = f.grants(settings); err != nil {
+		return w, false, turn, err
+	}
+	if f.workspace != "" {
+		all, err := workspacesOf(ctx, backend{Client: person}, project)
+		if err != nil {
+			return w, false, turn, err
+		}
+		// A name alone never leads into the project's own folder.
+		if i := slices.IndexFunc(all, func(w wire.Workspace) bool { return w.Name == f.workspace && w.InPlace == f.inPlace && !w.Personal }); i >= 0 {
+			w, err = f.resume(ctx, person, all[i])
+			return w, false, turn, err
+		}
+	}
+	w, err = person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, Name: f.workspace, Level: f.level, InPlace: f.inPlace, Engine: f.engine, Image: f.image})
+	return w, err == nil, turn, err
+}
+
+func (f *agentFlags) resume(ctx context.Context, person *client.Client, w wire.Workspace) (wire.Workspace, error) {
+	switch {
+	case cmp.Or(f.engine, w.Engine) != w.Engine || cmp.Or(f.image, w.Image) != w.Image:
+		return w, fault.Conflict.Errorf("the workspace %s has the engine %s and the image %s. Leave out --engine and --image, or choose another name", w.Name, w.Engine, w.Image)
+	case cmp.Or(f.level, w.Level) == w.Level:
+		return w, nil
+	case w.Turn != "":
+		return w, fault.Conflict.Errorf("another agent is at work in the workspace %s, so its level stays. End that one first, or choose another name", w.Name)
+	}
+	return person.SetLevel(ctx, w.ID, f.level)
+}
