@@ -10,12 +10,14 @@ import (
 )
 
 // Tripped implements netpolicy.Owner. It ends the turn, and stops what sent the canary.
-func (l *link) Tripped(need netpolicy.Need) {
-	host := l.hideCanary(need.String())
+func (l *link) Tripped(need netpolicy.Need) { l.trip(need.String(), l.actionsBehind(need)) }
+
+func (l *link) trip(destination string, behind []*action) {
+	host := l.hideCanary(destination)
 	stop := &sandbox.Stop{Reason: "a request to " + host + " would have carried out the canary, a made-up key that only a thief has a use for"}
 	alert := "stopped a request to " + host + " that carried the canary, a made-up key in the commands' variables"
 	first := false
-	for _, a := range l.actionsBehind(need) {
+	for _, a := range behind {
 		if a.trouble.trip(stop.Reason) {
 			first, alert = true, alert+fmt.Sprintf("; it came from %s, %.200q", a.info.ID, a.summary().Command)
 		}

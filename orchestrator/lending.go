@@ -124,9 +124,14 @@ func (t *turn) standingVariable(s config.Secret) string {
 }
 
 func (o *Orchestrator) standingValue(ctx context.Context, t *turn, s config.Secret) (string, error) {
+	return o.valueOf(ctx, s, t.standingVariable(s))
+}
+
+// valueOf runs a secret's command, or else returns variable, which is the value of its variable.
+func (o *Orchestrator) valueOf(ctx context.Context, s config.Secret, variable string) (string, error) {
 	if s.Command == nil {
-		if value := t.standingVariable(s); value != "" {
-			return value, nil
+		if variable != "" {
+			return variable, nil
 		}
 		return "", fault.Invalid.Errorf("the secret %s comes from the variable %s, which is not set; export it before you start koloni", s.Name, cmp.Or(s.Variable, s.Name))
 	}

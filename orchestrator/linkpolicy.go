@@ -10,6 +10,7 @@ import (
 	"github.com/koloni-dev/koloni/netpolicy"
 	"github.com/koloni-dev/koloni/netpolicy/hosts"
 	"github.com/koloni-dev/koloni/netpolicy/upstream"
+	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/dotenv"
 )
@@ -119,8 +120,7 @@ func (l *link) patternsOf(target string) (patterns []hosts.Pattern, err error) {
 // goOnline readies both ends: the dialer, and what tools inside need for the presets and tunnels in needs.
 func (l *link) goOnline(needs []wire.NetworkGrant) (err error) {
 	if l.dialer == nil {
-		settings := l.rules.Network
-		if l.dialer, err = upstream.New(upstream.Options{CAFiles: settings.CAFiles, Proxy: settings.Proxy, APIPorts: l.o.apiPorts}); err != nil {
+		if l.dialer, err = l.o.newDialer(l.rules.Network); err != nil {
 			return err
 		}
 	}
@@ -139,6 +139,10 @@ func (l *link) goOnline(needs []wire.NetworkGrant) (err error) {
 	}
 	l.online, l.onlineNeeds = online, needs
 	return nil
+}
+
+func (o *Orchestrator) newDialer(settings config.Network) (*upstream.Dialer, error) {
+	return upstream.New(upstream.Options{CAFiles: settings.CAFiles, Proxy: settings.Proxy, APIPorts: o.apiPorts})
 }
 
 func fileSwaps(files *dotenv.Known) (swaps []netpolicy.Swap, err error) {

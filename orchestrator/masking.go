@@ -84,6 +84,11 @@ func (o *Orchestrator) buildMask(w *workspace, files *dotenv.Known) {
 			hidden = slices.Concat(hidden, values.Held, values.Hidden)
 		}
 	}
+	for _, other := range o.workspaces {
+		if other.stored.Project == w.stored.Project {
+			hidden = append(hidden, other.serverSecrets...)
+		}
+	}
 	o.mu.Unlock()
 	if len(held)+len(hidden) == 0 {
 		w.masker.sets.Store(nil)

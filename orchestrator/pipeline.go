@@ -164,7 +164,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 	event := a.event(wire.EventCommandEnded, result.Reason)
 	switch event.Status, event.ExitCode = result.Status, result.ExitCode; result.Action {
 	case wire.ActionCommand:
-	case wire.ActionFetch, wire.ActionNetwork, wire.ActionSecret:
+	case wire.ActionFetch, wire.ActionNetwork, wire.ActionSecret, wire.ActionTool:
 		event.Type, event.Text = wire.EventRequestEnded, string(result.Action)+" "+result.Command
 	default:
 		event.Type, event.Text = wire.EventFileAction, string(result.Action)+" "+result.Command

@@ -27,6 +27,7 @@ func (o *Orchestrator) OpenSession(ctx context.Context, workspaceID string, requ
 	if w.stored.Personal {
 		return wire.Session{}, nil, notForAgents(workspaceID)
 	}
+	o.hideBrought(w, request.Servers)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.client != nil || w.turn != nil {

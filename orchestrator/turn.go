@@ -89,6 +89,7 @@ func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.workspace.servers.follow(rules)
 	_ = o.readSecretFiles(t.workspace) // permitted asks again, and lets nothing run after a failure
 	t.viewing.Lock()
 	defer t.viewing.Unlock()

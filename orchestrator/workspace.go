@@ -32,6 +32,7 @@ type workspace struct {
 	sandbox *sandbox.Workspace
 	session shell.Session
 	masker  masker
+	notices notices
 	gateway *netpolicy.Gateway
 	// link is nil in the person's own workspace, where each turn has one.
 	link *link
@@ -39,6 +40,9 @@ type workspace struct {
 	slots, hookSlots chan struct{}
 	fetching         *semaphore.Weighted
 	hold             branchHold
+	servers          toolServers
+	// serverSecrets are those of its MCP servers, under the Orchestrator's lock.
+	serverSecrets []string
 	// changedLevel, once set, counts in place of stored.Level. Read it with level.
 	changedLevel atomic.Pointer[wire.Level]
 	// discarded says that its files are about to be deleted.

@@ -44,7 +44,7 @@ type Action struct {
 	Name    string `json:"name,omitempty" doc:"The variable of a secret that is asked for, or that a request carries."`
 	Reason  string `json:"reason,omitempty" doc:"Why it is needed, in the agent's words."`
 
-	Server    string `json:"server,omitempty" doc:"The MCP server that is called, or that asks for a host."`
+	Server    string `json:"server,omitempty" doc:"The MCP server that is called."`
 	Tool      string `json:"tool,omitempty"`
 	Arguments string `json:"arguments,omitempty" doc:"The tool's, as indented JSON."`
 

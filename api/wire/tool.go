@@ -24,6 +24,7 @@ type Tools struct {
 	Items []Tool `json:"items" nullable:"false"`
 	// Troubles keep one broken server from taking the others' tools away.
 	Troubles []string `json:"troubles,omitempty" doc:"For each server that gave no tools, the cause and the next step."`
+	Starting bool     `json:"starting,omitempty" doc:"A server is still starting, so a later list may have more."`
 }
 
 // NewToolCall calls a Tool.

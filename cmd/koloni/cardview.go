@@ -39,6 +39,8 @@ func describeCard(c wire.Card) string {
 	switch {
 	case c.Kind == wire.CardSecret:
 		return "(secret) " + describeSecret(c)
+	case c.Kind == wire.CardTool:
+		return describeAction(c.Action.Action, c.Server+" "+c.Tool+" "+strings.Join(strings.Fields(c.Arguments), " "))
 	case c.Kind != wire.CardNetwork:
 		return describeAction(c.Action.Action, cmp.Or(c.Command, c.Path))
 	}
@@ -95,6 +97,8 @@ func (s *sheet) action(c wire.Card) (rows int) {
 		verb, command = "reach a host", "waiting command"
 	case c.Kind == wire.CardSecret:
 		verb = "be given a secret"
+	case c.Kind == wire.CardTool:
+		verb = "call a tool of an MCP server"
 	case c.Background:
 		verb = "run a command in the background"
 	case c.Kind == wire.CardCommand:
@@ -109,6 +113,10 @@ func (s *sheet) action(c wire.Card) (rows int) {
 	if len(c.Variables) > 0 {
 		s.field("variables", plain, "changed by earlier commands: "+strings.Join(c.Variables, " "))
 	}
+	if c.Tool != "" {
+		s.field("server", bold, c.Server)
+		s.field("tool", bold, c.Tool)
+	}
 	if c.Pattern != "" {
 		s.field("pattern", bold, c.Pattern)
 	}
@@ -120,7 +128,7 @@ func (s *sheet) action(c wire.Card) (rows int) {
 		styleOf     func(string) style
 	}{
 		{"the agent's words", c.Reason, allIn(plain)}, {"input", c.Stdin, allIn(plain)},
-		{command, c.Command, allIn(bold)}, {"request", c.Request, allIn(bold)}, {"diff", c.Diff, diffStyle},
+		{command, c.Command, allIn(bold)}, {"request", c.Request, allIn(bold)}, {"arguments", c.Arguments, allIn(bold)}, {"diff", c.Diff, diffStyle},
 	} {
 		if part.text != "" {
 			s.line(dim, part.label)

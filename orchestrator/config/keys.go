@@ -73,6 +73,7 @@ func (l *layer) fields() []field {
 			hookSections(setting(l, "post", &s.Hooks.Post, hooks, addingLoosens)),
 		),
 		secretSections(setting(l, "secrets", &s.Secrets, secrets, addingLoosens)),
+		l.serverSections(),
 		l.personal(section("approvers", hookApprover(&s.Approvers.Hook), phone(&s.Approvers.Phone), classifier(&s.Approvers.Classifier))),
 	}
 }

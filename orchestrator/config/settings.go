@@ -42,6 +42,8 @@ type Settings struct {
 	Approvers      Approvers
 	Workspace      Workspace
 	Merge          Merge
+	// Servers are other people's MCP servers, by name.
+	Servers map[string]Server
 	// Untrusted holds what the project's file would loosen, and does not for
 	// want of trust. Each is key = value, and safe to show.
 	Untrusted []string

@@ -24,6 +24,8 @@ type Branch struct {
 	Tree, Lent string
 	// Dependencies are folders of the project's, relative to it.
 	Dependencies []string
+	// bare leaves out even the stand-ins for secret files.
+	bare bool
 }
 
 // OnBranch makes w a branch workspace. Call it before the first use, and again when b changes.
@@ -115,7 +117,7 @@ func (w *Workspace) fit(view *View, plan *mounts.Plan) (f fitting, release func(
 		owner = w.original
 	}
 	var wanted []mounts.Inset
-	if !view.sealed {
+	if !view.sealed && !f.branch.bare {
 		// It may have become secret or blocked, or a folder above it.
 		f.dependencies = slices.DeleteFunc(owner.dependencies(f.branch, f.branch.Dependencies, view.removes), func(d point) bool { return isInset(plan, w.project+"/"+d.rel) })
 		for _, inset := range plan.Insets {

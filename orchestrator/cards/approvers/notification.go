@@ -75,6 +75,10 @@ func describe(card wire.Card) (message string, mayAllow bool) {
 		add("Request", card.Request)
 		add("Waiting command", firstLine(card.Command))
 		add("The agent says", card.Reason)
+	case card.Kind == wire.CardTool:
+		add("MCP server", card.Server)
+		add("Tool", card.Tool)
+		add("Arguments", card.Arguments)
 	case card.Kind != wire.CardCommand:
 		add("Action", string(card.Action.Action)+" "+card.Path)
 	case card.Background:

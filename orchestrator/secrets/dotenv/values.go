@@ -14,6 +14,9 @@ import (
 // maxDepth is how far values are looked for inside values.
 const maxDepth = 4
 
+// LikelySecrets returns what is worth masking of a value that has this name, such as a variable's or a header's.
+func LikelySecrets(name, value string) []string { return secretsIn(weigh(name), value, 0) }
+
 // secretsIn returns what is worth masking of a value, under a key of that weight.
 func secretsIn(w weight, value string, depth int) []string {
 	value = strings.TrimSpace(value)

@@ -1,0 +1,40 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
+)
+
+// Bare returns a workspace that holds nothing of a project: at the project's path is a folder of
+// its own, empty at first. So nothing that the project's agents write can become its code.
+func (h *Host) Bare(project, dir string) (*Workspace, error) {
+	b := Branch{Tree: filepath.Join(dir, "tree"), Lent: filepath.Join(dir, "lent"), bare: true}
+	if err := errors.Join(os.MkdirAll(b.Tree, 0o700), os.MkdirAll(b.Lent, 0o700)); err != nil {
+		return nil, fmt.Errorf("make the sandbox's folders: %w", err)
+	}
+	w := h.Workspace(project, dir)
+	w.OnBranch(b)
+	return w, nil
+}
+
+// BareView is the View for one program in a Bare workspace. Of the settings it takes only limits and kinds of path.
+func (h *Host) BareView(rules *Rules, project string, wants Wants) (*View, error) {
+	for _, path := range wants.Read {
+		if pathkind.Within(filepath.Clean(path), project) || pathkind.Within(nofollow.Trace(path).Target, project) {
+			return nil, fault.Refused.Errorf("%q is in the project, where agents can change it; copy it to a folder outside, and name that", path)
+		}
+	}
+	settings := *rules.Settings
+	settings.Read, settings.Write, settings.Cache, settings.Env = nil, nil, nil, nil
+	view, err := h.View(&Rules{&settings, rules.Matcher, rules.Home}, project, wants)
+	if err == nil {
+		view.key = "" // one program needs no containers in reserve
+	}
+	return view, err
+}
