@@ -130,7 +130,11 @@ func (o *Orchestrator) runningAction(caller Caller, id string) *action {
 // Command returns an action's state, and its output so far.
 func (o *Orchestrator) Command(caller Caller, id string) (wire.Command, error) {
 	if a := o.runningAction(caller, id); a != nil {
-		return a.snapshot(), nil
+		soFar := a.snapshot()
+		if caller.turn != nil {
+			o.scanOutput(a, soFar)
+		}
+		return soFar, nil
 	}
 	record, err := o.record()
 	if err != nil {

@@ -174,7 +174,9 @@ func (o *Orchestrator) finishLine(ctx context.Context, l *line) wire.Command {
 	if !l.request.Background {
 		l.carryOver(session, outcome.Report)
 	}
-	return o.finish(&l.command, outcome, err)
+	result := o.finish(&l.command, outcome, err)
+	o.scanOutput(&l.action, result)
+	return result
 }
 
 // explainWithheld is for a line that names a secret which it did not get.

@@ -75,6 +75,7 @@ func (o *Orchestrator) Fetch(ctx context.Context, caller Caller, r wire.NewFetch
 	fetched := wire.Fetched{ID: ended.ID, Status: ended.Status, Reason: ended.Reason, Permission: ended.Permission}
 	if err == nil && ended.Status == wire.StatusDone {
 		fetched.Result = t.workspace.masker.reply(reply, int(limit))
+		o.frameReply(a, fetched.Result)
 	}
 	return fetched, nil
 }

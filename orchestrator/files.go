@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/files"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
@@ -109,6 +110,8 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 	ended, err := describeEndOf(a, err)
 	if ended = o.conclude(a, ended); ended.Status == wire.StatusRefused {
 		done = nil
+	} else if err == nil && job.Place.Kind != mounts.Secret {
+		o.scanFiles(a, done)
 	}
 	return wire.FileResult[T]{ID: ended.ID, Status: ended.Status, Path: ended.Command, Reason: ended.Reason, Permission: ended.Permission, Result: done}, err
 }

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +26,7 @@ GitHub Enterprise, also set GH_HOST or GITHUB_API_URL.`,
 		Example: `  koloni pr fix-login
   koloni pr fix-login --draft --base next --title "Fix the login"`,
 	}, func(ctx context.Context, b backend, w wire.Workspace) error {
-		request.Token, request.APIURL = githubToken()
+		request.Token, request.APIURL = github.TokenInEnv()
 		request.SSHAgent = os.Getenv("SSH_AUTH_SOCK")
 		var pull wire.PullRequest
 		err := gate.pass(func(checked wire.NewMerge) (err error) {
@@ -62,16 +59,4 @@ GitHub Enterprise, also set GH_HOST or GITHUB_API_URL.`,
 		complete(cmd, flag, cobra.NoFileCompletions)
 	}
 	return cmd
-}
-
-// githubToken returns the token in the person's variables, and the API that it is for.
-func githubToken() (token, api string) {
-	token, api = cmp.Or(os.Getenv("GH_TOKEN"), os.Getenv("GITHUB_TOKEN")), os.Getenv("GITHUB_API_URL")
-	if host := strings.ToLower(os.Getenv("GH_HOST")); api == "" && host != "" {
-		api = github.APIAt(url.URL{Scheme: "https", Host: host})
-	}
-	if strings.Contains(api, "/api/v3") {
-		token = cmp.Or(os.Getenv("GH_ENTERPRISE_TOKEN"), os.Getenv("GITHUB_ENTERPRISE_TOKEN"), token)
-	}
-	return token, api
 }

@@ -163,6 +163,8 @@ func event(kind wire.EventType, c wire.Card) wire.Event {
 		e.Text = c.AnsweredBy
 	case c.Kind == wire.CardCommand:
 		e.Text = fmt.Sprintf("%.1000s", c.Command)
+	case c.Kind == wire.CardNotice:
+		e.Text = c.Source
 	case len(c.Reasons) > 0:
 		// The agent hears this too, so it is not the resolved path.
 		e.Text = fmt.Sprintf("%s %s", c.Action.Action, c.Reasons[len(c.Reasons)-1].Matched)

@@ -1,9 +1,11 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,31 +33,57 @@ type Access struct {
 }
 
 // NewClient returns one for the remote at address. It connects to nothing yet.
-func NewClient(ctx context.Context, address string, a Access) (c Client, err error) {
-	if c.Remote, err = ParseRemote(address, func(alias string) string { return a.sshHost(ctx, alias) }); err != nil {
-		return c, err
+func NewClient(ctx context.Context, address string, a Access) (Client, error) {
+	c, isGiven, err := a.reach(ctx, address)
+	switch {
+	case err != nil:
+	case c.Token == "" && isGiven:
+		err = fault.Invalid.Errorf("there is no token for %s; set GH_TOKEN, or run gh auth login", c.Host())
+	case c.Token == "":
+		err = fault.Invalid.Errorf("there is no token for %s, and one for another host is not sent there; if it is a GitHub server, set GH_HOST=%[1]s and GH_TOKEN (GITHUB_API_URL overrides GH_HOST), or run gh auth login --hostname %[1]s", c.Host())
+	default:
+		c.GitEnv, err = a.gitEnv()
 	}
-	var isGiven bool
+	return c, err
+}
+
+// NewReader returns a Client that only reads from the API, and can do without a token.
+func NewReader(ctx context.Context, address string, a Access) (Client, error) {
+	c, _, err := a.reach(ctx, address)
+	c.onlyReads = true
+	return c, err
+}
+
+// TokenInEnv returns the token in the person's variables, and the API that it is for.
+func TokenInEnv() (token, api string) {
+	token, api = cmp.Or(os.Getenv("GH_TOKEN"), os.Getenv("GITHUB_TOKEN")), os.Getenv("GITHUB_API_URL")
+	if host := strings.ToLower(os.Getenv("GH_HOST")); api == "" && host != "" {
+		api = APIAt(url.URL{Scheme: "https", Host: host})
+	}
+	if strings.Contains(api, "/api/v3") {
+		token = cmp.Or(os.Getenv("GH_ENTERPRISE_TOKEN"), os.Getenv("GITHUB_ENTERPRISE_TOKEN"), token)
+	}
+	return token, api
+}
+
+// reach finds the API and the token, if there is one. isGiven is as from Remote.API.
+func (a Access) reach(ctx context.Context, address string) (c Client, isGiven bool, err error) {
+	if c.Remote, err = ParseRemote(address, func(alias string) string { return a.sshHost(ctx, alias) }); err != nil {
+		return c, false, err
+	}
 	if c.APIURL, isGiven, err = c.API(a.APIURL); err != nil {
-		return c, err
+		return c, false, err
 	} else if isGiven {
 		c.Token = strings.TrimSpace(a.Token)
 	}
 	if c.Token == "" {
 		c.Token = a.tokenOfGH(ctx, c.Host())
 	}
-	switch {
-	case c.Token == "" && isGiven:
-		return c, fault.Invalid.Errorf("there is no token for %s; set GH_TOKEN, or run gh auth login", c.Host())
-	case c.Token == "":
-		return c, fault.Invalid.Errorf("there is no token for %s, and one for another host is not sent there; if it is a GitHub server, set GH_HOST=%[1]s and GH_TOKEN (GITHUB_API_URL overrides GH_HOST), or run gh auth login --hostname %[1]s", c.Host())
-	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return c, fault.Invalid.Errorf("the token for %s has a space or another character that no token has; copy it again", c.Host())
+	if strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return c, false, fault.Invalid.Errorf("the token for %s has a space or another character that no token has; copy it again", c.Host())
 	}
-	if c.Transport, err = a.transport(); err == nil {
-		c.GitEnv, err = a.gitEnv()
-	}
-	return c, err
+	c.Transport, err = a.transport()
+	return c, isGiven, err
 }
 
 // tokenOfGH returns the one that gh has stored for host, or "". Those in variables, gh would give for any host.

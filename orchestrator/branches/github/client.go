@@ -30,7 +30,8 @@ type Client struct {
 	APIURL, Token string
 	Transport     http.RoundTripper
 	// GitEnv holds the variables by which git and ssh reach the remote.
-	GitEnv []string
+	GitEnv    []string
+	onlyReads bool
 }
 
 // basic is the Authorization that git's and LFS's servers take.
@@ -40,8 +41,20 @@ func (c Client) basic() string {
 
 // quote makes what a server said fit for an error. It may repeat what it was sent.
 func (c Client) quote(said string) string {
-	said = strings.NewReplacer(c.basic()[len("Basic "):], mask.Stars, c.Token, mask.Stars).Replace(said)
+	if c.Token != "" {
+		said = strings.NewReplacer(c.basic()[len("Basic "):], mask.Stars, c.Token, mask.Stars).Replace(said)
+	}
 	return fmt.Sprintf("%.1000s", strings.TrimSpace(said))
+}
+
+// call makes a request of the API, at a path below the repository's.
+func (c Client) call(ctx context.Context, method, path string, body, reply any) error {
+	// No version is named, so that each server uses one that it has. The fields that koloni reads are in all.
+	header := http.Header{"Accept": {"application/vnd.github+json"}, "Content-Type": {"application/json"}}
+	if c.Token != "" {
+		header.Set("Authorization", "Bearer "+c.Token)
+	}
+	return c.exchange(ctx, method, strings.TrimSuffix(c.APIURL, "/")+"/repos/"+c.Owner+"/"+c.Name+path, header, body, reply)
 }
 
 // exchange sends a body as JSON, if there is one, and decodes the reply, if one is wanted.
@@ -117,6 +130,8 @@ func (c Client) explain(host string, response *http.Response, said complaint) er
 	switch status, wait := response.StatusCode, rateLimitWait(response, said); {
 	case wait != "":
 		class, next = fault.Busy, "that is a rate limit, so try again "+wait
+	case c.onlyReads && (status == http.StatusNotFound || status == http.StatusGone || status == http.StatusForbidden || c.Token == "" && status == http.StatusUnauthorized):
+		class, next = fault.NotFound, "check that "+c.String()+" has that issue. A private one takes a token for "+c.Host()+" that may read issues: set GH_TOKEN, or run gh auth login"
 	case status == http.StatusUnauthorized:
 		class, next = fault.Invalid, "the token is wrong or has expired: set GH_TOKEN to another, or run gh auth login"
 	case status == http.StatusForbidden:

@@ -26,13 +26,6 @@ type Pull struct {
 	Head, Base struct{ Ref, Label string }
 }
 
-func (c Client) pulls(ctx context.Context, method, query string, body, reply any) error {
-	address := strings.TrimSuffix(c.APIURL, "/") + "/repos/" + c.Owner + "/" + c.Name + "/pulls" + query
-	// No version is named, so that each server uses one that it has. These fields are in all.
-	header := http.Header{"Accept": {"application/vnd.github+json"}, "Content-Type": {"application/json"}, "Authorization": {"Bearer " + c.Token}}
-	return c.exchange(ctx, method, address, header, body, reply)
-}
-
 // FindPull returns the open one for a branch, or nil. With no base, any will do.
 func (c Client) FindPull(ctx context.Context, head, base string) (*Pull, error) {
 	label := c.Owner + ":" + head
@@ -41,7 +34,7 @@ func (c Client) FindPull(ctx context.Context, head, base string) (*Pull, error) 
 		query.Set("base", base)
 	}
 	var open []*Pull
-	if err := c.pulls(ctx, http.MethodGet, "?"+query.Encode(), nil, &open); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/pulls?"+query.Encode(), nil, &open); err != nil {
 		return nil, err
 	}
 	for _, pull := range open {
@@ -55,7 +48,7 @@ func (c Client) FindPull(ctx context.Context, head, base string) (*Pull, error) 
 // OpenPull opens one, or returns the one that somebody has opened meanwhile.
 func (c Client) OpenPull(ctx context.Context, p Proposal) (pull *Pull, created bool, err error) {
 	pull = new(Pull)
-	err = c.pulls(ctx, http.MethodPost, "", p, pull)
+	err = c.call(ctx, http.MethodPost, "/pulls", p, pull)
 	// Only its wording tells that 422 from the others, so look instead.
 	if errors.Is(err, fault.Invalid) {
 		if open, _ := c.FindPull(ctx, p.Head, p.Base); open != nil {

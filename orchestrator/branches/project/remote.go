@@ -12,7 +12,16 @@ import (
 
 // PushAddress returns where the person's own git would push to a remote first. It may hold a password.
 func (r Repo) PushAddress(ctx context.Context, remote string) (string, error) {
-	address, err := r.asPerson(ctx, "remote", "get-url", "--push", "--", remote).Output()
+	return r.address(ctx, remote, "--push")
+}
+
+// FetchAddress is like PushAddress, for where git fetches from.
+func (r Repo) FetchAddress(ctx context.Context, remote string) (string, error) {
+	return r.address(ctx, remote, "--no-push")
+}
+
+func (r Repo) address(ctx context.Context, remote, which string) (string, error) {
+	address, err := r.asPerson(ctx, "remote", "get-url", which, "--", remote).Output()
 	if err != nil {
 		// Not repeated if it is an address, for the same reason.
 		name, _, _ := strings.Cut(remote, ":")

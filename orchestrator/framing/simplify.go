@@ -1,0 +1,100 @@
+package framing
+
+import (
+	"math"
+	"strings"
+	"unicode/utf8"
+)
+
+// simplify returns text as phrases are looked for in it: folded, unescaped,
+// without emphasis, and with one space or line break between words.
+func simplify(text string) []byte {
+	simple, _ := simplifyStart(text, math.MaxInt)
+	return simple
+}
+
+// origin returns how much of text makes the first n bytes of its simple form.
+func origin(text string, n int) int {
+	_, used := simplifyStart(text, n)
+	return used
+}
+
+func simplifyStart(text string, enough int) (simple []byte, i int) {
+	simple = make([]byte, 0, min(len(text), enough)+utf8.UTFMax)
+	for i < len(text) && len(simple) < enough {
+		c := text[i]
+		if isLetter(c) {
+			simple, i = append(simple, asciiFolds[c]), i+1
+			continue
+		}
+		size := 1
+		switch c {
+		case '*', '`':
+		case '\n', '\r':
+			simple = appendSpace(simple, '\n')
+		case ' ', '\t', '_':
+			if !spacesOut(text, i) {
+				simple = appendSpace(simple, ' ')
+			}
+		case '<':
+			if size = emphasisTag(text[i:]); size == 0 {
+				simple, size = append(simple, c), 1
+			}
+		case '&', '%', '\\':
+			var meant string
+			if meant, size = unescape(text[i:]); size == 0 {
+				meant, size = text[i:i+1], 1
+			}
+			for _, r := range meant {
+				simple = appendSimple(simple, r)
+			}
+		default:
+			if c < utf8.RuneSelf {
+				simple = append(simple, asciiFolds[c])
+				break
+			}
+			var r rune
+			r, size = utf8.DecodeRuneInString(text[i:])
+			simple = appendSimple(simple, r)
+		}
+		i += size
+	}
+	return simple, i
+}
+
+func appendSimple(simple []byte, r rune) []byte {
+	longer := appendFolded(simple, r)
+	if added := longer[len(simple):]; len(added) == 1 && (added[0] == ' ' || added[0] == '\n') {
+		return appendSpace(simple, added[0])
+	}
+	return longer
+}
+
+func appendSpace(simple []byte, space byte) []byte {
+	last := len(simple) - 1
+	if last < 0 || simple[last] != ' ' && simple[last] != '\n' {
+		return append(simple, space)
+	}
+	simple[last] = min(simple[last], space) // A line break counts for more.
+	return simple
+}
+
+// spacesOut reports whether the space at i is between two lone letters, as in "i g n o r e".
+func spacesOut(text string, i int) bool {
+	lone := func(at, beyond int) bool {
+		return (uint(beyond) >= uint(len(text)) || text[beyond] <= '"' || text[beyond] == '.') && uint(at) < uint(len(text)) && isLetter(text[at])
+	}
+	return lone(i-1, i-2) && lone(i+1, i+2)
+}
+
+// emphasisTag returns the length of the one that text starts with, or 0.
+func emphasisTag(text string) int {
+	inside, _, closed := strings.Cut(text[1:min(len(text), len("</strong>"))], ">")
+	switch strings.TrimPrefix(inside, "/") {
+	case "b", "i", "u", "em", "strong", "span", "code", "wbr":
+		if closed {
+			return len(inside) + len("<>")
+		}
+	}
+	return 0
+}
