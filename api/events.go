@@ -28,6 +28,7 @@ type streamPace struct {
 type eventsRequest struct {
 	LastEventID int64 `header:"Last-Event-ID" minimum:"0" doc:"Resume after this event. Without it the stream starts now."`
 	After       int64 `query:"after" minimum:"0" doc:"The same, for a client that cannot set the header."`
+	Quiet       bool  `query:"quiet" doc:"Leave out command.output, so that nothing waits behind a flood of it."`
 }
 
 func (s *server) addEventRoute() {
@@ -38,7 +39,7 @@ func (s *server) addEventRoute() {
 	}}
 	huma.Register(s.api, op, func(_ context.Context, in *eventsRequest) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(c huma.Context) {
-			s.streamEvents(c.Context(), humaecho.UnwrapV4(c).Response().Writer, cmp.Or(in.LastEventID, in.After))
+			s.streamEvents(c.Context(), humaecho.UnwrapV4(c).Response().Writer, cmp.Or(in.LastEventID, in.After), in.Quiet)
 		}}, nil
 	})
 }
@@ -47,7 +48,7 @@ func (s *server) schema(t reflect.Type) *huma.Schema {
 	return s.api.OpenAPI().Components.Schemas.Schema(t, true, "")
 }
 
-func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterID int64) {
+func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterID int64, quiet bool) {
 	var keepingAlive sync.WaitGroup
 	defer keepingAlive.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -84,7 +85,9 @@ func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterI
 	for batch := range batches {
 		text.Reset()
 		for _, event := range batch {
-			writeEvent(&text, event)
+			if !quiet || event.Type != wire.EventCommandOutput {
+				writeEvent(&text, event)
+			}
 		}
 		if send(text.Bytes()); ctx.Err() != nil {
 			return
