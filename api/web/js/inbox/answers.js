@@ -1,0 +1,82 @@
+// The controls that answer a card.
+
+import { api } from '../link/api.js';
+import { subscribe } from '../topics.js';
+import { fill, h } from '../ui/dom.js';
+import { busy, failure, report } from '../ui/tasks.js';
+import { field, prose, textInput } from '../ui/widgets.js';
+import { guard } from './guard.js';
+
+/** @typedef {wire.CardDecision['answer']} Answer */
+
+/** @type {Record<Answer, string>} */
+const keys = { allow: 'y', deny: 'n', always: 'A', workspace: 'W', branches: 'B' };
+
+const offerTitles = { always: 'Always', workspace: 'This workspace', branches: 'All branches' };
+
+// It is no password field and in no form, so browsers neither offer to save it nor fill it, and with autocomplete off
+// they do not restore it. The data attributes tell password managers the same. Unlike an input, it keeps a key's newlines.
+const secretField = () => h('textarea', {
+  class: 'secret', rows: 1, wrap: 'off', autocomplete: 'off', autocapitalize: 'off', autocorrect: 'off', spellcheck: 'false', writingsuggestions: 'false',
+  'data-secret': true, 'data-1p-ignore': true, 'data-bwignore': true, 'data-lpignore': 'true', 'data-protonpass-ignore': true, 'data-form-type': 'other', 'data-gramm': 'false',
+});
+
+/** @param {wire.Card} card must be whole @param {AbortSignal} signal @param {(card: wire.Card) => void} answered */
+export function answerControls(card, signal, answered) {
+  const notice = card.kind === 'notice';
+  const secret = card.needs_value ? secretField() : undefined;
+  const message = textInput('message', { maxlength: 4000, placeholder: 'Tell the agent why (optional)', 'aria-label': 'Message for the agent', spellcheck: 'true' });
+  const hint = h('p', { class: 'hint', role: 'status' });
+  const trouble = h('div');
+
+  /** @param {Answer} answer @param {string} style @param {import('../ui/dom.js').Child} label */
+  function choice(answer, style, label) {
+    const shift = keys[answer] < 'a';
+    return h('button', { class: style, 'data-answer': answer, 'aria-keyshortcuts': (shift ? 'Shift+' : '') + keys[answer], onclick: () => give(answer) },
+      label, h('kbd', { 'aria-hidden': 'true' }, (shift ? '⇧' : '') + keys[answer]));
+  }
+
+  const allow = notice ? 'Put away' : card.kind === 'network' || card.kind === 'secret' ? 'Allow for this turn' : 'Allow once';
+  const controls = h('footer', { class: 'answers' },
+    trouble,
+    secret && field('The value. koloni never stores it', secret),
+    h('div', { class: 'answer-row' }, choice('allow', 'primary', allow), !notice && [message, choice('deny', 'danger', 'Deny')]),
+    card.offers?.map(({ answer, label }) => choice(answer, 'offer', [h('strong', {}, offerTitles[answer]), h('span', {}, prose(label))])),
+    hint);
+  const isArmed = guard(controls, signal);
+
+  /** @param {Answer} answer */
+  function give(answer) {
+    const value = answer === 'deny' ? undefined : secret?.value.replace(/^([^\n]*)\n$/, '$1'); // a copied line often has its newline
+    if (value === '') {
+      fill(hint, 'Enter the value first.');
+      secret?.focus();
+    } else if (!isArmed()) {
+      fill(hint, 'Too soon, so nothing was sent. Look, then press once.');
+    } else {
+      fill(hint);
+      busy(controls, async () => answered(await api.decide(card.id, { answer, value, message: message.value || undefined })),
+        (error) => (signal.aborted ? report(error) : fill(trouble, failure('The answer was not taken', error))));
+    }
+  }
+
+  /** @param {HTMLElement | undefined} input @param {Answer} answer */
+  const onEnter = (input, answer) => input?.addEventListener('keydown', (event) => {
+    if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    give(answer);
+  });
+  onEnter(message, 'deny');
+  onEnter(secret, 'allow');
+
+  subscribe('key', (key) => {
+    if (key === 'm') message.focus();
+    const offered = /** @type {Answer[]} */ (Object.keys(keys)).find((answer) => keys[answer] === key && controls.querySelector(`[data-answer=${answer}]`));
+    if (offered) give(offered);
+  }, signal);
+
+  const wipe = () => secret && (secret.value = '');
+  addEventListener('pagehide', wipe, { signal });
+  signal.addEventListener('abort', wipe);
+  return controls;
+}
