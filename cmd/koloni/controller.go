@@ -28,15 +28,15 @@ func newUpCommand() *cobra.Command {
 		Short: "Start the controller, in the foreground",
 		Long: `Start the controller, which serves workspaces, turns and commands over HTTP on
 127.0.0.1 and keeps containers ready. koloni run goes through it while it is up.
-It prints a line for each card, and for each secret at risk. Each start makes a
-new page key. Stop it with Ctrl-C or koloni down.`,
+It opens the page, and prints a line for each card and each secret at risk. Each
+start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		Example: `  koloni up
   koloni up --port 0 --json     # any free port; prints {"url": ..., "key_file": ...}`,
 		Args:              atMost(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	port := cmd.Flags().Int("port", 0, "listen on port `N`; 0 picks a free one (default: the port setting)")
-	cmd.Flags().Bool("no-browser", false, "open no browser (this version never does)")
+	noBrowser := cmd.Flags().Bool("no-browser", false, "do not open the page")
 	asJSON := jsonFlag(cmd)
 	complete(cmd, "port", cobra.NoFileCompletions)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -52,6 +52,10 @@ new page key. Stop it with Ctrl-C or koloni down.`,
 		if !cmd.Flags().Changed("port") {
 			*port = settings.Port
 		}
+		var open func(link string) bool
+		if !*noBrowser && !*asJSON && atADesk() {
+			open = findBrowser() // which is done with the record before the controller opens it
+		}
 		notices := newNotices(os.Stderr)
 		defer notices.finish()
 		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Log: log.New(notices, "", 0)})
@@ -65,9 +69,12 @@ new page key. Stop it with Ctrl-C or koloni down.`,
 				KeyFile string `json:"key_file"`
 			}{controller.URL(), controller.KeyFile()})
 		} else {
-			say("listening on %s\nthe page key is in %s\nstop with Ctrl-C or koloni down", controller.URL(), controller.KeyFile())
+			say("listening on %s\nopen its page with koloni open\nthe page key is in %s\nstop with Ctrl-C or koloni down", controller.URL(), controller.KeyFile())
 		}
-		go notices.announce(controller.Events(ctx))
+		if open != nil {
+			go showPage(ctx, controller, open)
+		}
+		go notices.announce(controller.URL(), controller.Events(ctx))
 		return controller.Serve(ctx)
 	}
 	return cmd

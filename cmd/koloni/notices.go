@@ -61,25 +61,24 @@ func (n *notices) finish() {
 }
 
 // announce tells of the events that the person may have to act on.
-func (n *notices) announce(batches iter.Seq[[]wire.Event]) {
+func (n *notices) announce(url string, batches iter.Seq[[]wire.Event]) {
 	for batch := range batches {
 		for _, event := range batch {
-			if text := notice(event); text != "" {
-				fmt.Fprint(n, text)
+			switch id := shortID(event.Card); {
+			case event.Type == wire.EventCardRaised && event.CardKind == wire.CardNotice:
+				fmt.Fprintf(n, "notice %s (read it at %s or with koloni cards %[1]s): an agent was given text that seems to give it orders, in %[3]s", id, wire.CardLink(url, event.Card), clip(event.Text, 60))
+			case event.Type == wire.EventCardRaised:
+				fmt.Fprintf(n, "card %s waits (answer at %s or in koloni watch, or read it with koloni cards %[1]s): %[3]s", id, wire.CardLink(url, event.Card), clip(event.Text, 60))
+			case event.Type == wire.EventApproverFailed:
+				fmt.Fprint(n, notice(event))
 			}
 		}
 	}
 }
 
-// notice returns one line about an event, or "".
+// notice returns one line about an approver that failed.
 func notice(event wire.Event) string {
-	switch id := shortID(event.Card); event.Type {
-	case wire.EventCardRaised:
-		return fmt.Sprintf("card %s waits (read it with koloni cards %[1]s, or answer in koloni watch): %s", id, clip(event.Text, 60))
-	case wire.EventApproverFailed:
-		return fmt.Sprintf("an approver failed on card %s (answer with koloni approve %[1]s, or koloni deny %[1]s): %s", id, clip(event.Text, 300))
-	}
-	return ""
+	return fmt.Sprintf("an approver failed on card %s (answer with koloni approve %[1]s, or koloni deny %[1]s): %s", shortID(event.Card), clip(event.Text, 300))
 }
 
 // isAlert is true of an event that says that a secret may be at risk. koloni up hears of these through its log.

@@ -145,9 +145,9 @@ func (f *finder) checkPlace(path string) error {
 	return nil
 }
 
-// Find returns the path of a program that no agent can have written, and a PATH with only such places.
-func (r Runner) Find(name string) (path, searchPath string, err error) {
+// Find returns the path of a program that no agent can have written, nor what its arguments name, and a PATH with only such places.
+func (r Runner) Find(name string, args ...string) (path, searchPath string, err error) {
 	finder := r.newFinder()
-	path, err = finder.program([]string{name})
+	path, err = finder.program(append([]string{name}, args...))
 	return path, strings.Join(finder.folders, ":"), err
 }
