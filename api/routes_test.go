@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -150,7 +151,11 @@ func TestTheDocumentDescribesEveryRoute(t *testing.T) {
 	}
 	for _, r := range f.server.router.Routes() {
 		op := document.Paths[strings.ReplaceAll(r.Path, ":id", "{id}")][strings.ToLower(r.Method)]
-		if len(op.Security) == 0 || len(op.Responses) != 2 || op.Responses["default"] == nil {
+		open := slices.Contains(keyless, r.Method+" "+r.Path)
+		if open && r.Method == http.MethodGet { // the page's files
+			continue
+		}
+		if open != (len(op.Security) == 0) || len(op.Responses) != 2 || op.Responses["default"] == nil {
 			t.Errorf("%s %s is described as %+v", r.Method, r.Path, op)
 		}
 	}
