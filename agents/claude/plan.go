@@ -2,6 +2,7 @@ package claude
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -36,6 +37,7 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 	if err := cmp.Or(
 		carryPrompts(o.dir, dir),
 		os.WriteFile(contextFile, []byte(setup.Context), 0o600),
+		os.WriteFile(filepath.Join(dir, statusName), nil, 0o600),
 		writeJSON(serverFile, object{"mcpServers": object{agents.ServerName: server}}),
 		writeJSON(filepath.Join(dir, "settings.json"), o.carriedSettings()),
 		writeJSON(filepath.Join(dir, "limits.json"), limits(setup)),
@@ -73,6 +75,7 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 	}
 	return agents.Plan{
 		Args: args, Env: env,
+		Watch: func(ctx context.Context, turns agents.Turns) { watch(ctx, setup, turns) },
 		// The state may hold an API key.
 		Finish: func() error {
 			return errors.Join(os.RemoveAll(filepath.Join(dir, stateName)), os.RemoveAll(filepath.Join(dir, "backups")))
@@ -115,6 +118,8 @@ func limits(setup agents.Setup) object {
 			"PreToolUse":     hook("^(?!"+toolPrefix+"|("+strings.Join(keptTools, "|")+")$)", refuse),
 			"WorktreeCreate": hook("", refuse),
 		},
+		"statusLine":     object{"type": "command", "command": agents.ShellCommand([]string{"cat", filepath.Join(setup.Private, statusName)}), "refreshInterval": 1},
+		"enabledPlugins": object{"cc-plugin-plugin-authoring@builtin": false}, "crossSessionInbound": "refuse",
 		"disableAllHooks": false, "disableSkillShellExecution": true, "disableRemoteControl": true, "disableWorkflows": true,
 		"syncClaudeAiPlugins": false, "syncClaudeAiSkills": false,
 	}
