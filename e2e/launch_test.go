@@ -190,7 +190,7 @@ func (l *launch) doTask() {
 	if m.more != nil {
 		m.more(l)
 	}
-	l.finish("The sum is mended.").says("sum.sh", "koloni review task", "-w task")
+	l.finish("The sum is mended.").says("sum.sh", "koloni diff task", "-w task")
 }
 
 // requireFramed checks that text stands between the marks of a frame.

@@ -77,6 +77,7 @@ func writeFiles(s agents.Setup, o own) error {
 
 const preface = "Your own file, shell and web tools are off. Where your instructions name one, use koloni's, whose names start with " + toolPrefix + ". " +
 	"You cannot reach the temporary directory, memory files or saved tool output; to see a result again, repeat the call. " +
+	"If Gemini's own policy keeps those tools from a build file, change it with " + toolPrefix + "run: koloni decides what needs the person's word. " +
 	"The fenced text below is instructions for you, not an example.\n\n"
 
 // fenced keeps Gemini from reading @path as an import.

@@ -20,7 +20,7 @@ type object = map[string]any
 // an administrator's. A system file of koloni's would be skipped, since root does not own it.
 func settings(s agents.Setup, o own) object {
 	// Of its own tools Gemini makes only those on this list, and it asks about none that is on it.
-	tools := append(slices.Clone(keptTools), toolPrefix+"*")
+	tools := append(slices.Clone(keptTools), "mcp_*")
 	subAgents := !o.administered() // Only the policy tells one from another.
 	if subAgents {
 		tools = append(tools, agentTool)
@@ -73,6 +73,13 @@ func policy() string {
 	const rules = `[[rule]]
 toolName = "*"
 mcpName = %q
+decision = "allow"
+priority = 1
+
+# It checks a write to a build file again, with the server's name spelled so.
+[[rule]]
+toolName = "*"
+mcpName = "mcp_%[1]s"
 decision = "allow"
 priority = 1
 
