@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -33,4 +34,10 @@ func (e Env) With(variables ...string) Env {
 		e = append(e.Without(name), variable)
 	}
 	return e
+}
+
+// Unproxied keeps requests to the controller, which carry a token, away from the person's proxy.
+func (e Env) Unproxied() Env {
+	direct := strings.TrimPrefix(cmp.Or(e.Get("NO_PROXY"), e.Get("no_proxy"))+",127.0.0.1", ",")
+	return e.With("NO_PROXY="+direct, "no_proxy="+direct)
 }

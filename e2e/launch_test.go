@@ -15,6 +15,7 @@ import (
 func launchDialects() []dialect {
 	return []dialect{
 		claudeDialect(),
+		codexDialect(),
 		geminiDialect(),
 	}
 }

@@ -29,8 +29,11 @@ func (s *server) reportProgress(ctx context.Context, call *sdk.CallToolRequest) 
 	timer := time.AfterFunc(firstLook, func() {
 		defer close(stopped)
 		last, sent := sdk.ProgressNotificationParams{ProgressToken: token, Message: working}, time.Now()
+		form := linkForm{session: call.Session}
+		defer form.close()
 		for {
-			if message := s.whatWaits(ctx); ctx.Err() == nil && (message != last.Message || time.Since(sent) >= keepAlive) {
+			message := s.whatWaits(ctx)
+			if form.show(ctx, message); ctx.Err() == nil && (message != last.Message || time.Since(sent) >= keepAlive) {
 				last.Progress, last.Message, sent = last.Progress+1, message, time.Now()
 				_ = call.Session.NotifyProgress(ctx, new(last)) // A client that has gone cancels the call.
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/agents/claude"
+	"github.com/koloni-dev/koloni/agents/codex"
 	"github.com/koloni-dev/koloni/agents/gemini"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -24,6 +25,7 @@ import (
 func clients() []agents.Client {
 	return []agents.Client{
 		claude.Client(),
+		codex.Client(),
 		gemini.Client(),
 	}
 }
@@ -60,7 +62,7 @@ what it asks for comes to the page. What follows -- goes to the client.`,
 	a.register(cmd)
 	cmd.Flags().SetInterspersed(true)
 	cmd.Flags().StringVar(&a.issue, "issue", "", "work on the GitHub issue with this number or address, or the one in this file (`REF`)")
-	cmd.Flags().BoolVar(&a.noBrowser, "no-browser", false, "do not open the page")
+	cmd.Flags().BoolVar(&a.noBrowser, "no-browser", false, "do not open the page of a controller that this starts")
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return usageError(cmd, "%v. The client's own flags go after --", err)
 	})
@@ -99,15 +101,14 @@ func (a *agentCommand) launch(ctx context.Context, c agents.Client, args []strin
 		return 0, err
 	}
 	var started, made bool
-	if l.Controller, started, err = findOrStartController(dirs); err != nil {
+	if l.Controller, started, err = findOrStartController(dirs, !a.noBrowser && atADesk()); err != nil {
 		return 0, err
 	} else if started {
 		say("started the controller at %s. It stays up until: koloni down", l.Controller.URL())
 	}
 	var issue wire.NewFrame
 	if a.issue != "" {
-		text, err := os.ReadFile(a.issue)
-		if issue.Source, issue.Text = a.issue, string(text); err != nil {
+		if issue.Source, issue.Text, err = agents.ReadIssue(ctx, l.Controller, project, a.issue); err != nil {
 			return 0, err
 		}
 	}

@@ -1,0 +1,134 @@
+package codex
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/koloni-dev/koloni/agents"
+)
+
+const (
+	tokenVariable = "KOLONI_MCP_TOKEN"
+	// callS is a day, since a card may wait long. koloni has its own limits.
+	callS = 86400
+	// resultTokens is more than koloni's longest result, which would otherwise lose its middle.
+	resultTokens = 25000
+)
+
+// preface corrects what Codex's own instructions say of tools.
+const preface = "Codex's own tools, such as exec, exec_command and apply_patch, are off: use koloni's wherever you are told to use those. " +
+	"The files of the person's skills are out of your reach. To use such a skill, ask them to name it as $name, which hands you its text.\n\n"
+
+func plan(setup agents.Setup) (agents.Plan, error) {
+	if setup.Probe != "" {
+		setup.Args = []string{"exec", "Hello."}
+	}
+	chosen, err := readArgs(setup.Args)
+	if err != nil {
+		return agents.Plan{}, err
+	}
+	o, err := readOwn(setup.Person, chosen.profile)
+	if err != nil {
+		return agents.Plan{}, err
+	}
+	// Codex knows what it trusts by real paths.
+	for _, path := range []*string{&setup.Private, &setup.Dir} {
+		if *path, err = filepath.EvalSymlinks(*path); err != nil {
+			return agents.Plan{}, err
+		}
+	}
+	env := o.carriedEnv(setup.Env).Unproxied().With(
+		"CODEX_HOME="+setup.Private, tokenVariable+"="+setup.Token,
+		// With nowhere to run, a file or shell tool fails even if something turns it on.
+		"CODEX_EXEC_SERVER_URL=none",
+		// Its git finds no repository above, and so runs nothing that one's config names.
+		"GIT_DIR="+os.DevNull,
+	)
+	if err := cmp.Or(o.linkInto(setup.Private), writeConfig(setup, o, env, chosen.overrides)); err != nil {
+		return agents.Plan{}, err
+	}
+	if !hasRollout(setup.Private, setup.Conversation) {
+		setup.Conversation = ""
+	}
+	return agents.Plan{Args: chosen.args(setup.Conversation, setup.Message), Env: env, Notes: o.notes()}, nil
+}
+
+func writeConfig(setup agents.Setup, o own, env agents.Env, overrides []string) error {
+	path, catalogPath := filepath.Join(setup.Private, configName), filepath.Join(setup.Private, "catalog.json")
+	config := o.carriedConfig()
+	merge(config, limits(setup))
+	config["hooks"] = hooks(setup, path)
+	theirs, _ := o.config["developer_instructions"].(string)
+	config["developer_instructions"] = strings.ToValidUTF8(strings.TrimLeft(theirs+"\n\n", "\n")+preface+setup.Context, "\uFFFD")
+	if setup.Probe != "" {
+		config["model_provider"], config["model_providers"] = "probe", table{"probe": table{"name": "probe", "base_url": setup.Probe + "/v1"}}
+	}
+	// Which models there are depends on the login and the provider, so Codex is asked with those in place.
+	if err := writeTOML(path, config); err != nil {
+		return err
+	}
+	models, err := readCatalog(setup, env, overrides)
+	if err != nil {
+		return err
+	}
+	limited, err := models.limited()
+	config[catalogKey] = catalogPath
+	return cmp.Or(err, os.WriteFile(catalogPath, limited, 0o600), writeTOML(path, config))
+}
+
+// offFeatures are on by default, and give tools, load code, or work outside a turn.
+var offFeatures = []string{
+	"shell_tool", "unified_exec", "shell_snapshot", "view_image", "image_generation", "code_mode_host", "workspace_dependencies",
+	"apps", "plugins", "remote_plugin", "plugin_sharing", "tool_suggest", "skill_mcp_dependency_install",
+	"browser_use", "browser_use_external", "in_app_browser", "computer_use", "in_app_local_automation",
+	"memories", "goals", "multi_agent", "guardian_approval", "pets_creation", "daemon_auto_start",
+	// The model could not look a description up.
+	"omit_skill_descriptions",
+}
+
+// limits are settings that win over the person's.
+func limits(setup agents.Setup) table {
+	features := table{"hooks": true}
+	for _, name := range offFeatures {
+		features[name] = false
+	}
+	return table{
+		"features": features, "web_search": "disabled", "tools": table{"update_plan": table{"enabled": true}},
+		"skills": table{"bundled": table{"enabled": false}}, "check_for_update_on_startup": false, "tool_output_token_limit": resultTokens,
+		"mcp_servers": table{
+			agents.ServerName: table{
+				"url": setup.URL, "bearer_token_env_var": tokenVariable, "required": true, "startup_timeout_sec": 120, "tool_timeout_sec": callS,
+				"default_tools_approval_mode": "approve", "omit_tools_from": []string{"deferred", "code_mode"},
+			},
+			// The interactive screen adds a server of this name, with tools for worktrees and files, unless the name is taken.
+			"codex_tui": table{"url": setup.URL, "enabled": false},
+		},
+		// Codex asks nothing of its own. A card's link is shown as an elicitation.
+		"approval_policy": table{"granular": table{
+			"mcp_elicitations": true, "sandbox_approval": false, "rules": false, "request_permissions": false, "skill_approval": false,
+		}},
+		// The sandbox and the folder are a further guard. The model works in neither, so it is not told of them.
+		"sandbox_mode": "read-only", "include_permissions_instructions": false, "include_environment_context": false, "include_apps_instructions": false,
+		// Without markers, no folder above counts as the project's.
+		"project_root_markers": []string{}, "projects": table{setup.Dir: table{"trust_level": "trusted"}},
+	}
+}
+
+// hasRollout keeps a conversation that was never saved, or has been deleted, from failing the start.
+func hasRollout(home, conversation string) bool {
+	found, _ := fs.Glob(os.DirFS(home), "sessions/*/*/*/rollout-*-"+conversation+"*")
+	return conversation != "" && len(found) > 0
+}
+
+func writeTOML(path string, config table) error {
+	data, err := toml.Marshal(config)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
