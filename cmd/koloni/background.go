@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,7 +20,7 @@ import (
 const rivalTime = 2 * time.Second
 
 // findOrStartController starts one in the background if none is up. It outlives this process.
-func findOrStartController(dirs config.Dirs) (controller *client.Client, started bool, err error) {
+func findOrStartController(dirs config.Dirs, withPage bool) (controller *client.Client, started bool, err error) {
 	if controller, err = client.FindIn(dirs.State); !errors.Is(err, client.ErrNoController) {
 		return controller, false, err
 	}
@@ -32,7 +33,7 @@ func findOrStartController(dirs config.Dirs) (controller *client.Client, started
 		return nil, false, err
 	}
 	defer log.Close()
-	up := exec.Command(self, "up", "--json")
+	up := exec.Command(self, "up", "--json", "--open="+strconv.FormatBool(withPage))
 	up.Dir, up.Stderr, up.SysProcAttr = "/", log, &syscall.SysProcAttr{Setsid: true}
 	if os.Getenv("KOLONI_HOME") != "" {
 		up.Env = append(os.Environ(), "KOLONI_HOME="+dirs.Config) // which may have been relative

@@ -37,6 +37,7 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 	}
 	port := cmd.Flags().Int("port", 0, "listen on port `N`; 0 picks a free one (default: the port setting)")
 	noBrowser := cmd.Flags().Bool("no-browser", false, "do not open the page")
+	mustOpen := cmd.Flags().Bool("open", false, "open the page even with --json, or with no terminal")
 	asJSON := jsonFlag(cmd)
 	complete(cmd, "port", cobra.NoFileCompletions)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -53,7 +54,7 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 			*port = settings.Port
 		}
 		var open func(link string) bool
-		if !*noBrowser && !*asJSON && atADesk() {
+		if !*noBrowser && (*mustOpen || !*asJSON && atADesk()) {
 			open = findBrowser() // which is done with the record before the controller opens it
 		}
 		notices := newNotices(os.Stderr)
