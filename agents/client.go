@@ -53,6 +53,8 @@ type Setup struct {
 	// Context must reach the model letter for letter. It holds text of the project's and of
 	// strangers', so it must not pass through anything that expands @file, {file:…} or the like.
 	Context string
+	// Instructions are the MCP server's, for a client that cannot be relied on to pass them to the model.
+	Instructions string
 	// Conversation is the one to resume, or "".
 	Conversation string
 	// Message is a first one to send, or "". It is koloni's own words.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/client"
+	"github.com/koloni-dev/koloni/api/mcp"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 )
@@ -116,7 +117,7 @@ func (l *Launch) setUp(root string, person Person, token string) (Setup, error) 
 	name := cmp.Or(strings.TrimLeft(filepath.Base(l.Workspace.Project), "."), "project")
 	setup := Setup{
 		Person: person, Program: l.Program, Dir: filepath.Join(root, "empty", name), Private: filepath.Join(root, "private"),
-		URL: l.Controller.URL() + "/mcp", Token: token,
+		URL: l.Controller.URL() + "/mcp", Token: token, Instructions: mcp.Instructions(l.Workspace),
 		StartHook: []string{self, HookCommand, string(Start), root}, EndHook: []string{self, HookCommand, string(End), root},
 	}
 	return setup, cmp.Or(emptyFolder(setup.Dir), os.MkdirAll(setup.Private, 0o700))

@@ -58,7 +58,8 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 
 // writeFiles writes to the folder that Gemini starts in, since it looks nowhere else for them.
 func writeFiles(s agents.Setup, o own) error {
-	context, err := fenced(s.Context)
+	// With a terminal it does not wait for the MCP server before it tells the model of the session.
+	context, err := fenced(s.Instructions + "\n\n" + s.Context)
 	if err != nil {
 		return err
 	}

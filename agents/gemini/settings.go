@@ -69,17 +69,11 @@ func hook(name string, command []string) []object {
 
 // policy denies every other tool, in every approval mode. It ranks above all
 // of the person's rules, and has the lowest priorities among an administrator's.
+// It names no server: only koloni's is started, and Gemini's check of a write to a build file misspells the name.
 func policy() string {
 	const rules = `[[rule]]
 toolName = "*"
-mcpName = %q
-decision = "allow"
-priority = 1
-
-# It checks a write to a build file again, with the server's name spelled so.
-[[rule]]
-toolName = "*"
-mcpName = "mcp_%[1]s"
+mcpName = "*"
 decision = "allow"
 priority = 1
 
@@ -90,7 +84,7 @@ priority = 1
 
 [[rule]]
 toolName = %q
-argsPattern = '\x00"agent_name":%[4]q\x00'
+argsPattern = '\x00"agent_name":%[3]q\x00'
 decision = "allow"
 priority = 1
 
@@ -98,7 +92,7 @@ priority = 1
 toolName = "*"
 decision = "deny"
 priority = 0
-denyMessage = "Use koloni's tools, or the sub-agent %[4]s."
+denyMessage = "Use koloni's tools, or the sub-agent %[3]s."
 `
-	return fmt.Sprintf(rules, agents.ServerName, asJSON(keptTools), agentTool, subAgent)
+	return fmt.Sprintf(rules, asJSON(keptTools), agentTool, subAgent)
 }
