@@ -13,7 +13,6 @@ import (
 
 const mcpPath = "/mcp"
 
-// addMCPRoutes has none for GET, whose 405 tells a client that the server says nothing unasked.
 func (s *server) addMCPRoutes() {
 	handler := mcp.NewHandler(mcp.Options{Version: s.options.Version, Log: s.options.Log})
 	loopback := client.Over(handlerTransport(func() http.Handler { return s.router }), s.url, "")
@@ -31,7 +30,7 @@ func (s *server) addMCPRoutes() {
 		r.Header.Set(echo.HeaderContentType, echo.MIMEApplicationJSON) // which admit took away
 		return handler.Serve(c.Response().Writer, r, agent)
 	}
-	for _, method := range []string{http.MethodPost, http.MethodDelete} {
+	for _, method := range []string{http.MethodPost, http.MethodGet, http.MethodDelete} {
 		s.audiences[route{method, mcpPath}] = agents | idle
 		s.router.Add(method, mcpPath, serve)
 	}

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/orchestrator/framing"
 )
@@ -20,20 +21,23 @@ const (
 	// Models' APIs take names of 64 characters, and clients put their own prefix first. This is the longest.
 	mostNameBytes   = 64 - len("mcp__koloni__")
 	mostServerBytes = 16
-	// listTimeout is shorter than clients wait, so that a server that hangs cannot cost them koloni's own tools.
-	listTimeout = 25 * time.Second
+	startPoll       = time.Second
 )
 
-// listForeign returns the tools of other people's servers, and why some gave none.
-func (s *server) listForeign(ctx context.Context) (tools []*sdk.Tool, troubles string) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
+// listForeign returns the tools of other people's servers. The controller does not wait long for a slow one.
+func (s *server) listForeign(ctx context.Context) (tools []*sdk.Tool) {
 	offered, err := s.agent.Tools(ctx)
 	if err != nil {
-		offered.Troubles = []string{"the tools of other MCP servers are left out: " + err.Error()}
+		if ctx.Err() == nil {
+			s.Log.Print("the tools of other MCP servers are left out: " + visible.Line(err.Error()))
+		}
+		return nil
 	}
 	for _, trouble := range offered.Troubles {
-		s.Log.Print(visible.Line(trouble))
+		s.Log.Print(visible.Text(trouble))
+	}
+	if offered.Starting && s.awaiting.CompareAndSwap(false, true) {
+		go s.announceLateTools(len(offered.Items))
 	}
 	named := map[string]wire.Tool{}
 	for _, t := range offered.Items {
@@ -43,10 +47,23 @@ func (s *server) listForeign(ctx context.Context) (tools []*sdk.Tool, troubles s
 			named[name], tools = t, append(tools, &sdk.Tool{Name: name, Description: t.Description, InputSchema: usableSchema(t.InputSchema)})
 		}
 	}
-	if err == nil {
-		s.foreign.Store(&named)
+	s.foreign.Store(&named)
+	return tools
+}
+
+// announceLateTools tells clients to list the tools again, as each slow server comes up.
+func (s *server) announceLateTools(known int) {
+	defer s.awaiting.Store(false)
+	for pause(s.life, startPoll) {
+		offered, err := s.agent.Tools(s.life)
+		if err == nil && len(offered.Items) != known {
+			known = len(offered.Items)
+			s.offer(ownTools()[0]) // Only a change to its table makes the SDK tell clients of every version.
+		}
+		if !offered.Starting {
+			return
+		}
 	}
-	return tools, framing.Defuse(lines(offered.Troubles...))
 }
 
 // foreignName is SERVER__TOOL. One that would be invalid or ambiguous is changed, and ends in
@@ -83,25 +100,26 @@ func usableSchema(schema json.RawMessage) json.RawMessage {
 	return schema
 }
 
-// findForeign returns nil if there is no such tool.
-func (s *server) findForeign(ctx context.Context, name string) (_ action, troubles string) {
-	t, known := s.listed(name)
-	// A client may have its list from before a restart.
-	if !known && strings.Contains(name, separator) {
-		_, troubles = s.listForeign(ctx)
-		t, known = s.listed(name)
-	}
-	if !known {
-		return nil, troubles
-	}
+func foreignAction(name string) action {
 	return func(s *server, ctx context.Context, arguments json.RawMessage) (reply, error) {
+		t, known := s.listed(name)
+		if !known { // A client may have its list from before a restart.
+			s.listForeign(ctx)
+			if t, known = s.listed(name); !known {
+				return reply{}, fault.NotFound.Errorf("there is no tool %.100q, or its server is not up. Use one that is listed, or tell the person", name)
+			}
+		}
 		result, err := s.agent.CallTool(ctx, wire.NewToolCall{Server: t.Server, Tool: t.Name, Arguments: arguments})
+		if err != nil {
+			return reply{}, err
+		}
 		reason := framing.Defuse(result.Reason)
 		if result.Framed == "" {
-			return failure(reason), err
+			return failure(reason), nil
 		}
-		return reply{text: lines(s.shelf.begin(result.ID, framing.Split(result.Framed, pageBytes)), noted(reason)), failed: result.Failed}, err
-	}, ""
+		text := s.shelf.begin(result.ID, framing.Split(result.Framed, pageBytes))
+		return reply{text: lines(text, noted(reason)), failed: result.Failed || result.Status != wire.StatusDone}, nil
+	}
 }
 
 func (s *server) listed(name string) (t wire.Tool, known bool) {

@@ -18,6 +18,7 @@ import (
 
 const (
 	sessionHeader = "Mcp-Session-Id"
+	methodHeader  = "Mcp-Method"
 	versionHeader = "Mcp-Protocol-Version"
 	// firstSessionless is the version in which MCP gave up sessions. Versions are dates, and so sort as text.
 	firstSessionless = "2026-07-28"
@@ -69,16 +70,20 @@ type session struct {
 
 // Serve answers one request. If it returns an error, it has written nothing.
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, caller Caller) error {
-	e, err := h.endpointOf(r.Context(), caller)
+	e, err := h.endpointOf(caller)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
+	// A token's end stops its actions, and their calls then say so. A request that only listens must be cut off.
+	if r.Method == http.MethodGet || r.Header.Get(methodHeader) == "subscriptions/listen" {
+		defer context.AfterFunc(caller.Life, cancel)()
+	}
 	r = r.WithContext(context.WithValue(ctx, carrierKey{}, &carrier{ctx, caller}))
 	switch {
-	case r.Header.Get(versionHeader) >= firstSessionless:
-		e.sessionless.ServeHTTP(w, r)
+	case r.Header.Get(versionHeader) >= firstSessionless, r.Header.Get(sessionHeader) == "" && r.Method != http.MethodPost:
+		e.sessionless.ServeHTTP(w, r) // It takes only POST.
 	case r.Header.Get(sessionHeader) == "":
 		return e.open(w, r, caller)
 	default:
@@ -87,13 +92,13 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, caller Caller) e
 	return nil
 }
 
-func (h *Handler) endpointOf(ctx context.Context, caller Caller) (*endpoint, error) {
+func (h *Handler) endpointOf(caller Caller) (*endpoint, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e := h.endpoints[caller.Life]; e != nil {
 		return e, nil
 	}
-	s, err := newServer(ctx, caller.Agent, h.options)
+	s, err := newServer(caller.Life, caller.Agent, h.options)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +172,7 @@ func (e *endpoint) resume(w http.ResponseWriter, r *http.Request, caller Caller,
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	// A token's end stops its actions, and their calls then say so. Only the client's own leaving cuts them off.
+	// A client that ends its session cancels its calls.
 	defer context.AfterFunc(s.life, func() {
 		if caller.Life.Err() == nil {
 			cancel()

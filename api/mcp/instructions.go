@@ -7,11 +7,8 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// Claude Code cuts instructions at 2 KB.
-const (
-	mostInstructionBytes = 2000
-	mostPathBytes        = 200
-)
+// mostPathBytes keeps the instructions within the 2 KB at which Claude Code cuts them.
+const mostPathBytes = 200
 
 // Instructions tell a model how to work in w. Nothing of the project's is in them but its path.
 func Instructions(w wire.Workspace) string {

@@ -6,11 +6,10 @@ package mcp
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"log"
 	"runtime/debug"
-	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -32,25 +31,31 @@ type Options struct {
 // A server serves the holder of one token.
 type server struct {
 	Options
+	life     context.Context
 	agent    *client.Client
 	protocol *sdk.Server
 	shelf    shelf
 	// foreign holds other servers' tools as they were last listed, by the names that the client knows.
 	foreign atomic.Pointer[map[string]wire.Tool]
+	// awaiting is true while announceLateTools runs.
+	awaiting atomic.Bool
 }
 
-func newServer(ctx context.Context, agent *client.Client, options Options) (*server, error) {
-	standing, err := agent.Standing(ctx)
+func newServer(life context.Context, agent *client.Client, options Options) (*server, error) {
+	standing, err := agent.Standing(life)
 	if err != nil {
 		return nil, err
 	}
-	s := &server{Options: options, agent: agent}
+	s := &server{Options: options, life: life, agent: agent}
 	s.protocol = sdk.NewServer(&sdk.Implementation{Name: "koloni", Version: options.Version}, &sdk.ServerOptions{
 		Instructions: Instructions(standing.Workspace),
-		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{ListChanged: true}},
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 	})
-	s.protocol.AddReceivingMiddleware(s.serveTools)
+	for _, t := range ownTools() {
+		s.offer(t)
+	}
+	s.protocol.AddReceivingMiddleware(s.survivePanic, s.addForeign)
 	return s, nil
 }
 
@@ -70,39 +75,44 @@ func Serve(ctx context.Context, agent *client.Client, in io.Reader, out io.Write
 	return s.protocol.Run(context.WithoutCancel(ctx), &sdk.IOTransport{Reader: input, Writer: out, MaxLineLength: wire.MaxRequestBytes})
 }
 
-// serveTools stands in for the SDK's table of tools, since other servers' are known only when they are asked for.
-func (s *server) serveTools(next sdk.MethodHandler) sdk.MethodHandler {
+// survivePanic is needed because a call does not run in net/http's goroutine.
+func (s *server) survivePanic(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
-		// This is not net/http's goroutine, so a panic would take the controller down.
 		defer func() {
 			if cause := recover(); cause != nil {
 				s.Log.Printf("panic in MCP's %s: %v\n%s", method, cause, debug.Stack())
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "koloni failed, and has printed why. Ask the person to look there"}
 			}
 		}()
-		if call, is := request.(*sdk.CallToolRequest); is {
-			return s.call(ctx, call)
+		return next(ctx, method, request)
+	}
+}
+
+// addForeign serves other servers' tools beside the SDK's table, since they are known only when they are asked for.
+func (s *server) addForeign(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		if call, is := request.(*sdk.CallToolRequest); is && strings.Contains(call.Params.Name, separator) {
+			return s.call(ctx, call, foreignAction(call.Params.Name)), nil
 		}
-		result, err = next(ctx, method, request)
+		result, err := next(ctx, method, request)
 		if list, is := result.(*sdk.ListToolsResult); is && err == nil {
-			for _, t := range ownTools() {
-				list.Tools = append(list.Tools, t.Tool)
-			}
-			foreign, _ := s.listForeign(ctx) // It has logged why.
-			list.Tools = append(list.Tools, foreign...)
+			list.Tools = append(list.Tools, s.listForeign(ctx)...)
 		}
 		return result, err
 	}
 }
 
-func (s *server) call(ctx context.Context, request *sdk.CallToolRequest) (sdk.Result, error) {
+func (s *server) offer(t tool) {
+	s.protocol.AddTool(t.Tool, func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		return s.call(ctx, request, t.act), nil
+	})
+}
+
+func (s *server) call(ctx context.Context, request *sdk.CallToolRequest, act action) *sdk.CallToolResult {
 	ctx, done := tieToRequest(ctx, request)
 	defer done()
 	defer s.reportProgress(ctx, request)()
-	act, err := s.find(ctx, request.Params.Name)
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	var r reply
 	call := func() (err error) {
 		r, err = act(s, ctx, request.Params.Arguments)
@@ -116,19 +126,8 @@ func (s *server) call(ctx context.Context, request *sdk.CallToolRequest) (sdk.Re
 	if err != nil {
 		r = failure(err.Error())
 	}
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: r.text}}, IsError: r.failed}, nil
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: r.text}}, IsError: r.failed}
 }
 
 // An action is what a tool does.
 type action func(*server, context.Context, json.RawMessage) (reply, error)
-
-func (s *server) find(ctx context.Context, name string) (action, error) {
-	if i := slices.IndexFunc(ownTools(), func(t tool) bool { return t.Name == name }); i >= 0 {
-		return ownTools()[i].act, nil
-	}
-	act, troubles := s.findForeign(ctx, name)
-	if act == nil {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: lines(fmt.Sprintf("there is no tool %.100q. Use one of those that are listed", name), note(troubles))}
-	}
-	return act, nil
-}

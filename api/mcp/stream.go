@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,8 +19,8 @@ type stream struct {
 	tail       string
 }
 
-// lostMark is what the controller puts between the head and the tail.
-var lostMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\n\[koloni: (\d{1,15}) bytes left out\]\n`) })
+// lostMark is what the controller puts between the head and the tail, but for its last newline, with which another could start.
+var lostMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\n\[koloni: (\d{1,15}) bytes left out\]`) })
 
 func streamsOf(c wire.Command) [2]stream {
 	return [2]stream{newStream(c, "stdout", c.Stdout, c.StdoutBytes), newStream(c, "stderr", c.Stderr, c.StderrBytes)}
@@ -28,13 +29,14 @@ func streamsOf(c wire.Command) [2]stream {
 func newStream(c wire.Command, name, text string, written int64) stream {
 	s := stream{name: name, head: text}
 	if c.Truncated {
-		// The command may have printed such a mark too. The true one makes the sizes add up best.
-		best := distance(len(text), int(written))
+		// The command may have printed such a mark too. The true one makes the sizes add up best, and is in the middle.
+		misfit := func(s stream) []int {
+			return []int{distance(s.size(), int(written)), distance(len(s.head), len(s.tail))}
+		}
 		for _, at := range lostMark().FindAllStringSubmatchIndex(text, -1) {
 			lost, _ := strconv.Atoi(text[at[2]:at[3]]) // It is a few digits.
-			cut := stream{name, text[:at[0]], lost, text[at[1]:]}
-			if off := distance(cut.size(), int(written)); off < best || off == 0 {
-				s, best = cut, off
+			if cut := (stream{name, text[:at[0]], lost, strings.TrimPrefix(text[at[1]:], "\n")}); slices.Compare(misfit(cut), misfit(s)) < 0 {
+				s = cut
 			}
 		}
 	}

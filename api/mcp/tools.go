@@ -37,7 +37,7 @@ var ownTools = sync.OnceValue(func() []tool {
 		define("output", reads, (*server).output,
 			"Read on in a long result, or get the new output and the state of a background command."),
 		define("stop", destroys|repeatable, (*server).stop, "Stop a background command, and give its last output."),
-		define("read_file", reads, (*server).readFile, "Read a text file, or some lines of it."),
+		define("read_file", reads, (*server).readFile, "Read a text file, or some lines of it. To list a folder, use glob or run ls."),
 		define("write_file", destroys|repeatable, (*server).writeFile, "Make or replace a file, with the folders above it."),
 		define("edit_file", destroys, (*server).editFile, "Replace exact text in a file."),
 		define("search", reads, (*server).search, "Find the lines of files that match a regular expression. Gives path:line:text."),
