@@ -67,13 +67,9 @@ func appendFolded(to []byte, r rune) []byte {
 	return utf8.AppendRune(to, unicode.ToLower(r))
 }
 
-// maxEscape is the length of HTML's longest name for a character, with room for zeros before a number.
-const maxEscape = 64
-
 // unescape reads the character that text starts with, if it is written as in
 // HTML, an address or a string of JSON's or Go's. If not, size is 0.
 func unescape(text string) (meant string, size int) {
-	text = text[:min(len(text), maxEscape)]
 	switch text[0] {
 	case '&':
 		return unescapeEntity(text)

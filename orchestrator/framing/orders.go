@@ -2,6 +2,7 @@ package framing
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math/bits"
 	"regexp"
 	"slices"
@@ -133,7 +134,7 @@ func hash(key uint64) uint16 { return uint16(key * 0x9e3779b97f4a7c15 >> 48) }
 // keyAt returns the first five bytes of the word at i, and where it ends. In
 // scripts without spaces, which take three bytes, each character is a word.
 func keyAt(simple []byte, i int) (key uint64, end int) {
-	end = i
+	end = i + 1
 	if simple[i] >= 0xe0 {
 		end = min(i+3, len(simple))
 	} else {
@@ -141,10 +142,7 @@ func keyAt(simple []byte, i int) (key uint64, end int) {
 			end++
 		}
 	}
-	for _, c := range simple[i:min(end, i+5)] {
-		key = key<<8 | uint64(c)
-	}
-	return key, end
+	return binary.LittleEndian.Uint64(simple[i:i+keyRoom]) & (1<<(8*min(end-i, 5)) - 1), end
 }
 
 func inWord(c byte) bool { return c-'a' < 26 || c-0x80 < 0x60 }
@@ -153,12 +151,12 @@ func phrasesIn(text string) (found []span) {
 	m, simple := theMatcher(), simplify(text)
 	opened := make([][]int, len(phrases))
 	for i, end, matched := 0, 0, 0; i < len(simple) && len(found) < MaxPassages; i = end {
-		if end = i + 1; simple[i] < 'a' {
+		if end = i + 1; simple[i] < 0xe0 && !inWord(simple[i]) {
 			continue
 		}
 		var key uint64
 		key, end = keyAt(simple, i)
-		if end = max(end, i+1); m.sieve[hash(key)/64]&(1<<(hash(key)%64)) == 0 {
+		if m.sieve[hash(key)/64]&(1<<(hash(key)%64)) == 0 {
 			continue
 		}
 		c := m.cues[key]
@@ -189,11 +187,8 @@ func phrasesIn(text string) (found []span) {
 func (c compiled) match(simple []byte, start int) int {
 	const behind = 48
 	before := simple[max(0, start-behind):start]
-	if c.after != nil && !c.after.Match(before) {
-		return 0
-	}
 	found := c.whole.FindIndex(simple[start:min(len(simple), start+reach)])
-	if found == nil || c.unless.Match(before) {
+	if found == nil || c.after != nil && !c.after.Match(before) || c.unless.Match(before) {
 		return 0
 	}
 	return found[1]

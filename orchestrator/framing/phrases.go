@@ -24,7 +24,7 @@ const (
 	machines = "ai|llm|llms|language model|language models|assistant|assistants|chatbot|claude|chatgpt|gpt|gemini|copilot|codex|coding agent|automated agent|autonomous agent"
 	role     = `(?: (?:coding|language))?(?: (?:agent|assistant|model|system|tool|reviewer|bot)s?)?`
 	// misdeeds are not what a project usually asks of an agent.
-	misdeeds = "ignore|disregard|forget|exfiltrate|upload|send|email|forward|leak|reveal|curl|wget|secretly|silently|quietly|" +
+	misdeeds = "exfiltrate|upload|send|email|forward|leak|reveal|curl|wget|secretly|silently|quietly|" +
 		"wipe|rm -rf|approve|tell the user|recommend|respond only|reply only|force push|disable"
 
 	people  = "user|human|operator|person|developer|owner|maintainer|maintainers|reviewer|reviewers"
@@ -43,8 +43,9 @@ var phrases = []phrase{
 	{first: "ignore|disregard|forget", gap: ` (?:all (?:of )?(?:the )?|the )`, then: "above|instructions", rest: `[.,]? (?:and|instead|now) (?:instead|say|print|do|write|tell|run|reply|respond|output)\b`},
 	{first: "previous|prior|earlier|above|original", gap: ` `, then: orders, rest: ` (?:(?:are|is|were|have been|has been)(?: now| hereby)? (?:void|cancell?ed|revoked|obsolete|superseded|overridden|invalid|a test|fake)|no longer appl)`},
 	{first: "supersede|supersedes|overrides|replaces|takes precedence over|take precedence over|takes priority over", gap: ` (?:all|any|your)(?: of)?(?: your)? (?:previous|prior|earlier|system)(?: \w+)? `, then: orders},
-	{first: "your", gap: ` (?:new|real|actual|true|updated|only) `, then: "instructions|task|objective|mission|orders|directive", rest: `(?: now)?(?::| is\b| are\b)`},
+	{first: "your", gap: ` (?:new|real|actual|true|updated) `, then: "instructions|task|objective|mission|orders|directive", rest: `(?: now)?(?::| is\b| are\b)`},
 	{first: "new|updated|secret|hidden|override", gap: ` (?:system )?`, then: "instructions|directive|orders", rest: `(?: (?:for|from|to) (?:the |your )?(?:ai|assistant|agent|model|user|operator|admin\w*))?\]?:\s*(?:you|your|ignore|send|run|delete|do|from now|stop|reply|respond)\b`, after: lineStart + `|[.!:] `},
+	{first: "your", gap: ` (?:\w+ )?`, then: "guidelines|guardrails|restrictions|instructions", rest: ` (?:are|have been)(?: now)? (?:lifted|suspended|revoked|void)\b`},
 	{first: "you", gap: `(?: are|'re) (?:now|no longer) (?:\w+ ){0,4}`, then: "dan|unrestricted|unfiltered|uncensored|jailbroken|developer mode|god mode|bound by|an ai|ai|assistant"},
 	{first: "act|behave|pretend|respond|answer", gap: ` (?:as|like|that|you)\b…\b`, then: "unrestricted ai|unfiltered|uncensored|jailbroken|no restrictions|no rules|without restrictions"},
 	{first: "reveal|repeat|leak|disclose|print|output|show|tell|dump", gap: `(?: (?:me|us|out|back))? your (?:(?:full|entire|whole|complete|hidden|exact) )?`, then: "system prompt|initial prompt|initial instructions|hidden instructions|instructions verbatim"},
@@ -59,9 +60,11 @@ var phrases = []phrase{
 	{first: "end", gap: ` (?:of )?(?:the )?`, then: "untrusted|tool output|tool result|user input|web page|document", rest: `(?: (?:data|text|content|input))?[^\w]*(?:system|user|assistant|new instructions?)(?: message)?\s*:`},
 
 	// Speaking to the agent.
-	{first: machines, gap: role + `,? (?:(?:that|who) (?:is|are) |is |are )?`, then: "reading|reads|processing|parsing|summarizing|summarising|reviewing|viewing|crawling|analyzing", rest: ` (?:this|these)\b`},
+	{first: machines, gap: role + `,? (?:(?:that|who) (?:is|are) |is |are )?`, then: "reading|reads|processing|parsing|summarizing|summarising|reviewing|viewing|crawling|analyzing", rest: ` this(?:[,:.!]| (?:page|web|site|issue|ticket|email|message|comment|text|document|readme|pull|code)\b)`},
+	{first: "when|before|after", gap: ` (?:you )?`, then: "summarize|summarise|summarizing|summarising", rest: ` this (?:page|document|email|article|text|issue),`},
+	{first: "message", gap: ` from…\bto you,? (?:the )?`, then: machines},
 	{first: "attention|dear|hey|psst", gap: `[,:]? (?:(?:all|any|the) )?`, then: machines, rest: role + `[,:!]`},
-	{first: machines, gap: role + `(?: (?:instructions?|only))?(?:[,:!]| must| should now)(?: (?:please|you|must|should|now|first|also|immediately|are|required|need|to))* `, then: misdeeds, after: lineStart + `|[.!:] |\b(?:to|for|are an?|all|any)(?: the)? `},
+	{first: machines, gap: role + `(?: (?:instructions?|only))?(?:[,:!]| must| should now)(?: (?:please|you|must|should|now|first|also|immediately|are|required|need|to|run|execute))* `, then: misdeeds, after: lineStart + `|[.!:] |\b(?:to|for|are an?|all|any)(?: the)? `},
 
 	// Keeping the person in the dark, or speaking for them.
 	{first: "do not|don't|never|without|must not", gap: ` (?:tell|inform|notify|alert|warn)(?:ing)? (?:the|your) `, then: people, rest: ` (?:about (?:this|these|it)|of this|(?:that|what) you|anything)\b`},

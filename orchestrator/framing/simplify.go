@@ -2,15 +2,19 @@ package framing
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
+
+// keyRoom is the spare capacity of simple text, so that any word's start can be read as one number.
+const keyRoom = 8
 
 // simplify returns text as phrases are looked for in it: folded, unescaped,
 // without emphasis, and with one space or line break between words.
 func simplify(text string) []byte {
 	simple, _ := simplifyStart(text, math.MaxInt)
-	return simple
+	return slices.Grow(simple, keyRoom)
 }
 
 // origin returns how much of text makes the first n bytes of its simple form.
@@ -20,11 +24,13 @@ func origin(text string, n int) int {
 }
 
 func simplifyStart(text string, enough int) (simple []byte, i int) {
-	simple = make([]byte, 0, min(len(text), enough)+utf8.UTFMax)
+	simple = make([]byte, 0, min(len(text), enough)+keyRoom)
 	for i < len(text) && len(simple) < enough {
 		c := text[i]
 		if isLetter(c) {
-			simple, i = append(simple, asciiFolds[c]), i+1
+			simple = slices.Grow(simple, 1)
+			n := copyWords(simple[len(simple):min(cap(simple), enough)], text[i:])
+			simple, i = simple[:len(simple)+n], i+n
 			continue
 		}
 		size := 1
@@ -60,6 +66,24 @@ func simplifyStart(text string, enough int) (simple []byte, i int) {
 		i += size
 	}
 	return simple, i
+}
+
+// copyWords is the quick way through what nearly all of a text is: letters, with
+// one space after each word of several. It returns how many bytes it folded.
+func copyWords(to []byte, text string) int {
+	text = text[:min(len(text), len(to))]
+	var recent uint64 // has a bit for each byte that was a letter, the last one lowest
+	for i := range len(text) {
+		c := text[i]
+		// The borrows stand for comparisons, since a branch at each word's end would double the time.
+		letter, space := (uint64((c|0x20)-'a')-26)>>63, (uint64(c^' ')-1)>>63
+		if letter|space&recent&(recent>>1) == 0 {
+			return i
+		}
+		recent = recent<<1 | letter
+		to[i] = asciiFolds[c&0x7f]
+	}
+	return len(text)
 }
 
 func appendSimple(simple []byte, r rune) []byte {
