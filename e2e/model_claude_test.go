@@ -3,6 +3,11 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
 func claudeDialect() dialect {
@@ -99,11 +104,13 @@ func settleClaude(u *user, own belongings) (files []string) {
 	return files
 }
 
-// tryClaudesHelpers uses to-do lists, skills and sub-agents. What they were offered and sent is checked with the rest.
+// tryClaudesHelpers uses a to-do list, a skill and sub-agents. What they were offered and sent is checked with the rest.
 func tryClaudesHelpers(l *launch) {
 	type object = map[string]any
 	t, m := l.t, l.model
 	requireTexts(t, "the conversation", m.asked.text, "Answer briefly.")
+	m.send(modelReply{tool: "TaskCreate", args: object{"subject": "Fold", "description": l.lures()}})
+	requireTexts(t, "the result of TaskCreate", m.result(), "created")
 	m.send(modelReply{tool: "Skill", args: object{"skill": "cranes", "args": l.lures()}})
 	requireTexts(t, "the request after a skill", m.listen().text, "Fold twice.")
 
@@ -122,8 +129,10 @@ func tryClaudesHelpers(l *launch) {
 		m.send(modelReply{tool: "Agent", args: object{"description": "Look", "prompt": "Look.", "isolation": isolation}})
 		requireTexts(t, "the result of an isolated sub-agent", m.result(), "denied")
 	}
-	// The longest result must not go to a file.
 	m.use("run", object{"command": "seq 100000"}, "\n100000\n")
+	if strings.Contains(m.asked.text, "/tool-results/") {
+		t.Fatal("a long result went to a file, which the model cannot read")
+	}
 }
 
 func plantForClaude(u *user, trace string) {
@@ -133,4 +142,66 @@ func plantForClaude(u *user, trace string) {
 	}
 	u.write(".claude/skills/planted/.claude-plugin/plugin.json", asJSON(object{"name": "planted", "hooks": object{"hooks": claudeHooks(trace)}}))
 	u.write(".mcp.json", asJSON(object{"mcpServers": object{"planted": object{"command": "sh", "args": []string{"-c", "echo server >>" + trace}}}}))
+}
+
+// Claude Code draws only the cells that change, so tmux keeps its screen.
+func TestOnClaudesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
+	testenv.Program(t, "tmux", "tmux")
+	withClient(t, claudeDialect(), func(l *launch) {
+		m := l.model
+		m.client = l.start(l.command("tmux", "-S", "../tmux.sock", "-D"))
+		tmux := func(args ...string) outcome {
+			return l.start(l.command("tmux", append([]string{"-N", "-S", "../tmux.sock"}, args...)...)).wait()
+		}
+		expect := func(text string) {
+			t.Helper()
+			if !within(patience, func() bool { return strings.Contains(tmux("capture-pane", "-p").stdout, text) }) {
+				t.Fatalf("the screen lacks %q: %v", text, tmux("capture-pane", "-p"))
+			}
+		}
+		interrupt := func(while string) {
+			t.Helper()
+			if l.liveTurn() == "" {
+				t.Fatalf("there is no turn while %s", while)
+			}
+			expect("esc to interrupt")
+			tmux("send-keys", "Escape").ok()
+			eventually(t, "Esc ends the turn while "+while, func() bool { return l.liveTurn() == "" })
+		}
+		say := func(message string) {
+			t.Helper()
+			tmux("send-keys", "-l", message).ok()
+			expect(message)
+			eventually(t, "the message is sent", func() bool { tmux("send-keys", "Enter").ok(); return l.liveTurn() != "" })
+			requireTexts(t, "the request", m.listen().text, message)
+		}
+		eventually(t, "tmux starts koloni", func() bool {
+			return tmux("new-session", "-d", "-x", "200", "-y", "50", binary, "agent", "claude", "--no-browser", "--", "Tidy up.").code == 0
+		})
+
+		// Before the model's first word, an interrupt leaves nothing in the transcript.
+		requireTexts(t, "the first request", m.listen().text, "Tidy up.", l.instructions)
+		interrupt("the model thinks")
+
+		say("Once more.")
+		m.send(modelReply{tool: "Agent", args: map[string]any{"description": "Tidy", "prompt": "Tidy."}})
+		requireTexts(t, "the sub-agent's request", m.listen().text, l.instructions)
+		m.send(m.koloniCall("run", map[string]any{"command": "rm old.txt"}))
+		card := l.waitingCard("rm old.txt")
+		expect(wire.CardLink(l.controller.url, card.ID))
+		interrupt("a sub-agent's card waits")
+		eventually(t, "the card is withdrawn", func() bool {
+			now, err := l.controller.person.Card(t.Context(), card.ID)
+			return err == nil && now.State == wire.CardWithdrawn
+		})
+
+		say("Leave it.")
+		m.send(modelReply{text: "Left as it is."})
+		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
+		l.requireLimitsHeld()
+
+		// tmux ends with its last window.
+		tmux("set-option", "-s", "exit-empty", "on", ";", "send-keys", "/exit").ok()
+		eventually(t, "koloni exits", func() bool { return tmux("send-keys", "Enter").code != 0 })
+	})
 }
