@@ -26,14 +26,18 @@ function save(kept) {
 
 export const alerts = () => load().events;
 
+/** A block is told of twice. And an approver that fails on every card must not push out the rest.
+ * @param {wire.Event} one @param {wire.Event} other */
+const supersedes = (one, other) => (other.type === 'approver.failed' && one.type === other.type && one.id > other.id)
+  || (other.type === 'work.trouble' && one.type !== other.type && one.turn === other.turn && one.text === other.text);
+
 /** Keeps the alerts among events, unless they were seen before. @param {wire.Event[]} events */
 export function noteAlerts(events) {
   const found = events.filter((event) => alertTitles[event.type]);
   if (found.length === 0) return;
   const kept = load();
   const fresh = found.filter(({ id }) => id > kept.lastID).map((event) => ({ ...event, text: clip(event.text ?? '', 2000) })).reverse();
-  // An approver that fails on every card must not push out the rest.
-  const all = [...fresh, ...kept.events].filter((event, i, list) => event.type !== 'approver.failed' || i === list.findIndex(({ type }) => type === event.type));
+  const all = [...fresh, ...kept.events].filter((event, _, list) => !list.some((other) => supersedes(other, event)));
   if (fresh.length > 0) save({ lastID: fresh[0].id, events: all.slice(0, mostAlerts) });
 }
 
@@ -42,5 +46,7 @@ export function dismissAlert(id) {
   const kept = load();
   save({ ...kept, events: kept.events.filter((event) => event.id !== id) });
 }
+
+export const forgetAlerts = () => localStorage.removeItem('alerts');
 
 addEventListener('storage', ({ key }) => key === 'alerts' && publish('attention'));

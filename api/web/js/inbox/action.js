@@ -8,6 +8,8 @@ import { isGrave, target } from './describe.js';
 
 /** @import { Child } from '../ui/dom.js' */
 
+const mostPlaces = 50;
+
 /** Marks the parts of a command that made it ask. Where two overlap, the graver one is marked.
  * @param {string} command @param {wire.Reason[]} reasons */
 function highlighted(command, reasons) {
@@ -15,9 +17,12 @@ function highlighted(command, reasons) {
   const parts = [];
   for (const reason of reasons) {
     const text = reason.matched?.replace(/(…|\.\.\.)$/, '');
-    const from = text ? command.indexOf(text) : -1;
-    const to = from + (text?.length ?? 0);
-    if (from >= 0 && !parts.some((part) => from < part.to && part.from < to)) parts.push({ from, to, grave: isGrave(reason) });
+    if (!text) continue;
+    // Each place is marked, or a harmless copy in quotes would draw the eye from the real one.
+    for (let from = command.indexOf(text), n = 0; from >= 0 && n < mostPlaces; from = command.indexOf(text, from + text.length), n++) {
+      const to = from + text.length;
+      if (!parts.some((part) => from < part.to && part.from < to)) parts.push({ from, to, grave: isGrave(reason) });
+    }
   }
   let done = 0;
   const pieces = parts.sort((a, b) => a.from - b.from).flatMap(({ from, to, grave }) =>
@@ -32,7 +37,7 @@ function networkTerms(card) {
     : card.send ? ['Any, such as POST and PUT.', 'Anything in the workspace can be uploaded.']
       : ['GET and HEAD, and what git clone needs.', 'Data can still leave in addresses and headers.'];
   return [
-    ['Ports', preset ? 'Those of the hosts that your own settings for that tool name' : card.port ? String(card.port) : '80 and 443'],
+    preset ? ['Hosts', 'Those that your own settings for that tool name'] : card.port ? ['Port', String(card.port)] : ['Ports', '80 and 443'],
     ['Methods', [h('strong', {}, methods), ` ${risk}`]],
     ['Secret', card.name && ['The request carries the value of ', code(card.name), ', and a yes lets that go to this host.']],
   ];
@@ -54,6 +59,7 @@ const codes = (list) => list && list.length > 0 && h('ul', { class: 'codes' }, l
 export function actionParts(card) {
   const optional = (/** @type {string} */ label, /** @type {string | false | undefined} */ text) => text && well(label, text);
   return [
+    facts([['A yes opens, to read', codes(card.opens?.read)], ['A yes opens, to write', codes(card.opens?.write)]]),
     optional('Host', card.kind === 'network' && target(card)),
     optional('Secret', card.kind === 'secret' && card.name),
     optional('Tool', card.tool),
@@ -66,14 +72,12 @@ export function actionParts(card) {
     optional('Arguments', card.arguments),
     optional('Passage', card.passage),
     card.diff && diffWell(card.diff),
-    optional('The agent’s reason', card.reason),
     facts([
       ...terms(card),
       ['MCP server', card.server && code(card.server)],
       ['Folder', card.cwd && code(card.cwd)],
       ['Changed variables', codes(card.variables)],
-      ['Opens to read', codes(card.opens?.read)],
-      ['Opens to write', codes(card.opens?.write)],
     ]),
+    optional('The agent’s reason', card.reason),
   ];
 }

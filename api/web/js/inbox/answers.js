@@ -3,6 +3,7 @@
 import { api } from '../link/api.js';
 import { subscribe } from '../topics.js';
 import { fill, h } from '../ui/dom.js';
+import { icon } from '../ui/icons.js';
 import { busy, failure, report } from '../ui/tasks.js';
 import { field, prose, textInput } from '../ui/widgets.js';
 import { guard } from './guard.js';
@@ -11,8 +12,6 @@ import { guard } from './guard.js';
 
 /** @type {Record<Answer, string>} */
 const keys = { allow: 'y', deny: 'n', always: 'A', workspace: 'W', branches: 'B' };
-
-const offerTitles = { always: 'Always', workspace: 'This workspace', branches: 'All branches' };
 
 // It is no password field and in no form, so browsers neither offer to save it nor fill it, and with autocomplete off
 // they do not restore it. The data attributes tell password managers the same. Unlike an input, it keeps a key's newlines.
@@ -25,7 +24,7 @@ const secretField = () => h('textarea', {
 export function answerControls(card, signal, answered) {
   const notice = card.kind === 'notice';
   const secret = card.needs_value ? secretField() : undefined;
-  const message = textInput('message', { maxlength: 4000, placeholder: 'Tell the agent why (optional)', 'aria-label': 'Message for the agent', spellcheck: 'true' });
+  const message = textInput('message', { maxlength: 4000, placeholder: 'Message for the agent', 'aria-label': 'Message for the agent', spellcheck: 'true' });
   const hint = h('p', { class: 'hint', role: 'status' });
   const trouble = h('div');
 
@@ -41,9 +40,11 @@ export function answerControls(card, signal, answered) {
     trouble,
     secret && field('The value. koloni never stores it', secret),
     h('div', { class: 'answer-row' }, choice('allow', 'primary', allow), !notice && [message, choice('deny', 'danger', 'Deny')]),
-    card.offers?.map(({ answer, label }) => choice(answer, 'offer', [h('strong', {}, offerTitles[answer]), h('span', {}, prose(label))])),
+    card.offers?.map(({ answer, label }) => choice(answer, 'offer', [icon('check'), h('span', {}, prose(label))])),
     hint);
   const isArmed = guard(controls, signal);
+  // While they cover the end of the card, they stick a pixel past the window's edge.
+  new IntersectionObserver((entries) => controls.classList.toggle('covering', entries[entries.length - 1].intersectionRatio < 1), { threshold: 1 }).observe(controls);
 
   /** @param {Answer} answer */
   function give(answer) {

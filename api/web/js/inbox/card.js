@@ -17,7 +17,7 @@ import { trialPart } from './trial.js';
 function reasons(card) {
   return h('ul', { class: 'reasons', 'aria-label': 'Why it asks', tabindex: card.reasons.length > 3 && 0 }, card.reasons.map((reason) =>
     h('li', { class: isGrave(reason) ? 'bad' : 'ask', 'data-rule': reason.rule },
-      h('span', {}, prose(clip(reason.why, 400)), reason.matched && card.kind === 'command' && reason.matched !== subject(card) && [' ', code(clip(reason.matched, 120))]),
+      h('span', {}, prose(clip(reason.why, 400)), isGrave(reason) && reason.matched && card.kind === 'command' && reason.matched !== subject(card) && [' ', code(clip(reason.matched, 120))]),
       h('span', { class: 'rule' }, reason.rule))));
 }
 

@@ -1,7 +1,7 @@
 // Keeps the page signed in and listening. A browser has six connections to a host for all its tabs,
 // so one tab leads: it holds the only stream, and passes the key and the events on to the others.
 
-import { noteAlerts } from '../alerts.js';
+import { forgetAlerts, noteAlerts } from '../alerts.js';
 import { publish } from '../topics.js';
 import { api, Problem, useKey } from './api.js';
 import { forgetPairing, loadPairing, savePairing, signIn } from './pairing.js';
@@ -120,5 +120,6 @@ export async function signOut(everyBrowser) {
   // Signing out ends the stream, which can cancel this request before its reply is read.
   if (id) await api.unpair(id).catch((error) => (asked && connection.state !== 'live' ? undefined : Promise.reject(error)));
   await forgetPairing();
+  forgetAlerts();
   signInAgain();
 }

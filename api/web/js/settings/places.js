@@ -26,7 +26,7 @@ export function placesSection(project, signal) {
         h('summary', {}, h('div', {}, h('strong', {}, title), h('span', { class: 'fine' }, meaning)), badge('plain', String(own.length))),
         Object.entries(sources).map(([source, label]) => {
           const patterns = own.filter((place) => place.source === source).map(({ pattern }) => h('li', {}, code(pattern)));
-          return patterns.length > 0 && h('div', { class: 'places' }, h('h3', {}, label), h('ul', { class: 'codes' }, patterns));
+          return patterns.length > 0 && h('div', { class: 'places' }, h('h3', {}, label), h('ul', { class: 'codes', tabindex: patterns.length > 6 && 0, 'aria-label': label }, patterns));
         }));
     }));
   });

@@ -57,6 +57,6 @@ export function diffLines(lines, eager, scroller) {
 export function diffWell(diff) {
   const element = well('Diff', diff, null);
   const body = /** @type {HTMLElement} */ (element.lastElementChild);
-  body.append(diffLines(readLines(splitLines(diff)).filter(({ kind, text }) => kind !== 'note' || !/^(---|\+\+\+|index|diff --git) /.test(text)), true, body));
+  body.append(diffLines(readLines(splitLines(diff)).filter(({ kind, text }) => kind !== 'note' || !/^(---|\+\+\+|index|diff) /.test(text)), true, body));
   return element;
 }

@@ -27,6 +27,9 @@ export function h(tag, attributes = {}, ...children) {
 /** Replaces what is in parent. @param {Element} parent @param {Child[]} children */
 export const fill = (parent, ...children) => parent.replaceChildren(...nodes(children));
 
+/** Lists what can take the focus. @param {HTMLElement} [element] @returns {HTMLElement[]} */
+const stops = (element) => (element ? [element, .../** @type {NodeListOf<HTMLElement>} */ (element.querySelectorAll('a, button, summary'))] : []);
+
 /** @typedef {{key: string, version?: unknown, make: () => HTMLElement}} Entry */
 
 /**
@@ -39,7 +42,8 @@ export function keyed(parent) {
   let shown = new Map();
   return (/** @type {Entry[]} */ entries) => {
     const before = shown;
-    const focused = [...before].find(([, { element }]) => element.contains(document.activeElement));
+    const [focusedKey = '', focused] = [...before].find(([, { element }]) => element.contains(document.activeElement)) ?? [];
+    const focusedAt = stops(focused?.element).findIndex((stop) => stop === document.activeElement);
     shown = new Map(entries.map(({ key, version, make }) => {
       const old = before.get(key);
       return [key, old && old.version === version ? old : { version, element: make() }];
@@ -50,9 +54,9 @@ export function keyed(parent) {
       if (element === next) next = element.nextSibling;
       else parent.insertBefore(element, next);
     }
-    if (focused && !focused[1].element.isConnected) {
-      /** @type {HTMLElement | null | undefined} */ (shown.get(focused[0])?.element.querySelector('a, button, summary'))?.focus();
-    }
+    // If another control has come to its place, that is not given the focus.
+    const heir = stops(shown.get(focusedKey)?.element)[focusedAt];
+    if (heir && shown.get(focusedKey) !== focused && heir.dataset.action === stops(focused?.element)[focusedAt].dataset.action) heir.focus({ preventScroll: true });
   };
 }
 

@@ -12,8 +12,11 @@ export const baseName = (path) => oneLine(path.slice(path.lastIndexOf('/') + 1))
 /** @param {string} commit */
 export const shortCommit = (commit) => commit.slice(0, 10);
 
-/** The controller's messages start in lower case, and have no full stop. @param {string} text */
-export const sentence = (text) => text.replace(/^(?!koloni)[a-z]+(?=[ ,:])/, (word) => word[0].toUpperCase() + word.slice(1));
+// The controller's messages start in lower case. Many start with a program's name or a path, which must stay as it is.
+const openingWord = /^(an?|the|this|that|there|they|it|its|at|in|on|no|not|only|always|let|you|your|have|commands|nothing|stopped|moved|refused)(?=[ :])/;
+
+/** @param {string} text */
+export const sentence = (text) => text.replace(openingWord, (word) => word[0].toUpperCase() + word.slice(1));
 
 /** @param {number} ms */
 export function duration(ms) {

@@ -18,7 +18,7 @@ function unquote(name) {
   });
 }
 
-/** Numbers the lines of one file's diff. Those before its first hunk are notes. @param {string[]} texts @returns {Line[]} */
+/** Numbers the lines of a diff. Those outside its hunks are notes. @param {string[]} texts @returns {Line[]} */
 export function readLines(texts) {
   let before = 0;
   let after = 0;
@@ -29,6 +29,7 @@ export function readLines(texts) {
       [before, after, inHunk] = [Number(hunk[1]), Number(hunk[2]), true];
       return { kind: 'hunk', text };
     }
+    inHunk &&= !text.startsWith('diff ');
     switch (inHunk && text[0]) {
       case '+': return { kind: 'added', text: text.slice(1), after: after++ };
       case '-': return { kind: 'removed', text: text.slice(1), before: before++ };

@@ -54,8 +54,8 @@ export function changesTab(workspace, signal) {
   subscribe('workspaces', () => {
     const now = work();
     if (known === (known = JSON.stringify(now))) return;
-    if (!shown || now?.block) load();
-    else if (now?.commit !== shown || !now.unmerged) {
+    if (!shown || !now?.unmerged || now.block) load();
+    else if (now.commit !== shown) {
       fill(moved, callout('ask', 'The branch has moved on', 'What is below is out of date.', button('reload', 'Show it as it is now', load, { class: 'primary' })));
     }
   }, signal);

@@ -26,7 +26,7 @@ export function levelSwitch({ id, level: present }) {
 }
 
 /** @param {string} turn */
-export const stopButton = (turn) => button('stop-turn', 'Stop the turn', () => api.endTurn(turn).then(() => toast('The turn has ended')), { class: 'danger' });
+export const stopButton = (turn) => button('stop-turn', 'Stop turn', () => api.endTurn(turn).then(() => toast('The turn has ended')), { class: 'danger' });
 
 /** @param {string} id @returns {wire.Workspace[]} */
 const descendants = (id) => [...store.workspaces.values()].filter(({ parent }) => parent === id).flatMap((child) => [child, ...descendants(child.id)]);

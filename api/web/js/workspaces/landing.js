@@ -19,7 +19,7 @@ import { callout, code, field, prose, textInput, tick } from '../ui/widgets.js';
 const checkbox = (/** @type {string} */ name) => h('input', { type: 'checkbox', name });
 
 /** @param {Landing} landing */
-const what = ({ gate, request }) => h('p', {}, `${count(gate.commits, 'commit')} and ${count(gate.changed.length, 'file')}, exactly as shown at `, code(shortCommit(request.commit ?? '')), '.',
+const what = ({ gate, request }) => h('p', {}, `${count(gate.commits, 'commit')}: exactly the work shown, at `, code(shortCommit(request.commit ?? '')), '.',
   request.accept?.length ? ` You accept ${count(request.accept.length, 'finding')}.` : '', request.include_my_changes && ' Your uncommitted work from the start is committed too.');
 
 /** A refusal of the gate closes the sheet, and is shown where the findings are. @param {Landing} landing @param {() => Promise<HTMLElement>} work */
@@ -47,14 +47,16 @@ export function askForPullRequest(landing) {
   const title = textInput('title', { maxlength: 256, placeholder: 'The first commit’s subject', spellcheck: 'true' });
   const body = h('textarea', { name: 'body', rows: 4, placeholder: 'The commits’ messages' });
   const base = textInput('base', { placeholder: landing.gate.target });
+  const remote = textInput('remote', { placeholder: 'The one that it follows, or origin' });
   const [draft, mine] = [checkbox('draft'), checkbox('include_my_commits')];
   confirm({
     title: 'Open a pull request?', verb: 'Push and open',
-    body: [what(landing), field('Title', title), field('Description', body), field('Into the remote’s branch', base), tick('As a draft', draft),
+    body: [what(landing), field('Title', title), field('Description', body), h('div', { class: 'inline-form' }, field('Into the branch', base), field('Of the remote', remote)),
+      tick('As a draft', draft),
       tick('Also publish my own commits that the remote lacks', mine), h('p', { class: 'fine' }, 'This publishes the work on GitHub, with the login of ', code('gh'), '.')],
   }, landed(landing, async () => {
     const { url, number, created } = await api.pullRequest(landing.workspace.id, {
-      gate: landing.request, title: title.value, body: body.value, base: base.value, draft: draft.checked, include_my_commits: mine.checked,
+      gate: landing.request, title: title.value, body: body.value, base: base.value, remote: remote.value, draft: draft.checked, include_my_commits: mine.checked,
     });
     return callout('good', `Pull request #${number} ${created ? 'is open' : 'has the new work'}`,
       url.startsWith('https://') ? h('a', { href: url, target: '_blank', rel: 'noreferrer' }, url) : code(url));

@@ -75,9 +75,9 @@ function particulars(command) {
 export function step(first, signal) {
   const { id, action, command: line } = first;
   const outcome = h('span', { class: 'step-result' });
+  const brief = h('span', { class: 'step-line' }, action !== 'command' && h('span', { class: 'verb' }, action), code(clip(line, longestSummary)));
   const element = h('details', { class: 'step', 'data-command': id, 'data-kind': action },
-    h('summary', {}, moment(first.started_at), icon(icons[action]),
-      h('span', { class: 'step-line' }, action !== 'command' && h('span', { class: 'verb' }, action), code(clip(line, longestSummary))), outcome));
+    h('summary', {}, moment(first.started_at), icon(icons[action]), brief, outcome));
 
   /** @param {wire.Command} command */
   function update(command) {
@@ -91,7 +91,7 @@ export function step(first, signal) {
   function open() {
     const [out, errors, rest, trouble] = [outputWell('Output'), outputWell('Errors'), h('div'), h('div')];
     const stop = button('stop-command', 'Stop this command', () => api.stopCommand(id), { class: 'danger small', hidden: true });
-    const inFull = (line.length > 30 || oneLine(line) !== line) && well(action === 'command' ? 'Command' : 'In full', line);
+    const inFull = (brief.scrollWidth > brief.clientWidth || oneLine(clip(line, longestSummary)) !== line) && well(action === 'command' ? 'Command' : 'In full', line);
     element.append(h('div', { class: 'step-body' }, inFull, out.element, errors.element, rest, stop, trouble));
     let told = '';
     const load = loader(trouble, signal, async () => {

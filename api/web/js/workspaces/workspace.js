@@ -27,7 +27,7 @@ function heading(workspace) {
   const how = parent ? ['a child of ', h('a', { href: workspaceLink(parent) }, workspaceName(parent))] : work ? ['merges into ', code(work.target)] : 'in place';
   return h('header', { class: 'workspace-heading' },
     h('div', {}, h('div', { class: 'title' }, h('h1', {}, workspaceName(id)), standing({ ...workspace, id: '' })), h('p', { class: 'where' }, h('bdi', {}, oneLine(project)), ' · ', how)),
-    !personal && h('div', { class: 'buttons' }, levelSwitch(workspace), turn && stopButton(turn), discardButton(workspace)));
+    !personal && h('div', { class: 'buttons' }, h('span', { class: 'fine level-label', 'aria-hidden': 'true' }, 'Level'), levelSwitch(workspace), turn && stopButton(turn), discardButton(workspace)));
 }
 
 /** @param {string} id @param {AbortSignal} signal @returns {import('../main.js').View} */
