@@ -1,4 +1,5 @@
 GO ?= go
+TSC ?= tsc
 PREFIX ?= $(HOME)/.local
 
 # Without cgo the binary is static, and starts a millisecond sooner.
@@ -21,6 +22,7 @@ lint:
 	$(GO) vet ./...
 	GOARCH=arm64 $(GO) vet ./orchestrator/engine/native/keeper
 	golangci-lint run
+	$(TSC) -p api/web
 
 bench: build
 	$(BUILD) -o bin/bench ./e2e/bench
