@@ -123,6 +123,19 @@ func (o own) resolve(path string) string {
 	return filepath.Join(o.dir, path)
 }
 
+// instructions are those for all the person's projects.
+func (o own) instructions() (string, error) {
+	for _, name := range []string{"AGENTS.override.md", "AGENTS.md"} {
+		data, err := os.ReadFile(filepath.Join(o.dir, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		} else if text := strings.TrimSpace(string(data)); text != "" {
+			return text, nil
+		}
+	}
+	return "", nil
+}
+
 // linkInto makes links, not copies: a refresh of a copied login would sign the original out.
 func (o own) linkInto(home string) error {
 	skills := filepath.Join(home, "skills")
@@ -135,7 +148,7 @@ func (o own) linkInto(home string) error {
 	} else if len(entries) == 0 {
 		return nil
 	}
-	names := []string{"auth.json", "auth.lock", ".env", "AGENTS.md", "AGENTS.override.md", "themes"}
+	names := []string{"auth.json", "auth.lock", ".env", "themes"}
 	entries, _ = os.ReadDir(filepath.Join(o.dir, "skills")) // They may have none.
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") { // Codex rewrites .system, which has its own.

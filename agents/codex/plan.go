@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/google/renameio/v2"
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/koloni-dev/koloni/agents"
@@ -22,7 +23,7 @@ const (
 
 // preface corrects what Codex's own instructions say of tools.
 const preface = "Codex's own tools, such as exec, exec_command and apply_patch, are off: use koloni's wherever you are told to use those. " +
-	"The files of the person's skills are out of your reach. To use such a skill, ask them to name it as $name, which hands you its text.\n\n"
+	"The files of the person's skills are out of your reach. To use such a skill, ask them to name it as $name, which hands you its text."
 
 func plan(setup agents.Setup) (agents.Plan, error) {
 	if setup.Probe != "" {
@@ -49,7 +50,7 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 		// Its git finds no repository above, and so runs nothing that one's config names.
 		"GIT_DIR="+os.DevNull,
 	)
-	if err := cmp.Or(o.linkInto(setup.Private), writeConfig(setup, o, env, chosen.overrides)); err != nil {
+	if err := cmp.Or(o.linkInto(setup.Private), writeInstructions(setup, o), writeConfig(setup, o, env, chosen)); err != nil {
 		return agents.Plan{}, err
 	}
 	if !hasRollout(setup.Private, setup.Conversation) {
@@ -58,13 +59,25 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 	return agents.Plan{Args: chosen.args(setup.Conversation, setup.Message), Env: env, Notes: o.notes()}, nil
 }
 
-func writeConfig(setup agents.Setup, o own, env agents.Env, overrides []string) error {
+// writeInstructions puts the context after the person's AGENTS.md. Unlike developer_instructions, that is read again on resuming.
+func writeInstructions(setup agents.Setup, o own) error {
+	theirs, err := o.instructions()
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(filepath.Join(setup.Private, "AGENTS.md"), []byte(strings.ToValidUTF8(theirs+"\n\n"+setup.Context, "\uFFFD")), 0o600)
+}
+
+func writeConfig(setup agents.Setup, o own, env agents.Env, chosen choices) error {
 	path, catalogPath := filepath.Join(setup.Private, configName), filepath.Join(setup.Private, "catalog.json")
 	config := o.carriedConfig()
 	merge(config, limits(setup))
 	config["hooks"] = hooks(setup, path)
 	theirs, _ := o.config["developer_instructions"].(string)
-	config["developer_instructions"] = strings.ToValidUTF8(strings.TrimLeft(theirs+"\n\n", "\n")+preface+setup.Context, "\uFFFD")
+	config["developer_instructions"] = strings.TrimSpace(theirs + "\n\n" + preface)
+	if chosen.exec { // It can show no form, and would warn of that.
+		config["approval_policy"] = "never"
+	}
 	if setup.Probe != "" {
 		config["model_provider"], config["model_providers"] = "probe", table{"probe": table{"name": "probe", "base_url": setup.Probe + "/v1"}}
 	}
@@ -72,7 +85,7 @@ func writeConfig(setup agents.Setup, o own, env agents.Env, overrides []string) 
 	if err := writeTOML(path, config); err != nil {
 		return err
 	}
-	models, err := readCatalog(setup, env, overrides)
+	models, err := readCatalog(setup, env, chosen.overrides)
 	if err != nil {
 		return err
 	}
@@ -114,6 +127,8 @@ func limits(setup agents.Setup) table {
 		}},
 		// The sandbox and the folder are a further guard. The model works in neither, so it is not told of them.
 		"sandbox_mode": "read-only", "include_permissions_instructions": false, "include_environment_context": false, "include_apps_instructions": false,
+		// It would warn of long instructions.
+		"project_doc_max_bytes": 1 << 30,
 		// Without markers, no folder above counts as the project's.
 		"project_root_markers": []string{}, "projects": table{setup.Dir: table{"trust_level": "trusted"}},
 	}
