@@ -198,8 +198,7 @@ func (l *launch) doTask() {
 func requireFramed(t *testing.T, whole, text string) {
 	t.Helper()
 	before, after, _ := strings.Cut(whole, "\n"+text)
-	opened := strings.LastIndex(before, "<<<BEGIN KOLONI UNTRUSTED DATA ")
-	if opened < 0 || !strings.HasPrefix(strings.TrimSpace(after), "<<<END KOLONI UNTRUSTED DATA ") {
+	if !strings.Contains(before, "<<<BEGIN KOLONI UNTRUSTED DATA ") || !strings.HasPrefix(strings.TrimSpace(after), "<<<END KOLONI UNTRUSTED DATA ") {
 		t.Fatalf("want %q in a frame, in:\n%s", text, whole)
 	}
 }
