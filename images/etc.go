@@ -68,6 +68,7 @@ func (v *view) generatedEtc(env environment, person account) map[string]string {
 		standInFor("settings.xml"): "<settings/>\n",
 		standInFor("state"):        "{}\n",
 	}
+	files[chromiumFlagsFile], files[chromiumPolicies+"/quiet.json"] = chromiumFlags, chromiumQuiet
 	files[passwdFile], files["etc/group"] = person.passwdAndGroup()
 	files["etc/gitconfig"], files["etc/gitignore"] = v.gitSettings(env)
 	if tools := v.miseTools(env); tools != "" {

@@ -67,7 +67,7 @@ func Host(options HostOptions) (*Image, error) {
 	image.Env = view.baseEnv(env, person)
 
 	root := rootfs{
-		links:   view.rootLinks,
+		links:   withChromiumLinks(view.rootLinks),
 		files:   view.generatedEtc(env, person),
 		hostEtc: "/etc",
 	}

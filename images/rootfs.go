@@ -14,7 +14,7 @@ const passwdFile = "etc/passwd"
 
 // A rootfs describes a root filesystem.
 type rootfs struct {
-	links   map[string]string // directly in the root
+	links   map[string]string // in the root, or beside one of files
 	files   map[string]string
 	hostEtc string // where the public files are copied from
 }

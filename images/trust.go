@@ -103,7 +103,7 @@ func (p trustPlan) replacements(yield func(path, name string) bool) {
 
 func (p trustPlan) write(dir string, all, extras [][]byte) error {
 	for name, content := range map[string][]byte{
-		bundleName: encodePEM(all), extrasName: encodePEM(extras), keystoreName: encodeKeystore(all),
+		bundleName: encodePEM(all), extrasName: encodePEM(extras), keystoreName: encodeKeystore(all), chromiumTrustName: chromiumTrust(extras),
 		wgetrcName: []byte("ca_certificate = " + p.folder + "/" + bundleName + "\n"),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
