@@ -163,6 +163,12 @@ func (o *Orchestrator) serve(s *toolServer, rules *sandbox.Rules) {
 		s.failureReason, s.framedFailure = o.explainServer(s, s.failure)
 		s.listing.Store(&wire.Tools{Troubles: []string{joinNotes(s.failureReason, s.framedFailure)}})
 	}
+	o.mu.Lock()
+	t := s.workspace.turn
+	o.mu.Unlock()
+	if t != nil && s.failure == nil {
+		_ = s.holdFor(t) // so that it keeps the connections that it has just made; a call tells of a failure
+	}
 	s.release()
 	if close(s.ready); s.failure == nil {
 		<-s.conn.Done()
@@ -194,7 +200,7 @@ func (o *Orchestrator) list(ctx context.Context, s *toolServer) error {
 	return nil
 }
 
-// holdFor keeps the network of a server that is ready on until t ends.
+// holdFor keeps the network of a server that has started on until t ends.
 func (s *toolServer) holdFor(t *turn) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

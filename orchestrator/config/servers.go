@@ -87,7 +87,8 @@ func (l *layer) server(v *value) (map[string]Server, error) {
 	fields := serverFields(&s)
 	err := readTable(v, fields)
 	if unknown, ok := errors.AsType[unknownKey](err); ok {
-		return nil, badValue{unknown.offset, unknown.explain(validKeys("", []field{section(v.key, fields...)}))}
+		// As plain text, since the file's own schema could only explain it wrongly.
+		return nil, badValue{unknown.offset, errors.New(unknown.explain(validKeys("", []field{section(v.key, fields...)})).Error())}
 	} else if err != nil {
 		return nil, err
 	}

@@ -63,7 +63,6 @@ func Dial(ctx context.Context, address Address) (*Conn, error) {
 		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, target) },
 		TLSClientConfig: address.Dialer.TLSConfig(address.URL.Hostname()), ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
 	}}
-	// Redirects come through way too, which decides.
 	client, endpoint := &http.Client{Transport: way}, address.URL.String()
 	err = c.greet(&mcp.StreamableClientTransport{Endpoint: endpoint, HTTPClient: client}, "")
 	if status := way.status.Load(); err != nil && c.Err() == nil && status >= http.StatusBadRequest && status < http.StatusInternalServerError {
