@@ -43,8 +43,14 @@ type Launch struct {
 	Conversed bool
 }
 
-// Version asks a client's program which it is.
-func Version(ctx context.Context, program, emptyDir string, person Person) (string, error) {
+// Version asks a client's program which it is, unless its npm package says so: some take seconds to answer.
+func (c Client) Version(ctx context.Context, program, emptyDir string, person Person) (string, error) {
+	if script, err := filepath.EvalSymlinks(program); err == nil {
+		var installed struct{ Name, Version string }
+		if ReadSettings(filepath.Join(script, "../../package.json"), &installed) == nil && installed.Name == c.Package && installed.Version != "" {
+			return installed.Version, nil
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, "--version")

@@ -144,7 +144,7 @@ func findClient(ctx context.Context, local *orchestrator.Orchestrator, l *agents
 		return err
 	}
 	l.Person = agents.Person{Home: os.Getenv("HOME"), Env: agents.Env(os.Environ()).With("PATH=" + searchPath)}
-	l.Version, err = agents.Version(ctx, l.Program, "/", l.Person)
+	l.Version, err = l.Client.Version(ctx, l.Program, "/", l.Person)
 	return err
 }
 
