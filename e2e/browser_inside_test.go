@@ -20,7 +20,7 @@ for (const host of ["granted", "other"]) {
 func TestAnAgentsBrowserReachesItsOwnServerAndGrantedHosts(t *testing.T) {
 	testenv.Program(t, "chromium", "chromium")
 	testenv.Program(t, "python3", "python3")
-	onAnInternet(t, func(t *testing.T, w *internet) {
+	onAnInternet(t, func(_ *testing.T, w *internet) {
 		page := replyWith("a page")
 		granted := w.site("granted.example", browsableByAll(page))
 		other := w.site("other.example", browsableByAll(page))

@@ -137,10 +137,10 @@ func (s serverSpec) advise(access wire.Access, need netpolicy.Need) string {
 	if target.Port == 80 || target.Port == 443 {
 		target.Port = 0
 	}
-	switch {
-	case access == wire.AccessTunnel:
+	switch access {
+	case wire.AccessTunnel:
 		return "A server gets no tunnel, so it must speak HTTP there"
-	case access == wire.AccessSend:
+	case wire.AccessSend:
 		return s.askFor(fmt.Sprintf("send = [%q]", target))
 	}
 	return s.askFor(fmt.Sprintf(`net = [%q] (to download; "@npm" and "@pip" are for packages) or send = [%[1]q]`, target))
