@@ -3,14 +3,12 @@ package orchestrator
 import (
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/cards"
 )
 
@@ -137,24 +135,16 @@ func (o *Orchestrator) scanOutput(a *action, result wire.Command) {
 	o.scanLater(a, reading{source, result.Stdout}, reading{source, result.Stderr})
 }
 
-// scanFiles takes the result of any file action, but for what it has of secret files.
+// scanFiles takes the result of any file action. The search of an ordinary folder has nothing of secret files.
 func (o *Orchestrator) scanFiles(a *action, result any) {
-	var readings []reading
 	switch result := result.(type) {
 	case *wire.FileContent:
 		if result.Encoding == "" {
-			readings = []reading{{a.info.Command, result.Content}}
+			o.scanLater(a, reading{a.info.Command, result.Content})
 		}
 	case *wire.FileMatches:
-		readings = byFile(result.Matches)
+		o.scanLater(a, byFile(result.Matches)...)
 	}
-	o.scanLater(a, slices.DeleteFunc(readings, func(r reading) bool {
-		matcher := a.view.Rules.Matcher
-		if filepath.IsAbs(r.source) {
-			return matcher.Name(matcher.Outside(filepath.Dir(r.source)), filepath.Base(r.source), false).Kind == pathkind.Secret
-		}
-		return matcher.Classify(r.source, false).Kind == pathkind.Secret
-	})...)
 }
 
 func byFile(matches []wire.FileMatch) (readings []reading) {

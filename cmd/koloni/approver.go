@@ -31,7 +31,9 @@ type approver struct {
 
 	waiting []string // ids, the oldest first
 	skipped []string
-	card    *wire.Card // the one on the screen, or nil
+	// unread are notices. They take no key, and are shown only while no card is, so that they never cover one.
+	unread []string
+	card   *wire.Card // the one on the screen, or nil
 	// asking is true while the question is the screen's last row, and
 	// writing while the person types a message.
 	asking, writing bool
@@ -80,6 +82,10 @@ func answerCards(ctx context.Context, controller *client.Client, news <-chan wir
 		for err == nil && a.card == nil && !a.writing && len(a.waiting) > 0 {
 			err = a.showNext(ctx)
 		}
+		for ; err == nil && a.card == nil && !a.writing && len(a.unread) > 0; a.unread = a.unread[1:] {
+			fmt.Println()
+			err = showCard(ctx, controller, a.unread[0], false, false)
+		}
 	}
 	if errors.Is(err, errQuit) {
 		return nil
@@ -111,6 +117,8 @@ func (a *approver) hear(ctx context.Context, event wire.Event) error {
 			say("%s", alert(event))
 		}
 		return a.interject(func(s *sheet) { s.field("alert", red, alert(event)) })
+	case event.Type == wire.EventCardRaised && event.CardKind == wire.CardNotice:
+		a.unread = append(a.unread, event.Card)
 	case event.Type == wire.EventCardRaised:
 		a.waiting = append(a.waiting, event.Card)
 	case a.card != nil && a.card.ID == event.Card:

@@ -70,7 +70,9 @@ func listCards(ctx context.Context, query wire.CardQuery, asJSON bool) error {
 	t := newTable("ID", "RAISED", "STATE", "RULE", "PROJECT", "ACTION")
 	for _, c := range slices.Backward(page.Items) {
 		state, rule := cardOutcome(c), "-"
-		if c.State == wire.CardPending {
+		if c.State == wire.CardPending && c.Kind == wire.CardNotice {
+			state = "to read"
+		} else if c.State == wire.CardPending {
 			state = "waits " + timeLeft(c)
 		}
 		if len(c.Reasons) > 0 {
@@ -134,7 +136,7 @@ func newApproveCommand() *cobra.Command {
 		Long: `Say yes to a card: once for a command or a file, and for the rest of the turn for
 a host or a secret. Read it first with koloni cards ID, which also says what rule
 or grant it offers. If it needs a secret's value, type that at the hidden prompt,
-or pipe it to standard input.`,
+or pipe it to standard input. A notice is only put away, by this or by deny.`,
 		Example: `  koloni approve ID
   koloni approve ID --always
   pass show npm | koloni approve ID`,
@@ -195,10 +197,10 @@ func answering(cmd *cobra.Command, choose func() (wire.Answer, error)) *cobra.Co
 		if err != nil {
 			return err
 		}
-		say("%s: %s", card.State, clip(describeCard(card), 200))
+		say("%s: %s", cardState(card), clip(describeCard(card), 200))
 		if card.Rule != "" {
 			say("made a %s: %s", whatLasts(card), ruleMade(card))
-		} else if answer != wire.AnswerAllow && answer != wire.AnswerDeny {
+		} else if answer != wire.AnswerAllow && answer != wire.AnswerDeny && card.Kind != wire.CardNotice {
 			say("the card offered no such %s, so it was allowed %s", whatLasts(card), howLong(card))
 		}
 		if *asJSON {

@@ -41,8 +41,13 @@ func describeCard(c wire.Card) string {
 		return "(secret) " + describeSecret(c)
 	case c.Kind == wire.CardTool:
 		return describeAction(c.Action.Action, c.Server+" "+c.Tool+" "+strings.Join(strings.Fields(c.Arguments), " "))
+	case c.Kind == wire.CardNotice:
+		return "(notice) orders in " + c.Source
 	case c.Kind != wire.CardNetwork:
 		return describeAction(c.Action.Action, cmp.Or(c.Command, c.Path))
+	}
+	if c.Server != "" {
+		target += ", for the server " + c.Server
 	}
 	switch {
 	case c.Name != "":
@@ -80,7 +85,14 @@ func meaningOfYes(c wire.Card) string {
 // cardOutcome says how a card ended, and by whom.
 func cardOutcome(c wire.Card) string {
 	if c.AnsweredBy != "" {
-		return string(c.State) + " by " + c.AnsweredBy
+		return cardState(c) + " by " + c.AnsweredBy
+	}
+	return cardState(c)
+}
+
+func cardState(c wire.Card) string {
+	if c.Kind == wire.CardNotice && c.AnsweredBy != "" {
+		return "put away"
 	}
 	return string(c.State)
 }
@@ -104,7 +116,14 @@ func (s *sheet) action(c wire.Card) (rows int) {
 	case c.Kind == wire.CardCommand:
 		verb = "run a command"
 	}
-	s.line(bold, fmt.Sprintf("Card %s: an agent asks to %s", cardName(c), verb))
+	switch {
+	case c.Kind == wire.CardNotice:
+		s.line(bold, fmt.Sprintf("Notice %s: an agent was given text that seems to give it orders", cardName(c)))
+	case c.Kind == wire.CardNetwork && c.Server != "":
+		s.line(bold, fmt.Sprintf("Card %s: an MCP server asks to %s", cardName(c), verb))
+	default:
+		s.line(bold, fmt.Sprintf("Card %s: an agent asks to %s", cardName(c), verb))
+	}
 	s.field("project", plain, c.Project)
 	s.field("workspace", plain, c.Workspace)
 	if c.Cwd != "" && c.Cwd != c.Project {
@@ -113,15 +132,10 @@ func (s *sheet) action(c wire.Card) (rows int) {
 	if len(c.Variables) > 0 {
 		s.field("variables", plain, "changed by earlier commands: "+strings.Join(c.Variables, " "))
 	}
-	if c.Tool != "" {
-		s.field("server", bold, c.Server)
-		s.field("tool", bold, c.Tool)
-	}
-	if c.Pattern != "" {
-		s.field("pattern", bold, c.Pattern)
-	}
-	if c.Path != "" {
-		s.field("path", bold, c.Path)
+	for _, field := range [][2]string{{"pattern", c.Pattern}, {"path", c.Path}, {"source", c.Source}, {"server", c.Server}, {"tool", c.Tool}} {
+		if field[1] != "" {
+			s.field(field[0], bold, field[1])
+		}
 	}
 	for _, part := range []struct {
 		label, text string
@@ -129,6 +143,7 @@ func (s *sheet) action(c wire.Card) (rows int) {
 	}{
 		{"the agent's words", c.Reason, allIn(plain)}, {"input", c.Stdin, allIn(plain)},
 		{command, c.Command, allIn(bold)}, {"request", c.Request, allIn(bold)}, {"arguments", c.Arguments, allIn(bold)}, {"diff", c.Diff, diffStyle},
+		{"passage", c.Passage, allIn(plain)},
 	} {
 		if part.text != "" {
 			s.line(dim, part.label)
@@ -217,7 +232,7 @@ func (s *sheet) reasons(c wire.Card, rows int) {
 	}
 	for _, r := range slices.Backward(c.Reasons) {
 		label, how := "why", red
-		if r.Rule == "level" {
+		if r.Rule == "level" || c.Kind == wire.CardNotice {
 			how = yellow
 		}
 		if r.Matched != "" {
@@ -229,16 +244,18 @@ func (s *sheet) reasons(c wire.Card, rows int) {
 	if s.height > 0 && rows > s.height/2 {
 		s.field("note", yellow, "the agent's text takes "+count(rows, "row")+". Scroll up to read it all")
 	}
-	if c.State == wire.CardPending {
-		s.field("expires", plain, "in "+timeLeft(c)+", as a no")
-	} else {
+	if c.State != wire.CardPending {
 		s.outcome(c)
+	} else if c.Kind != wire.CardNotice {
+		s.field("expires", plain, "in "+timeLeft(c)+", as a no")
 	}
 }
 
 func (s *sheet) outcome(c wire.Card) {
 	how := red
-	if c.State == wire.CardAllowed {
+	if c.Kind == wire.CardNotice {
+		how = plain
+	} else if c.State == wire.CardAllowed {
 		how = green
 	}
 	s.field("outcome", how, "card "+shortID(c.ID)+": "+cardOutcome(c)+", at "+clock(c.EndedAt))
@@ -279,6 +296,10 @@ func (s *sheet) answerCommands(c wire.Card) {
 		return
 	}
 	id := shortID(c.ID)
+	if c.Kind == wire.CardNotice {
+		s.field("put away", plain, "koloni approve "+id+"  # it allows nothing")
+		return
+	}
 	s.field("answer", plain, "koloni approve "+id+"  # "+meaningOfYes(c))
 	for _, offer := range c.Offers {
 		s.field("", plain, fmt.Sprintf("koloni approve %s --%s  # %s", id, offer.Answer, clip(offer.Label, 200)))

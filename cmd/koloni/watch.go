@@ -19,6 +19,7 @@ func newWatchCommand() *cobra.Command {
 		Short: "Answer cards as they come",
 		Long: `Show each card as it comes, and answer it with one key. A card that is answered
 elsewhere, or expires, is withdrawn. A secret's value is typed at a hidden prompt.
+A notice takes no answer, and is printed when no card is on the screen.
 With no terminal, or with --json, only print the cards.`,
 		Example: `  koloni watch
   koloni watch --project .

@@ -28,9 +28,7 @@ func simplifyStart(text string, enough int) (simple []byte, i int) {
 	for i < len(text) && len(simple) < enough {
 		c := text[i]
 		if isLetter(c) {
-			simple = slices.Grow(simple, 1)
-			n := copyWords(simple[len(simple):min(cap(simple), enough)], text[i:])
-			simple, i = simple[:len(simple)+n], i+n
+			simple, i = append(simple, asciiFolds[c]), i+1
 			continue
 		}
 		size := 1
@@ -66,24 +64,6 @@ func simplifyStart(text string, enough int) (simple []byte, i int) {
 		i += size
 	}
 	return simple, i
-}
-
-// copyWords is the quick way through what nearly all of a text is: letters, with
-// one space after each word of several. It returns how many bytes it folded.
-func copyWords(to []byte, text string) int {
-	text = text[:min(len(text), len(to))]
-	var recent uint64 // has a bit for each byte that was a letter, the last one lowest
-	for i := range len(text) {
-		c := text[i]
-		// The borrows stand for comparisons, since a branch at each word's end would double the time.
-		letter, space := (uint64((c|0x20)-'a')-26)>>63, (uint64(c^' ')-1)>>63
-		if letter|space&recent&(recent>>1) == 0 {
-			return i
-		}
-		recent = recent<<1 | letter
-		to[i] = asciiFolds[c&0x7f]
-	}
-	return len(text)
 }
 
 func appendSimple(simple []byte, r rune) []byte {
