@@ -73,9 +73,9 @@ func (b *browser) offer(code string) wire.NewPairing {
 	return wire.NewPairing{Code: code, PublicKey: base64.RawURLEncoding.EncodeToString(spki)}
 }
 
-func (b *browser) pair(code string, headers ...string) answer {
+func (b *browser) pair(code string) answer {
 	var pairing wire.Pairing
-	a := b.post("/v1/page/pairings", b.offer(code), &pairing, headers...)
+	a := b.post("/v1/page/pairings", b.offer(code), &pairing)
 	b.pairing = pairing.ID
 	return a
 }
@@ -213,11 +213,11 @@ func (f *fixture) dial(family, uid int) (fd int, from visitor) {
 		}
 		made <- errors.Join(err, unix.Setfsuid(os.Geteuid()))
 	}()
-	if err := <-made; errors.Is(err, unix.EAFNOSUPPORT) {
+	err := <-made
+	if errors.Is(err, unix.EAFNOSUPPORT) {
 		return f.dial(unix.AF_INET, uid)
-	} else {
-		must(f.t, err)
 	}
+	must(f.t, err)
 	f.t.Cleanup(func() { unix.Close(fd) })
 	from.local = netip.MustParseAddrPort(f.server.hosts[0])
 	var to unix.Sockaddr = &unix.SockaddrInet4{Addr: from.local.Addr().As4(), Port: int(from.local.Port())}
@@ -362,7 +362,7 @@ func TestTurnsAreListedNewestFirst(t *testing.T) {
 	must(t, err)
 	rest, err := f.person.Turns(t.Context(), first.Workspace, newest.Next, 0)
 	must(t, err)
-	all := append(newest.Items, rest.Items...)
+	all := slices.Concat(newest.Items, rest.Items)
 	if len(all) != 2 || all[0].ID != second.ID || !all[0].EndedAt.IsZero() || all[0].Token != "" || all[1].ID != first.ID || all[1].EndedAt.IsZero() {
 		t.Errorf("the turns are %+v", all)
 	}
