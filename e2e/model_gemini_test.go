@@ -154,10 +154,9 @@ func TestOnGeminisScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 		}
 		say := func(message string) {
 			t.Helper()
-			screen.press("\x15\x1b[200~" + message + "\x1b[201~") // Ctrl-U, and a paste
+			screen.press("\x15" + message) // Ctrl-U clears what Esc put back.
 			screen.expect(message)
-			// It takes an Enter that comes too soon for part of the paste.
-			eventually(t, "the message is sent", func() bool { screen.press("\r"); return l.liveTurn() != "" })
+			screen.press("\x1b[F\r") // Without End first, it would take so quick an Enter for a new line.
 			requireTexts(t, "the request", m.listen().text, message)
 		}
 

@@ -41,7 +41,9 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 		p.Notes = append(p.Notes, fmt.Sprintf("gemini itself reads GEMINI.md, and the names of files, in %q. To stop that, take context.includeDirectories out of its settings", folders))
 	}
 	switch {
-	case s.Conversation == "" || chosen.conversation:
+	case s.Conversation == "":
+		p.Notes = append(p.Notes, "gemini will warn of two project-level hooks. They are koloni's, and mark the turns")
+	case chosen.conversation:
 	case o.keeps(s.Conversation):
 		p.Args = append(p.Args, "--resume="+s.Conversation)
 	default:
