@@ -79,7 +79,7 @@ func TestEveryBodyWithAValueIsKnownToHoldSecrets(t *testing.T) {
 			continue
 		}
 		fields := document.Components.Schemas.SchemaFromRef(item.Post.RequestBody.Content["application/json"].Schema.Ref).Properties
-		if has := fields["value"] != nil || fields["secrets"] != nil || fields["token"] != nil || fields["code"] != nil; has != holdsSecrets(item.Post.OperationID) {
+		if has := fields["value"] != nil || fields["secrets"] != nil || fields["token"] != nil || fields["code"] != nil || fields["servers"] != nil; has != holdsSecrets(item.Post.OperationID) {
 			t.Errorf("holdsSecrets(%q) should be %v", item.Post.OperationID, has)
 		}
 	}
