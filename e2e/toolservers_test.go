@@ -213,6 +213,7 @@ func TestAServersProgramIsApartFromTheAgent(t *testing.T) {
 	u, ca := newUser(t), newTestCA(t)
 	theirs, agents := ca.mockHTTPS("127.0.0.1:0", replyWith("for the server")), mockHTTP(t, "127.0.0.1:0", replyWith("for the agent"))
 	u.write(".env", "MODE=plain\n")
+	u.koloni("dotenv", "mark", "--harmless", "MODE").ok() // which gives commands a stand-in
 	u.write(u.root+"/shown/file", "")
 	u.env = append(u.env, "HOST_TOKEN="+key)
 	settings := fmt.Sprintf("read = ['%s/shown']\nenv = ['AGENTS=1']\nservice = ['%s']\n", u.root, agents.as("agents.example:80")) + ca.setting() + u.toolProgram("mine") +
@@ -379,6 +380,6 @@ func TestAServersAddressIsReachedAsAHostIs(t *testing.T) {
 		}
 		a.tool("given", "whoami", "").withoutCard().ok().shows("You are nobody.")
 		toolCardOf(a.tool("brought", "whoami", "")).decide(wire.AnswerAllow).wait().ok().shows("You are ***.")
-		u.sh(fmt.Sprintf("grep -r -e %s -e '%s' -e %s %s", key, brought, inEnv, u.koloniHome)).exits(1)
+		u.sh(fmt.Sprintf("grep -rsaoh -e %s -e '%s' -e %s -e whoami %s | sort -u", key, brought, inEnv, u.koloniHome)).prints("whoami\n")
 	})
 }
