@@ -17,6 +17,7 @@ func launchDialects() []dialect {
 		claudeDialect(),
 		codexDialect(),
 		geminiDialect(),
+		opencodeDialect(),
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/koloni-dev/koloni/agents/claude"
 	"github.com/koloni-dev/koloni/agents/codex"
 	"github.com/koloni-dev/koloni/agents/gemini"
+	"github.com/koloni-dev/koloni/agents/opencode"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator"
@@ -27,6 +28,7 @@ func clients() []agents.Client {
 		claude.Client(),
 		codex.Client(),
 		gemini.Client(),
+		opencode.Client(),
 	}
 }
 

@@ -1,0 +1,134 @@
+package opencode
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/koloni-dev/koloni/agents"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+type object = map[string]any
+
+// own is how the person has set opencode up.
+type own struct {
+	agents.Person
+	// configHome is their XDG_CONFIG_HOME.
+	configHome string
+	// dirs hold their agents, commands and skills. Each wins over the one before.
+	dirs []string
+	// settings and screen are all their opencode.json and tui.json files, merged.
+	settings, screen object
+}
+
+func readOwn(person agents.Person) (own, error) {
+	o := own{Person: person, configHome: cmp.Or(person.Env.Get("XDG_CONFIG_HOME"), filepath.Join(person.Home, ".config")), settings: object{}, screen: object{}}
+	o.dirs = []string{filepath.Join(o.configHome, "opencode"), filepath.Join(person.Home, ".opencode")}
+	if dir := person.Env.Get("OPENCODE_CONFIG_DIR"); filepath.IsAbs(dir) { // A relative one is the project's.
+		o.dirs = append(o.dirs, dir)
+	}
+	err := cmp.Or(
+		mergeFile(o.settings, filepath.Join(o.dirs[0], "config.json")),
+		o.mergeFiles(o.settings, "opencode", "OPENCODE_CONFIG"),
+		o.mergeFiles(o.screen, "tui", "OPENCODE_TUI_CONFIG"),
+	)
+	if text := person.Env.Get("OPENCODE_CONFIG_CONTENT"); text != "" && err == nil {
+		var inline object
+		data, bad := hujson.Standardize([]byte(text + "\n"))
+		if bad = cmp.Or(bad, json.Unmarshal(data, &inline)); bad != nil {
+			return o, fault.Invalid.Errorf("OPENCODE_CONFIG_CONTENT cannot be read: %w. Mend it, and try again", bad)
+		}
+		merge(o.settings, inline)
+	}
+	return o, err
+}
+
+// mergeFiles takes the files of one name, and the one that a variable names, in opencode's order.
+func (o own) mergeFiles(into object, name, variable string) (err error) {
+	for i, dir := range o.dirs {
+		path := filepath.Join(dir, name)
+		err = cmp.Or(err, mergeFile(into, path+".json"), mergeFile(into, path+".jsonc"))
+		if named := o.Env.Get(variable); i == 0 && filepath.IsAbs(named) {
+			err = cmp.Or(err, mergeFile(into, named))
+		}
+	}
+	return err
+}
+
+// mergeFile leaves {env:…} and {file:…} for opencode to fill in, so that no key is copied.
+func mergeFile(into object, path string) error {
+	var file object
+	err := agents.ReadSettings(path, &file)
+	reference := regexp.MustCompile(`\{file:([^/~{}][^}]*)\}`)
+	rewrite(file, func(text string) string {
+		return reference.ReplaceAllString(text, "{file:"+strings.ReplaceAll(filepath.Dir(path), "$", "$$")+"/$1}")
+	})
+	merge(into, file)
+	return err
+}
+
+func merge(into, from object) {
+	for key, value := range from {
+		switch value := value.(type) {
+		case object:
+			if earlier, both := into[key].(object); both {
+				merge(earlier, value)
+				continue
+			}
+		case []any:
+			if earlier, both := into[key].([]any); both && (key == "instructions" || key == "plugin") {
+				into[key] = append(earlier, value...)
+				continue
+			}
+		}
+		into[key] = value
+	}
+}
+
+// rewrite changes every string in a JSON value, in place.
+func rewrite(value any, change func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return change(value)
+	case []any:
+		for i := range value {
+			value[i] = rewrite(value[i], change)
+		}
+	case object:
+		for key := range value {
+			value[key] = rewrite(value[key], change)
+		}
+	}
+	return value
+}
+
+// fillIn does to a value's {env:NAME} and {file:PATH} what opencode would.
+func (o own) fillIn(value any) (err error) {
+	variable, file := regexp.MustCompile(`\{env:[^}]+\}`), regexp.MustCompile(`\{file:[^}]+\}`)
+	inside := func(reference string) string {
+		return reference[strings.IndexByte(reference, ':')+1 : len(reference)-1]
+	}
+	rewrite(value, func(text string) string {
+		text = variable.ReplaceAllStringFunc(text, func(reference string) string { return o.Env.Get(inside(reference)) })
+		return file.ReplaceAllStringFunc(text, func(reference string) string {
+			path := inside(reference)
+			if rest, found := strings.CutPrefix(path, "~/"); found {
+				path = filepath.Join(o.Home, rest)
+			} else if !filepath.IsAbs(path) {
+				err = errors.New("it reads a file of the project's")
+				return ""
+			}
+			content, failed := os.ReadFile(path)
+			err = cmp.Or(err, failed)
+			return strings.TrimSpace(string(content))
+		})
+	})
+	return err
+}

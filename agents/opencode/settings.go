@@ -1,0 +1,61 @@
+package opencode
+
+import (
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/koloni-dev/koloni/agents"
+)
+
+// carriedKeys are those of the person's settings that are about the model, words and looks, or that the plugin narrows.
+var carriedKeys = []string{
+	"model", "small_model", "provider", "providers", "disabled_providers", "compaction", "attachment",
+	"agent", "agents", "mode", "default_agent", "permission", "command", "commands", "instructions", "skills",
+	"username", "logLevel", "theme", "keybinds", "tui",
+}
+
+// lock is the only provider that is enabled until the plugin has set the limits. opencode goes on without a plugin that fails.
+const lock = "koloni-plugin-did-not-load"
+
+// settings returns the opencode.json that takes the place of the person's.
+func settings(s agents.Setup, o own) object {
+	carried := maps.Clone(o.settings)
+	maps.DeleteFunc(carried, func(key string, _ any) bool { return !slices.Contains(carriedKeys, key) })
+	carried["enabled_providers"] = []string{lock}
+	carried["plugin"], _ = o.loginPlugins()
+	if s.Probe != "" {
+		carried["provider"] = object{"probe": object{
+			"npm": "@ai-sdk/openai-compatible", "options": object{"baseURL": s.Probe, "apiKey": "made-up"}, "models": object{"probe": object{}},
+		}}
+	}
+	return carried
+}
+
+// loginPlugins returns the npm packages that have the word auth in their names. Only running a plugin would tell more.
+func (o own) loginPlugins() (entries []any, names []string) {
+	login := regexp.MustCompile(`^(@[\w.-]+/)?(\w[\w.]*-)*o?auth(-[\w.-]+)?(@[\w.^~-]+)?$`)
+	all, _ := o.settings["plugin"].([]any)
+	entries = []any{}
+	for _, entry := range all {
+		name, _ := entry.(string)
+		if withOptions, _ := entry.([]any); len(withOptions) > 0 {
+			name, _ = withOptions[0].(string)
+		}
+		if login.MatchString(name) {
+			entries, names = append(entries, entry), append(names, name)
+		}
+	}
+	return entries, names
+}
+
+// asJSON encodes what cannot fail to be encoded. It escapes no more than it must, since opencode looks for {file:PATH} in the raw text.
+func asJSON(value any) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return text.String()
+}
