@@ -59,7 +59,7 @@ const codes = (list) => list && list.length > 0 && h('ul', { class: 'codes' }, l
 export function actionParts(card) {
   const optional = (/** @type {string} */ label, /** @type {string | false | undefined} */ text) => text && well(label, text);
   return [
-    facts([['A yes opens, to read', codes(card.opens?.read)], ['A yes opens, to write', codes(card.opens?.write)]]),
+    facts([['Opens to read', codes(card.opens?.read)], ['Opens to write', codes(card.opens?.write)]]),
     optional('Host', card.kind === 'network' && target(card)),
     optional('Secret', card.kind === 'secret' && card.name),
     optional('Tool', card.tool),

@@ -46,14 +46,22 @@ export function answerControls(card, signal, answered) {
   // While they cover the end of the card, they stick a pixel past the window's edge.
   new IntersectionObserver((entries) => controls.classList.toggle('covering', entries[entries.length - 1].intersectionRatio < 1), { threshold: 1 }).observe(controls);
 
+  let hinting = 0;
+  /** @param {string} text */
+  function say(text) {
+    fill(hint, text);
+    clearTimeout(hinting);
+    hinting = setTimeout(() => fill(hint), 2000);
+  }
+
   /** @param {Answer} answer */
   function give(answer) {
     const value = answer === 'deny' ? undefined : secret?.value.replace(/^([^\n]*)\n$/, '$1'); // a copied line often has its newline
     if (value === '') {
-      fill(hint, 'Enter the value first.');
+      say('Enter the value first.');
       secret?.focus();
     } else if (!isArmed()) {
-      fill(hint, 'Too soon, so nothing was sent. Look, then press once.');
+      say('Too soon. Look, then press once.');
     } else {
       fill(hint);
       busy(controls, async () => answered(await api.decide(card.id, { answer, value, message: message.value || undefined })),

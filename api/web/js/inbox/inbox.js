@@ -28,6 +28,7 @@ export function inboxView(signal) {
   let emptyVersion = '';
 
   const isPending = (/** @type {string} */ id) => store.pending.some((card) => card.id === id);
+  const isAnswering = () => pane.querySelector('.answers[aria-busy]') !== null;
   const named = () => (place()[0] === 'cards' && place()[1]) || '';
 
   /** @param {string} id */
@@ -37,8 +38,8 @@ export function inboxView(signal) {
     const life = AbortSignal.any([signal, own.life.signal]);
     const hadFocus = pane.contains(document.activeElement);
     emptyVersion = '';
+    fill(pane, id && waiting('Opening the card…'));
     if (!id) return;
-    fill(pane, waiting('Opening the card…'));
     try {
       own.card = await api.card(id, life);
       if (life.aborted) return;
@@ -67,6 +68,9 @@ export function inboxView(signal) {
   }
 
   function update() {
+    // What was being typed for a card that has ended must not go on into the next.
+    const typing = isField(document.activeElement) && pane.contains(document.activeElement);
+    if (typing && !named() && !isPending(shown.id) && !isAnswering()) history.replaceState(null, '', cardLink(shown.id));
     // A card that the address names stays when it ends. A new card never takes the place of one that waits.
     const id = named() || (isPending(shown.id) ? shown.id : store.pending[0]?.id ?? '');
     if (id !== shown.id) open(id);
@@ -81,9 +85,8 @@ export function inboxView(signal) {
   subscribe('cards', update, signal);
   subscribe('workspaces', update, signal);
   subscribe('event', ({ type, card }) => {
-    if (type !== 'card.ended' || card !== (shown.card?.id ?? shown.id) || pane.querySelector('[aria-busy]')) return;
-    // What was being typed for this card must not go on into the next.
-    if (isField(document.activeElement) && pane.contains(document.activeElement)) history.replaceState(null, '', cardLink(shown.id));
+    if (type !== 'card.ended' || card !== (shown.card?.id ?? shown.id) || isAnswering()) return;
+    update();
     if (named()) open(shown.id);
   }, signal);
   subscribe('resync', async () => {

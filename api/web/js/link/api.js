@@ -35,7 +35,7 @@ export async function send(method, path, { body, bearer, signal }) {
 
 /** @param {string} method @param {string} path @param {unknown} [body] @param {AbortSignal} [signal] */
 async function call(method, path, body, signal) {
-  if (!key) throw unreachable();
+  if (!key) throw new Problem({ detail: 'the controller is not answering, so nothing was sent. Start it with `koloni up`, and try again' });
   const response = await send(method, path, { body, bearer: key, signal: signal ? AbortSignal.any([signal, keyLife.signal]) : keyLife.signal });
   return response.status === 204 ? undefined : response.json().catch(() => Promise.reject(unreachable()));
 }
