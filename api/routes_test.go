@@ -152,7 +152,7 @@ func TestTheDocumentDescribesEveryRoute(t *testing.T) {
 	for _, r := range f.server.router.Routes() {
 		op := document.Paths[strings.ReplaceAll(r.Path, ":id", "{id}")][strings.ToLower(r.Method)]
 		open := slices.Contains(keyless, r.Method+" "+r.Path)
-		if open && r.Method == http.MethodGet { // the page's files
+		if open && r.Method == http.MethodGet || r.Path == mcpPath { // the page's files, and MCP, which describes itself
 			continue
 		}
 		if open != (len(op.Security) == 0) || len(op.Responses) != 2 || op.Responses["default"] == nil {

@@ -248,7 +248,7 @@ func TestMCPPagesLongResults(t *testing.T) {
 		fmt.Fprintln(&numbers, "a line with the number", i)
 	}
 	all, long := numbers.String(), strings.Repeat("é€", 12_000)
-	some := all[:strings.Index(all, "a line with the number 4000")]
+	some, _, _ := strings.Cut(all, "a line with the number 4000")
 	u.write("all", all)
 	u.write("some", some)
 	u.write("long", "short\n"+long+"\nlast\n")
@@ -355,8 +355,9 @@ const (
 	mcpPing       = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
 )
 
-func mcpRun(id int, line string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"run","arguments":{"command":%q}}}`, id, line)
+// mcpTouch is a call that takes a card at the level ask.
+func mcpTouch(id int) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"run","arguments":{"command":"touch new"}}}`, id)
 }
 
 func (c *controller) mcpWant(status int, token, session, message string) (id string) {
@@ -386,7 +387,7 @@ func TestMCPSessionsAreTheirTokensOwnAndFew(t *testing.T) {
 
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	calls.Go(func() { c.mcpPost(t.Context(), token, busy, mcpRun(2, "touch new")) })
+	calls.Go(func() { c.mcpPost(t.Context(), token, busy, mcpTouch(2)) })
 	card := c.mcpCard()
 	c.mcpWant(http.StatusOK, token, idle, mcpPing)
 	var last string
@@ -400,7 +401,7 @@ func TestMCPSessionsAreTheirTokensOwnAndFew(t *testing.T) {
 
 	// A call that its turn's end cuts short still says so.
 	var body string
-	calls.Go(func() { _, _, body = c.mcpPost(t.Context(), token, last, mcpRun(2, "touch new")) })
+	calls.Go(func() { _, _, body = c.mcpPost(t.Context(), token, last, mcpTouch(2)) })
 	c.mcpCard()
 	must(t, errorOf(c.person.EndTurn(t.Context(), a.turn.ID)))
 	if calls.Wait(); !strings.Contains(body, `"isError":true`) || !strings.Contains(body, "turn") {
@@ -431,14 +432,15 @@ func TestMCPCancellationEndsASessionsTurn(t *testing.T) {
 		m.run("cat README").ok()
 		ctx, drop := context.WithCancel(t.Context())
 		if i < 2 {
-			go c.mcpPost(ctx, session.Token, id, mcpRun(i+1, "touch new"))
+			go c.mcpPost(ctx, session.Token, id, mcpTouch(i+1))
 		} else {
 			m.begin(ctx, "run", mcpArgs{"command": "touch new"})
 		}
 		card := c.mcpCard()
 		if c.mcpLiveTurn(w.ID) != turn.ID {
 			t.Fatal("the turn has ended too soon")
-		} else if i == 0 {
+		}
+		if i == 0 {
 			c.mcpWant(http.StatusAccepted, session.Token, id, fmt.Sprintf(cancelled, i+1))
 		} else {
 			drop()
@@ -488,7 +490,7 @@ func TestKoloniMCPLeavesOnlyWork(t *testing.T) {
 	in, err := cmd.StdinPipe()
 	must(t, err)
 	raw := u.start(cmd)
-	fmt.Fprintf(in, "%s\n%s\n", mcpInitialize, mcpRun(1, "touch new"))
+	fmt.Fprintf(in, "%s\n%s\n", mcpInitialize, mcpTouch(1))
 	card := c.mcpCard()
 	in.Close()
 	for lines := bufio.NewScanner(strings.NewReader(raw.wait().ok().quiet().shows(`"protocolVersion":"2024-11-05"`).stdout)); lines.Scan(); {

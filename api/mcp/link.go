@@ -12,7 +12,8 @@ import (
 const codexName = "codex-mcp-client"
 
 // hideOnly has one choice. For a form without fields Codex would offer Allow and Deny, which cannot answer a card.
-const hideOnly = `{"type": "object", "properties": {"link": {"type": "string", "title": "Answer on the page, or with koloni watch", "enum": ["Hide this"]}}}`
+// It leaves a withdrawn form on its screen until the turn ends, with later ones behind it.
+const hideOnly = `{"type": "object", "properties": {"link": {"type": "string", "title": "Answer there or with koloni watch. Then hide this, to see any later card.", "enum": ["Hide this"]}}}`
 
 // A linkForm shows what waits as an elicitation, in a client that shows no progress. What the person does with it counts for nothing.
 type linkForm struct {

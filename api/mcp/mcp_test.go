@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -63,7 +64,7 @@ func TestSchemasArePlain(t *testing.T) {
 				t.Errorf("%s's %s is %+v", tool.Name, name, property)
 			}
 		}
-		if reads := strings.Contains(" output read_file search glob ", " "+tool.Name+" "); tool.Annotations.ReadOnlyHint != reads {
+		if reads := slices.Contains([]string{"output", "read_file", "search", "glob"}, tool.Name); tool.Annotations.ReadOnlyHint != reads {
 			t.Errorf("%s has %+v", tool.Name, tool.Annotations)
 		}
 	}

@@ -62,8 +62,10 @@ func define[Arguments any](name string, is traits, do func(*server, context.Cont
 			property.Type, property.Types = property.Types[len(property.Types)-1], nil
 		}
 	}
+	// The SDK may encode it at each call, which is quick only for text.
+	encoded, _ := json.Marshal(schema) // A schema that was inferred encodes.
 	return tool{
-		Tool: &sdk.Tool{Name: name, Description: description, InputSchema: schema, Annotations: &sdk.ToolAnnotations{
+		Tool: &sdk.Tool{Name: name, Description: description, InputSchema: json.RawMessage(encoded), Annotations: &sdk.ToolAnnotations{
 			ReadOnlyHint: is&reads != 0, DestructiveHint: new(is&destroys != 0), IdempotentHint: is&repeatable != 0, OpenWorldHint: new(is&reachesOut != 0),
 		}},
 		act: func(s *server, ctx context.Context, text json.RawMessage) (reply, error) {
