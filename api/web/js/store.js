@@ -94,8 +94,11 @@ subscribe('connection', () => connection.state === 'live' && publish('resync'));
 
 subscribe('resync', () => [refreshPending, refreshWorkspaces, refreshRecent, refreshHeld].forEach((refresh) => refresh()));
 
+// A flood of output makes gap after gap, in which seldom anything else is lost.
+const resyncAfterGap = coalesced(async () => publish('resync'), 3000);
+
 subscribe('event', (event) => {
-  if (event.type === 'gap') publish('resync');
+  if (event.type === 'gap') resyncAfterGap();
   else if (event.type === 'card.raised') refreshPending();
   else if (event.type === 'file.held') refreshHeld();
   else if (/^(workspace|work|turn)\./.test(event.type)) refreshWorkspaces();
