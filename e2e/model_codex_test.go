@@ -12,9 +12,6 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-// codexModels differ in what the catalogue gives them: code mode with new sub-agents, with old ones, and apply_patch alone.
-var codexModels = []string{"gpt-6.3-astra", "gpt-5.6-luna", "gpt-5.5"}
-
 func codexDialect() dialect {
 	return dialect{
 		name: "codex", parse: parseCodex, write: writeCodex, prefix: "mcp__koloni.",
@@ -167,12 +164,16 @@ func checkCodexesPrompt(l *launch) {
 
 // The screen offers tools that exec does not, and only the catalogue's models have code mode, apply_patch and sub-agents.
 func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
-	t.Parallel()
 	withClient(t, codexDialect(), func(l *launch) {
 		type object = map[string]any
 		m := l.model
-		for _, model := range codexModels[1:] {
-			m.client = l.start(l.command(binary, "agent", "codex", "-w", "task", "--", "exec", "-m", model, "Hello."))
+		// For a subscriber, the screen would ask for the account.
+		l.write(l.home+"/.codex/auth.json", asJSON(object{"auth_mode": "apikey", "OPENAI_API_KEY": l.own.key}))
+		// The catalogue gives them apply_patch alone, code mode with old sub-agents, and code mode with new ones. Only the last is saved.
+		const newest = "gpt-6.3-astra"
+		for _, flags := range [][]string{{"gpt-5.5", "--ephemeral"}, {"gpt-5.6-luna", "--ephemeral"}, {newest}} {
+			model := flags[0]
+			m.client = l.start(l.command(binary, append([]string{"agent", "codex", "-w", "task", "--", "exec", "Hello.", "-m"}, flags...)...))
 			if asked := m.listen(); asked.model != model {
 				t.Fatalf("want %s, got %s", model, asked.model)
 			}
@@ -180,10 +181,10 @@ func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
 		}
 
 		l.write(l.root+"/issue.md", "The cranes are flat.\n")
-		screen := l.terminal(binary, "agent", "codex", "-w", "task", "--issue", l.root+"/issue.md", "--", "-m", codexModels[0])
+		screen := l.terminal(binary, "agent", "codex", "-w", "task", "--issue", l.root+"/issue.md", "--", "-m", newest)
 		m.client = screen.process
-		requireTexts(t, "the resumed conversation", m.listen().text, "Hello from "+codexModels[2], "The cranes are flat.")
-		if m.asked.model != codexModels[0] {
+		requireTexts(t, "the resumed conversation", m.listen().text, "Hello from "+newest, "The cranes are flat.")
+		if m.asked.model != newest {
 			t.Fatalf("the screen asked for %s", m.asked.model)
 		}
 		first := l.liveTurn()
@@ -205,6 +206,7 @@ func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
 		m.send(m.koloniCall("run", object{"command": "rm old.txt"}))
 		card := l.waitingCard("rm old.txt")
 		screen.expect("/#/cards/" + card.ID)
+		screen.press("\r") // hides the form, which would take the next message
 		must(t, errorOf(l.controller.person.Decide(t.Context(), card.ID, wire.CardDecision{Answer: wire.AnswerAllow})))
 		m.result()
 		m.send(modelReply{text: "Removed."})

@@ -66,7 +66,7 @@ func TestArgumentsPassInCodexesOrder(t *testing.T) {
 func TestArgumentsThatUndoTheLimitsAreRefused(t *testing.T) {
 	for _, args := range []string{
 		"--search", "--enable=shell_tool", "-C/", "exec --ignore-user-config", "--yolo", "--remote unix://", "--new-flag", "-hs", "exec review", "app-server",
-		"-c features.shell_tool=true", "-cfeatures={}", "--config=mcp_servers.x.url=y", "-c=model_catalog_json=x", "-c agents.role.config_file=x",
+		"-c features.shell_tool=true", "-c agents.max_depth=1", "-cfeatures={}", "--config=mcp_servers.x.url=y", "-c=model_catalog_json=x", "-c agents.role.config_file=x",
 	} {
 		if _, err := readArgs(strings.Fields(args)); !errors.Is(err, fault.Refused) {
 			t.Errorf("%s: %v", args, err)
@@ -84,7 +84,7 @@ notify = ["unsafe"]
 model_instructions_file = "mine.md"
 cli_auth_credentials_store = "auto"
 model_providers.p = {name = "P", env_key = "CODEX_MINE"}
-agents = {max_depth = 2, role = {config_file = "unsafe"}}`,
+agents = {max_threads = 2, role = {config_file = "unsafe"}}`,
 		"work.config.toml": "model = 'profiled'\nfeatures.unsafe = true\nmodel_providers.p.base_url = 'there'\nmcp_servers.unsafe.url = 'x'",
 		"auth.json":        "{}", "AGENTS.md": "Overridden.", "AGENTS.override.md": "Be brief.", "skills/.system/a": "", "skills/mine/SKILL.md": "Fold.",
 	})
@@ -96,7 +96,7 @@ agents = {max_depth = 2, role = {config_file = "unsafe"}}`,
 	}
 	config := read(t, s.Private+"/config.toml")
 	all := fmt.Sprint(config, p.Args, p.Env)
-	for _, want := range []string{"profiled", "there", "max_depth", s.Home + "/.codex/mine.md", "store = 'file'", "CODEX_MINE=key", "CODEX_API_KEY=key", "CODEX_EXEC_SERVER_URL=none"} {
+	for _, want := range []string{"profiled", "there", "max_threads", s.Home + "/.codex/mine.md", "store = 'file'", "CODEX_MINE=key", "CODEX_API_KEY=key", "CODEX_EXEC_SERVER_URL=none"} {
 		if !strings.Contains(all, want) {
 			t.Errorf("%q is not in %s", want, all)
 		}

@@ -85,7 +85,7 @@ var keptKeys = []string{
 // keptParts are the harmless keys of tables that are not kept whole. An agent's role is a layer of settings, which could turn tools on.
 func keptParts() map[string][]string {
 	return map[string][]string{
-		"agents":   {"enabled", "max_depth", "max_threads", "max_concurrent_threads_per_session", "default_subagent_model", "default_subagent_reasoning_effort"},
+		"agents":   {"enabled", "max_threads", "max_concurrent_threads_per_session", "default_subagent_model", "default_subagent_reasoning_effort"},
 		"features": {"respect_system_proxy", "prevent_idle_sleep", "secret_auth_storage", "fast_mode"},
 		"skills":   {"config"},
 	}

@@ -25,6 +25,9 @@ const (
 const preface = "Codex's own tools, such as exec, exec_command and apply_patch, are off: use koloni's wherever you are told to use those. " +
 	"The files of the person's skills are out of your reach. To use such a skill, ask them to name it as $name, which hands you its text."
 
+// showForms lets a card's link be shown, and nothing else be asked. As a flag it wins over what a resumed conversation had.
+const showForms = "--config=approval_policy={granular={mcp_elicitations=true,sandbox_approval=false,rules=false,request_permissions=false,skill_approval=false}}"
+
 func plan(setup agents.Setup) (agents.Plan, error) {
 	if setup.Probe != "" {
 		setup.Args = []string{"exec", "Hello."}
@@ -50,11 +53,14 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 		// Its git finds no repository above, and so runs nothing that one's config names.
 		"GIT_DIR="+os.DevNull,
 	)
-	if err := cmp.Or(o.linkInto(setup.Private), writeInstructions(setup, o), writeConfig(setup, o, env, chosen)); err != nil {
+	if err := cmp.Or(o.linkInto(setup.Private), writeInstructions(setup, o), writeConfig(setup, o, env, chosen.overrides)); err != nil {
 		return agents.Plan{}, err
 	}
 	if !hasRollout(setup.Private, setup.Conversation) {
 		setup.Conversation = ""
+	}
+	if !chosen.exec {
+		chosen.overrides = append(chosen.overrides, showForms)
 	}
 	return agents.Plan{Args: chosen.args(setup.Conversation, setup.Message), Env: env, Notes: o.notes()}, nil
 }
@@ -68,16 +74,13 @@ func writeInstructions(setup agents.Setup, o own) error {
 	return renameio.WriteFile(filepath.Join(setup.Private, "AGENTS.md"), []byte(strings.ToValidUTF8(theirs+"\n\n"+setup.Context, "\uFFFD")), 0o600)
 }
 
-func writeConfig(setup agents.Setup, o own, env agents.Env, chosen choices) error {
+func writeConfig(setup agents.Setup, o own, env agents.Env, overrides []string) error {
 	path, catalogPath := filepath.Join(setup.Private, configName), filepath.Join(setup.Private, "catalog.json")
 	config := o.carriedConfig()
 	merge(config, limits(setup))
 	config["hooks"] = hooks(setup, path)
 	theirs, _ := o.config["developer_instructions"].(string)
 	config["developer_instructions"] = strings.TrimSpace(theirs + "\n\n" + preface)
-	if chosen.exec { // It can show no form, and would warn of that.
-		config["approval_policy"] = "never"
-	}
 	if setup.Probe != "" {
 		config["model_provider"], config["model_providers"] = "probe", table{"probe": table{"name": "probe", "base_url": setup.Probe + "/v1"}}
 	}
@@ -85,7 +88,7 @@ func writeConfig(setup agents.Setup, o own, env agents.Env, chosen choices) erro
 	if err := writeTOML(path, config); err != nil {
 		return err
 	}
-	models, err := readCatalog(setup, env, chosen.overrides)
+	models, err := readCatalog(setup, env, overrides)
 	if err != nil {
 		return err
 	}
@@ -99,7 +102,7 @@ var offFeatures = []string{
 	"shell_tool", "unified_exec", "shell_snapshot", "view_image", "image_generation", "code_mode_host", "workspace_dependencies",
 	"apps", "plugins", "remote_plugin", "plugin_sharing", "tool_suggest", "skill_mcp_dependency_install",
 	"browser_use", "browser_use_external", "in_app_browser", "computer_use", "in_app_local_automation",
-	"memories", "goals", "multi_agent", "guardian_approval", "pets_creation", "daemon_auto_start",
+	"memories", "goals", "guardian_approval", "pets_creation", "daemon_auto_start",
 	// The model could not look a description up.
 	"omit_skill_descriptions",
 }
@@ -121,10 +124,8 @@ func limits(setup agents.Setup) table {
 			// The interactive screen adds a server of this name, with tools for worktrees and files, unless the name is taken.
 			"codex_tui": table{"url": setup.URL, "enabled": false},
 		},
-		// Codex asks nothing of its own. A card's link is shown as an elicitation.
-		"approval_policy": table{"granular": table{
-			"mcp_elicitations": true, "sandbox_approval": false, "rules": false, "request_permissions": false, "skill_approval": false,
-		}},
+		// This turns off only the first version of sub-agents, also for a model that the catalogue lacks.
+		"agents": table{"max_depth": 0}, "approval_policy": "never",
 		// The sandbox and the folder are a further guard. The model works in neither, so it is not told of them.
 		"sandbox_mode": "read-only", "include_permissions_instructions": false, "include_environment_context": false, "include_apps_instructions": false,
 		// It would warn of long instructions.
