@@ -374,7 +374,12 @@ type controller struct {
 // up starts the user's controller on a free port. It is stopped with the test.
 func (u *user) up() *controller {
 	u.t.Helper()
-	cmd := u.command(binary, "up", "--port", "0", "--no-browser", "--json")
+	return u.upOn("0")
+}
+
+func (u *user) upOn(port string) *controller {
+	u.t.Helper()
+	cmd := u.command(binary, "up", "--port", port, "--no-browser", "--json")
 	cmd.Dir = u.home
 	out, in, err := os.Pipe()
 	must(u.t, err)
