@@ -25,9 +25,8 @@ const (
 
 // brief returns what the model should know of the project. It reads as the agent would, in a
 // turn of its own, so that links, secret files and masking count as they do for the agent.
-func brief(ctx context.Context, person *client.Client, w wire.Workspace, each wire.NewTurn) (_ string, err error) {
-	each.CardTimeoutS = noWaitS
-	turn, err := person.StartTurn(ctx, w.ID, each)
+func brief(ctx context.Context, person *client.Client, w wire.Workspace) (_ string, err error) {
+	turn, err := person.StartTurn(ctx, w.ID, wire.NewTurn{CardTimeoutS: noWaitS})
 	if err != nil {
 		return "", err
 	}

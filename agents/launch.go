@@ -28,8 +28,8 @@ type Launch struct {
 	// Controller has the page key.
 	Controller *client.Client
 	Workspace  wire.Workspace
-	// Turn is what each message gets.
-	Turn wire.NewTurn
+	// Grants last until the client exits.
+	Grants wire.Grants
 	// Issue is a framed one to work on, or "".
 	Issue string
 	// Dir is koloni's folder for this client in this workspace.
@@ -72,7 +72,7 @@ func (l *Launch) Run(ctx context.Context) (status int, err error) {
 		return 0, err
 	}
 	// The session also keeps a second launch out of Dir.
-	session, err := l.Controller.OpenSession(ctx, l.Workspace.ID, wire.NewSession{Servers: servers})
+	session, err := l.Controller.OpenSession(ctx, l.Workspace.ID, wire.NewSession{Servers: servers, Grants: l.Grants})
 	if err != nil {
 		return 0, err
 	}
@@ -98,7 +98,7 @@ func (l *Launch) prepare(ctx context.Context, token string) (setup Setup, plan P
 	if setup, err = l.setUp(l.Dir, l.Person, token); err != nil {
 		return setup, plan, err
 	}
-	if setup.Context, err = brief(ctx, l.Controller, l.Workspace, l.Turn); err != nil {
+	if setup.Context, err = brief(ctx, l.Controller, l.Workspace); err != nil {
 		return setup, plan, err
 	}
 	if l.Issue != "" {
@@ -147,7 +147,7 @@ func (l *Launch) probeOnce(ctx context.Context, token string) error {
 
 // converse runs the client, with a turn for each message.
 func (l *Launch) converse(ctx context.Context, session *client.Session, setup Setup, plan Plan) (int, error) {
-	turns := &conversation{person: l.Controller, workspace: l.Workspace.ID, each: l.Turn}
+	turns := &conversation{person: l.Controller, workspace: l.Workspace.ID}
 	started, waiting := make(chan []byte, 16), make(chan string, 16)
 	interrupt := func() { _ = turns.end(ctx) } // The next start tries again, and tells of a failure.
 	stopHearing, err := hearMarks(ctx, l.Dir, func(m mark) error {

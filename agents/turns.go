@@ -13,7 +13,6 @@ import (
 type conversation struct {
 	person    *client.Client
 	workspace string
-	each      wire.NewTurn
 
 	mu   sync.Mutex
 	live string
@@ -26,7 +25,7 @@ func (c *conversation) start(ctx context.Context) error {
 	if err := c.endLocked(ctx); err != nil {
 		return err
 	}
-	turn, err := c.person.StartTurn(ctx, c.workspace, c.each)
+	turn, err := c.person.StartTurn(ctx, c.workspace, wire.NewTurn{})
 	if err != nil {
 		return fmt.Errorf("no turn could start: %w", err)
 	}

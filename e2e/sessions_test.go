@@ -44,11 +44,41 @@ func TestASessionActsAsTheLiveTurn(t *testing.T) {
 	}
 }
 
+func TestASessionsGrantsAndServersLastBetweenItsTurns(t *testing.T) {
+	c := newUser(t).up()
+	ctx, w, database := t.Context(), c.newWorkspace(wire.LevelFullAuto), mockTCP(t, "127.0.0.1:0", echoBytes)
+	grants := wire.Grants{Env: map[string]string{"MODE": "dev"}, Service: []string{database.as("localhost:5432")}}
+	session, err := c.person.OpenSession(ctx, w.ID, wire.NewSession{Grants: grants})
+	must(t, err)
+	defer session.Close()
+	key, err := c.person.CreateKey(ctx, wire.NewKey{Role: wire.RoleOrchestrator})
+	must(t, err)
+	requireStatus(t, errorOf(c.person.WithToken(key.Key).StartTurn(ctx, w.ID, wire.NewTurn{})), http.StatusConflict, "the person's own agent")
+
+	server, first := longSleep(), c.newTurn(w, wire.NewTurn{})
+	first.execute(wire.NewCommand{Command: server, Background: true})
+	must(t, errorOf(c.person.EndTurn(ctx, first.turn.ID)))
+	listed, err := c.person.NetworkGrants(ctx, w.Project)
+	if must(t, err); len(listed) != 1 || listed[0].Lifetime != wire.LifetimeSession {
+		t.Fatalf("between turns the grants are %+v", listed)
+	}
+	const connect = "exec 3<>/dev/tcp/localhost/5432 && echo $MODE >&3 && head -1 <&3"
+	second := c.newTurn(w, wire.NewTurn{Unattended: true})
+	second.runUnseen(connect).prints("dev\n")
+	eventually(t, "the server to run in the next turn", func() bool { return processRuns(server) })
+	must(t, c.person.RevokeNetworkGrant(ctx, listed[0].ID))
+	must(t, errorOf(c.person.EndTurn(ctx, second.turn.ID)))
+	c.newTurn(w, wire.NewTurn{Unattended: true}).runUnseen(connect).fails()
+
+	must(t, session.Close())
+	eventually(t, "the server to end with the session", func() bool { return !processRuns(server) })
+}
+
 func TestADroppedSessionEndsItsTurn(t *testing.T) {
 	c := newUser(t).up()
 	ctx, w := t.Context(), c.newWorkspace(wire.LevelFullAuto)
 	until := follow(t, c.person)
-	session, err := c.person.OpenSession(ctx, w.ID, wire.NewSession{})
+	session, err := c.person.OpenSession(ctx, w.ID, wire.NewSession{Grants: wire.Grants{Net: []string{"example.com"}}})
 	must(t, err)
 	sleep := longSleep()
 	c.newTurn(w, wire.NewTurn{}).execute(wire.NewCommand{Command: sleep, Wait: new(false)})
@@ -63,6 +93,9 @@ func TestADroppedSessionEndsItsTurn(t *testing.T) {
 		session, err = c.person.OpenSession(ctx, w.ID, wire.NewSession{})
 		return err == nil
 	})
+	if left, err := c.person.NetworkGrants(ctx, w.Project); err != nil || len(left) > 0 {
+		t.Fatalf("the first session left the grants %+v, %v", left, err)
+	}
 	must(t, c.person.DeleteWorkspace(ctx, w.ID))
 	<-session.Done()
 }

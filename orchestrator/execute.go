@@ -33,7 +33,7 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	// A turn's own grants end with it, so what has them cannot outlive it.
 	within := t.life
 	if request.Background && !t.hasOwnAccess && t.life.ctx.Err() == nil {
-		within = t.workspace.life
+		within = t.outer()
 	}
 	waits := request.Wait == nil || *request.Wait
 	if l.awaited = waits && !request.Background; !waits {

@@ -26,10 +26,10 @@ type link struct {
 	turn atomic.Pointer[turn]
 
 	mu sync.Mutex
-	// turnGrants are those that end with the turn.
-	turnGrants []wire.NetworkGrant
-	presets    map[string]images.Preset // as they were when the turn first needed them
-	hostEnv    []string
+	// turnGrants are those that end with the turn, and sessionGrants with the session.
+	turnGrants, sessionGrants []wire.NetworkGrant
+	presets                   map[string]images.Preset // as they were when the turn first needed them
+	hostEnv                   []string
 	// newTurn says that current has not been called since begin.
 	newTurn bool
 	// The session's policy was last worked out from these, with this result.
@@ -57,6 +57,15 @@ func (l *link) begin(t *turn, grants []wire.NetworkGrant) {
 	defer l.mu.Unlock()
 	l.turn.Store(t)
 	l.turnGrants, l.hostEnv, l.presets, l.online, l.newTurn = grants, t.wants.HostEnv, map[string]images.Preset{}, nil, true
+}
+
+func (l *link) setSessionGrants(grants []wire.NetworkGrant) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// New ones wait for a turn, which brings the variables that presets are read from.
+	if l.sessionGrants = grants; len(grants) == 0 {
+		_ = l.apply() // which fails closed
+	}
 }
 
 // end closes all that only the turn allowed.

@@ -40,7 +40,7 @@ func (l *link) fill(policy *netpolicy.Policy) error {
 		if err != nil {
 			return err
 		}
-		grants = append(grants, stored...)
+		grants = slices.Concat(grants, stored, l.sessionGrants)
 	}
 	if t := l.turn.Load(); t != nil {
 		// Values stay guarded while the commands that have them are dying.

@@ -125,14 +125,29 @@ func (o *Orchestrator) NetworkGrants(caller Caller, dir string) (grants []wire.N
 	model.Lifetime, model.Source = wire.LifetimeAlways, "settings"
 	stored, err := o.storedGrants(project, workspace)
 	grants = append(grantsIn(settingsGrants(settings), model), stored...)
-	for _, t := range o.liveTurns() {
-		if w := t.workspace.stored; cmp.Or(project, w.Project) == w.Project && cmp.Or(workspace, w.ID) == w.ID {
-			t.link.mu.Lock()
-			grants = append(grants, t.link.turnGrants...)
-			t.link.mu.Unlock()
+	for _, l := range o.liveLinks() {
+		if w := l.workspace.stored; cmp.Or(project, w.Project) == w.Project && cmp.Or(workspace, w.ID) == w.ID {
+			l.mu.Lock()
+			grants = slices.Concat(grants, l.sessionGrants, l.turnGrants)
+			l.mu.Unlock()
 		}
 	}
 	return grants, err
+}
+
+// liveLinks lists those that have a turn or a session, and so may have grants that are not in the record.
+func (o *Orchestrator) liveLinks() (links []*link) {
+	for _, t := range o.liveTurns() {
+		links = append(links, t.link)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, s := range o.sessions {
+		if !slices.Contains(links, s.workspace.link) {
+			links = append(links, s.workspace.link)
+		}
+	}
+	return links
 }
 
 // AddNetworkGrant makes a grant of the person's own wording. It applies at once.
@@ -241,8 +256,8 @@ func (o *Orchestrator) RevokeNetworkGrant(id string) error {
 func (o *Orchestrator) dropGrant(id string) (wire.NetworkGrant, error) {
 	o.changingGrants.Lock()
 	defer o.changingGrants.Unlock()
-	for _, t := range o.liveTurns() {
-		if g, had := t.link.dropGrant(id); had {
+	for _, l := range o.liveLinks() {
+		if g, had := l.dropGrant(id); had {
 			return g, nil
 		}
 	}
@@ -256,11 +271,13 @@ func (o *Orchestrator) dropGrant(id string) (wire.NetworkGrant, error) {
 func (l *link) dropGrant(id string) (g wire.NetworkGrant, had bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.turnGrants, func(g wire.NetworkGrant) bool { return g.ID == id })
-	if i >= 0 {
-		g, l.turnGrants = l.turnGrants[i], slices.Delete(l.turnGrants, i, i+1)
+	for _, grants := range []*[]wire.NetworkGrant{&l.turnGrants, &l.sessionGrants} {
+		if i := slices.IndexFunc(*grants, func(g wire.NetworkGrant) bool { return g.ID == id }); i >= 0 {
+			g, *grants = (*grants)[i], slices.Delete(*grants, i, i+1)
+			return g, true
+		}
 	}
-	return g, i >= 0
+	return g, false
 }
 
 // updateLinks updates those that g applies to, and returns the failures of those that had none before.

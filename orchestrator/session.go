@@ -13,9 +13,10 @@ import (
 // token for each message, so the session's acts as whichever turn is live.
 type session struct {
 	workspace *workspace
-	// The workspace's turns lie within life.
+	// The workspace's turns and background commands lie within life.
 	life    *lifetime
 	servers []wire.ToolServer
+	grants  wire.Grants
 }
 
 // OpenSession starts a session that lasts until ctx ends. over is closed when it and its last turn have ended.
@@ -27,27 +28,55 @@ func (o *Orchestrator) OpenSession(ctx context.Context, workspaceID string, requ
 	if w.stored.Personal {
 		return wire.Session{}, nil, notForAgents(workspaceID)
 	}
+	if err := CheckGrants(request.Grants); err != nil {
+		return wire.Session{}, nil, err
+	}
 	o.hideBrought(w, request.Servers)
+	token, s := tokens.NewTurn(), &session{workspace: w, servers: request.Servers, grants: request.Grants}
+	granting, err := o.beginSession(s, tokens.HashOf(token))
+	if err != nil {
+		return wire.Session{}, nil, err
+	}
+	grants := made(Person.name(), grantsIn(request.Grants, grantFor(w.stored.Project, w.stored.ID, ""))...)
+	for i := range grants {
+		grants[i].Lifetime = wire.LifetimeSession
+	}
+	w.link.setSessionGrants(grants)
+	granting.endWithParent(func(*sandbox.Stop) { w.link.setSessionGrants(nil) })
+	context.AfterFunc(ctx, func() { s.life.cancel(&sandbox.Stop{Reason: "its client has gone"}) })
+	return wire.Session{Workspace: workspaceID, Token: token}, s.life.over.Done(), nil
+}
+
+// beginSession makes s live. It returns a lifetime within it, for what must end at once, and before another session can begin.
+func (o *Orchestrator) beginSession(s *session, token tokens.Hash) (*lifetime, error) {
+	w := s.workspace
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.client != nil || w.turn != nil {
-		return wire.Session{}, nil, fault.Conflict.Errorf("another agent is at work in the workspace %s; end that one first, or choose another workspace", w.stored.Name)
+		return nil, fault.Conflict.Errorf("another agent is at work in the workspace %s; end that one first, or choose another workspace", w.stored.Name)
 	}
-	life, stop := w.life.begin()
-	if stop != nil {
-		return wire.Session{}, nil, fault.Conflict.Errorf("no session can start, because %w", stop)
+	var stop *sandbox.Stop
+	if s.life, stop = w.life.begin(); stop != nil {
+		return nil, fault.Conflict.Errorf("no session can start, because %w", stop)
 	}
-	token := tokens.NewTurn()
-	s, hash := &session{workspace: w, life: life, servers: request.Servers}, tokens.HashOf(token)
-	o.sessions[hash], w.client = s, s
-	life.endWithParent(func(*sandbox.Stop) {
+	o.sessions[token], w.client = s, s
+	s.life.endWithParent(func(*sandbox.Stop) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		delete(o.sessions, hash)
+		delete(o.sessions, token)
 		w.client = nil
 	})
-	context.AfterFunc(ctx, func() { life.cancel(&sandbox.Stop{Reason: "its client has gone"}) })
-	return wire.Session{Workspace: workspaceID, Token: token}, life.over.Done(), nil
+	within, stop := s.life.begin()
+	if stop != nil {
+		return nil, fault.Conflict.Errorf("no session can start, because %w", stop)
+	}
+	return within, nil
+}
+
+func (o *Orchestrator) sessionIn(w *workspace) *session {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return w.client
 }
 
 // caller needs the Orchestrator's lock. A turn that is still starting has no checkpoint or masks yet, and does not count.

@@ -26,6 +26,8 @@ type turn struct {
 	info      wire.Turn
 	workspace *workspace
 	life      *lifetime
+	// session is that of the client whose turn it is, or nil.
+	session *session
 	// parent is the turn that started a sub-agent's, or nil.
 	parent *turn
 	// mostLevel is that of the key that started it, which holds even if the workspace is raised.
@@ -75,6 +77,14 @@ func (t *turn) event(kind wire.EventType, text string) wire.Event {
 
 // personal reports whether t is a koloni run.
 func (t *turn) personal() bool { return t.token == nil }
+
+// outer is the lifetime that t lies within.
+func (t *turn) outer() *lifetime {
+	if t.session != nil {
+		return t.session.life
+	}
+	return t.workspace.life
+}
 
 // mayAsk reports whether somebody could answer a card of t's.
 func (t *turn) mayAsk() bool { return t.token != nil && !t.info.Unattended }
@@ -133,7 +143,15 @@ func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID
 	if w.stored.Personal {
 		return wire.Turn{}, notForAgents(workspaceID)
 	}
-	t := &turn{workspace: w, grants: combine(w.stored.Grants, request.Grants), hasOwnAccess: givesAccess(request.Grants), cardTimeout: seconds(request.CardTimeoutS)}
+	t := &turn{workspace: w, session: o.sessionIn(w), hasOwnAccess: givesAccess(request.Grants), cardTimeout: seconds(request.CardTimeoutS)}
+	wider := w.stored.Grants
+	if t.session != nil {
+		if !caller.person {
+			return wire.Turn{}, fault.Conflict.Errorf("the person's own agent is at work in the workspace %s; wait for it to leave, or make another", workspaceID)
+		}
+		wider, request.Secrets = combine(wider, t.session.grants), slices.Concat(request.Secrets, t.session.grants.Secrets)
+	}
+	t.grants = combine(wider, request.Grants)
 	t.info.Unattended, t.wants, t.mostLevel = request.Unattended, agentWants(t.grants), caller.limits().Level
 	for _, name := range w.stored.EnvNames {
 		if _, known := t.grants.Env[name]; !known {
@@ -214,12 +232,12 @@ func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
 		release()
 		return fault.Conflict.Errorf("the workspace already has the live turn %s; end that first with DELETE /v1/turns/%[1]s", w.turn.info.ID)
 	}
-	within := w.life
-	if w.client != nil && !t.personal() {
-		within = w.client.life
+	if t.token != nil && w.client != t.session {
+		release()
+		return fault.Conflict.Errorf("a client has just come to the workspace, or left it; try again")
 	}
 	var stop *sandbox.Stop
-	if t.life, stop = within.begin(); stop != nil {
+	if t.life, stop = t.outer().begin(); stop != nil {
 		release()
 		return fault.Conflict.Errorf("no turn can start, because %w", stop)
 	}

@@ -170,7 +170,7 @@ declare namespace wire {
     access: 'fetch' | 'send' | 'tunnel' | 'service' | 'publish';
     created_at?: string;
     id?: string;
-    lifetime: 'turn' | 'workspace' | 'always';
+    lifetime: 'turn' | 'session' | 'workspace' | 'always';
     project?: string;
     source: string;
     target: string;

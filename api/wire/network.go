@@ -26,6 +26,7 @@ type Lifetime string
 // The lifetimes.
 const (
 	LifetimeTurn      Lifetime = "turn"
+	LifetimeSession   Lifetime = "session"
 	LifetimeWorkspace Lifetime = "workspace"
 	LifetimeAlways    Lifetime = "always"
 )
@@ -44,7 +45,7 @@ type NewNetworkGrant struct {
 type NetworkGrant struct {
 	ID string `json:"id,omitempty" doc:"Absent for a grant from the settings."`
 	NewNetworkGrant
-	Lifetime  Lifetime  `json:"lifetime" enum:"turn,workspace,always"`
+	Lifetime  Lifetime  `json:"lifetime" enum:"turn,session,workspace,always"`
 	Source    string    `json:"source" doc:"settings, or who made it."`
 	CreatedAt time.Time `json:"created_at,omitzero"`
 }

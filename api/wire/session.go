@@ -3,6 +3,8 @@ package wire
 // NewSession asks for one token for a whole conversation.
 type NewSession struct {
 	Servers []ToolServer `json:"servers,omitempty" maxItems:"100" doc:"MCP servers to offer besides those of the settings, which win where a name is the same."`
+	// Grants last as long as the session, but for secrets, which each turn is lent anew.
+	Grants
 }
 
 // Session is a client's hold on a workspace. It lasts as long as the request that made it.

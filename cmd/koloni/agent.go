@@ -114,7 +114,7 @@ func (a *agentCommand) launch(ctx context.Context, c agents.Client, args []strin
 			return 0, err
 		}
 	}
-	if l.Workspace, made, l.Turn, err = a.openWorkspace(ctx, l.Controller); err != nil {
+	if l.Workspace, made, l.Grants, err = a.openWorkspace(ctx, l.Controller); err != nil {
 		return 0, err
 	}
 	l.Dir = local.ClientDir(l.Workspace.ID, c.Name)

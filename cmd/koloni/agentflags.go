@@ -13,7 +13,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
-// agentFlags say where an agent works, and what its turns are granted.
+// agentFlags say where an agent works, and what it is granted.
 type agentFlags struct {
 	runFlags
 	level   wire.Level
@@ -28,37 +28,37 @@ func (f *agentFlags) register(cmd *cobra.Command) {
 }
 
 // openWorkspace finds the workspace that the flags name, or else makes it. The grants
-// are the turn's, so that a workspace keeps none for whoever resumes it.
-func (f *agentFlags) openWorkspace(ctx context.Context, person *client.Client) (w wire.Workspace, made bool, turn wire.NewTurn, err error) {
+// are the session's, so that a workspace keeps none for whoever resumes it.
+func (f *agentFlags) openWorkspace(ctx context.Context, person *client.Client) (w wire.Workspace, made bool, grants wire.Grants, err error) {
 	project, _, err := findProject(f.project)
 	if err != nil {
-		return w, false, turn, err
+		return w, false, grants, err
 	}
 	dirs, err := config.FindDirs()
 	if err != nil {
-		return w, false, turn, err
+		return w, false, grants, err
 	}
 	settings, err := config.NewSource(dirs).For(project)
 	if err != nil {
-		return w, false, turn, err
+		return w, false, grants, err
 	}
 	mentionTrustOnce(settings, dirs.Project(project))
-	if turn.Grants, err = f.grants(settings); err != nil {
-		return w, false, turn, err
+	if grants, err = f.grants(settings); err != nil {
+		return w, false, grants, err
 	}
 	if f.workspace != "" {
 		all, err := workspacesOf(ctx, backend{Client: person}, project)
 		if err != nil {
-			return w, false, turn, err
+			return w, false, grants, err
 		}
 		// A name alone never leads into the project's own folder.
 		if i := slices.IndexFunc(all, func(w wire.Workspace) bool { return w.Name == f.workspace && w.InPlace == f.inPlace && !w.Personal }); i >= 0 {
 			w, err = f.resume(ctx, person, all[i])
-			return w, false, turn, err
+			return w, false, grants, err
 		}
 	}
 	w, err = person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, Name: f.workspace, Level: f.level, InPlace: f.inPlace, Engine: f.engine, Image: f.image})
-	return w, err == nil, turn, err
+	return w, err == nil, grants, err
 }
 
 func (f *agentFlags) resume(ctx context.Context, person *client.Client, w wire.Workspace) (wire.Workspace, error) {

@@ -58,6 +58,9 @@ func lasts(grant wire.NetworkGrant) string {
 	if grant.Lifetime == wire.LifetimeAlways {
 		return string(grant.Lifetime)
 	}
+	if grant.Lifetime == wire.LifetimeSession {
+		return "until the client leaves " + grant.Workspace
+	}
 	return "for " + cmp.Or(grant.Turn, grant.Workspace)
 }
 

@@ -23,7 +23,7 @@ func newMCPCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "mcp [flags]", Short: "Serve koloni's tools over MCP, on standard input and output", Args: atMost(0),
 		Long: `Open a workspace and a turn on the running controller, and serve them to the MCP
-client that started this command. The flags are the turn's grants.
+client that started this command. The flags are its grants.
 
 This does not turn off the client's own tools. koloni agent does.`,
 		Example: `  claude mcp add koloni -- koloni mcp
@@ -58,16 +58,16 @@ func serveMCP(ctx context.Context, flags *agentFlags) error {
 }
 
 // serveWorkspace returns when the client has gone or ctx has ended, and the last turn's work has come out.
-func serveWorkspace(ctx context.Context, person *client.Client, w wire.Workspace, request wire.NewTurn) error {
+func serveWorkspace(ctx context.Context, person *client.Client, w wire.Workspace, grants wire.Grants) error {
 	lasting := context.WithoutCancel(ctx)
 	// The session ends the turn even if this process is killed.
-	session, err := person.OpenSession(lasting, w.ID, wire.NewSession{})
+	session, err := person.OpenSession(lasting, w.ID, wire.NewSession{Grants: grants})
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	turns := &mcpTurns{person: person, agent: person.WithToken(session.Token), request: request}
-	if turns.current, err = person.StartTurn(lasting, w.ID, request); err != nil {
+	turns := &mcpTurns{person: person, agent: person.WithToken(session.Token)}
+	if turns.current, err = person.StartTurn(lasting, w.ID, wire.NewTurn{}); err != nil {
 		return err
 	}
 	defer turns.end(lasting)
@@ -103,7 +103,6 @@ func dropIfUnused(ctx context.Context, person *client.Client, w wire.Workspace) 
 // mcpTurns keeps a turn live for a client that says nothing of its messages.
 type mcpTurns struct {
 	person, agent *client.Client
-	request       wire.NewTurn
 
 	mu      sync.Mutex
 	current wire.Turn
@@ -146,7 +145,7 @@ func (t *mcpTurns) renew(ctx context.Context) error {
 	if ended.EndedAt.Before(ended.Deadline) {
 		return errTurnStopped
 	}
-	next, err := t.person.StartTurn(ctx, t.current.Workspace, t.request)
+	next, err := t.person.StartTurn(ctx, t.current.Workspace, wire.NewTurn{})
 	if err == nil {
 		t.current = next
 	}

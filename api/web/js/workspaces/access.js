@@ -6,7 +6,7 @@ import { fill, h } from '../ui/dom.js';
 import { button, inlineForm, loader, toast } from '../ui/tasks.js';
 import { badge, code, field, section, select, textInput } from '../ui/widgets.js';
 
-const lifetimes = { turn: 'For this turn', workspace: 'For this workspace', always: 'Always, for the project' };
+const lifetimes = { turn: 'For this turn', session: 'Until the client quits', workspace: 'For this workspace', always: 'Always, for the project' };
 
 /** @param {wire.NetworkGrant} grant */
 function row({ id, access, target, lifetime, source }) {
