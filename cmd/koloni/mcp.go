@@ -44,12 +44,12 @@ func serveMCP(ctx context.Context, flags *agentFlags) error {
 	// A client that has gone must not end this process before it has cleared up.
 	serving, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
-	w, made, request, err := flags.openWorkspace(ctx, person)
+	w, made, grants, err := flags.openWorkspace(ctx, person)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
-	err = serveWorkspace(serving, person, w, request)
+	err = serveWorkspace(serving, person, w, grants)
 	if made && flags.workspace == "" && dropIfUnused(ctx, person, w) || err != nil {
 		return err
 	}
