@@ -206,13 +206,15 @@ func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
 		m.send(m.koloniCall("run", object{"command": "rm old.txt"}))
 		card := l.waitingCard("rm old.txt")
 		screen.expect("/#/cards/" + card.ID)
-		screen.press("\r") // hides the form, which would take the next message
 		must(t, errorOf(l.controller.person.Decide(t.Context(), card.ID, wire.CardDecision{Answer: wire.AnswerAllow})))
 		m.result()
 		m.send(modelReply{text: "Removed."})
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
 
-		screen.press("\x1b[200~And now?\x1b[201~\r")
+		screen.expect("state=done", "shortcuts") // The form is gone, and takes no more keys.
+		screen.press("\x1b[200~Onwards!\x1b[201~")
+		screen.expect("Onwards!")
+		screen.press("\r")
 		m.listen()
 		if slices.Contains([]string{"", first}, l.liveTurn()) {
 			t.Fatal("the second message has no turn of its own")
