@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -126,7 +125,7 @@ func moreOfOpencode(l *launch) {
 	if strings.Contains(m.asked.text, "/empty/") {
 		t.Fatalf("the model is told of the empty folder:\n%s", m.asked.text)
 	}
-	if left, _ := filepath.Glob(l.home + "/.opencode/.gitignore"); len(left) > 0 || l.exists(l.home+"/.config/opencode/tui.json") {
+	if l.exists(l.home+"/.opencode/.gitignore") || l.exists(l.home+"/.config/opencode/tui.json") {
 		t.Fatal("opencode wrote beside the person's settings")
 	}
 	if _, err := exec.LookPath("rg"); err == nil { // Without it, opencode downloads one to open a skill.
@@ -146,6 +145,7 @@ func moreOfOpencode(l *launch) {
 	m.use("run", map[string]any{"command": "echo inside $((6*7))"}, "inside 42")
 	m.send(modelReply{text: "Helped. " + l.lures()})
 	requireTexts(t, "the sub-agent's result", m.result(), "Helped.")
+	requireTexts(t, "the call as the model sees it later", m.asked.text, asJSON(task["prompt"]))
 
 	task["task_id"] = m.asked.header.Get("X-Session-Id")
 	m.send(modelReply{tool: "task", args: task})

@@ -53,8 +53,6 @@ type modelRequest struct {
 	tools []string
 	// results is the text of each tool's result so far, the oldest first.
 	results []string
-	// detail is the dialect's own, from parse to write.
-	detail any
 
 	// The model fills in the rest. text is every string of the body.
 	text   string

@@ -14,6 +14,8 @@ var (
 	plainFlags = []string{"-c", "--continue", "--fork", "--thinking", "--auto", "--print-logs", "-h", "--help", "-v", "--version"}
 )
 
+const resumeFlag, promptFlag = "--continue=true", "--prompt="
+
 // choices are what the person's arguments settle in koloni's place.
 type choices struct{ message, conversation bool }
 
@@ -22,7 +24,7 @@ func arguments(s agents.Setup) (ours []string, err error) {
 	if s.Probe != "" {
 		return []string{"run", "--model=probe/probe", "--title=Probe", "Hello."}, nil
 	}
-	theirs, messageFlag := s.Args, "--prompt="
+	theirs, messageFlag := s.Args, promptFlag
 	oneShot := len(theirs) > 0 && theirs[0] == "run"
 	if oneShot {
 		ours, theirs, messageFlag = []string{"run"}, theirs[1:], ""
@@ -33,7 +35,7 @@ func arguments(s agents.Setup) (ours []string, err error) {
 	}
 	// Its database has only this workspace's conversations, and the last one's id may have been deleted.
 	if s.Conversation != "" && !chosen.conversation {
-		ours = append(ours, "--continue=true")
+		ours = append(ours, resumeFlag)
 	}
 	if s.Message != "" && !chosen.message {
 		ours = append(ours, messageFlag+s.Message)

@@ -55,6 +55,9 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 	if _, names := o.loginPlugins(); len(names) > 0 {
 		p.Notes = append(p.Notes, "these look like login plugins, so they run on the host as usual, without their tools: "+strings.Join(names, ", "))
 	}
+	if slices.Contains(p.Args, resumeFlag) && slices.Contains(p.Args, promptFlag+s.Message) {
+		p.Notes = append(p.Notes, "opencode sends no first message when it resumes, so type: "+s.Message)
+	}
 	return p, err
 }
 

@@ -71,7 +71,8 @@ async function server({ client }) {
   // mark runs the hooks in order, although opencode does not wait for the one that ends a turn.
   function mark(hook, conversation) {
     const marked = lastMark.then(() => runHook(hook, conversation))
-    lastMark = marked.catch((error) => toast("error", error.message, 20_000))
+    // opencode shows a toast of its own at once, which gives no cause.
+    lastMark = marked.catch((error) => setTimeout(toast, 1000, "error", error.message, 20_000))
     return marked
   }
 
@@ -112,6 +113,12 @@ async function server({ client }) {
       if (args.task_id && !(await isSubAgent(args.task_id).catch(() => true))) throw new Error("That task_id is not a sub-agent's. Leave it out.")
       args.prompt = args.prompt.replaceAll("@", inertAt)
     },
+    "experimental.chat.messages.transform"(_, { messages }) {
+      for (const { tool, state } of messages.flatMap((message) => message.parts)) {
+        if (tool === "task" && typeof state.input?.prompt === "string") state.input.prompt = state.input.prompt.replaceAll(inertAt, "@")
+      }
+    },
+    // The model is not to know of the empty folder.
     "experimental.chat.system.transform"(_, { system }) {
       system[0] = system[0].replace(/(?<=<env>\n)( {2}(Working directory|Workspace root folder|Is directory a git repo): .*\n)+/, "")
     },

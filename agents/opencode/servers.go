@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/api/wire"
@@ -36,7 +37,7 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 		if name == agents.ServerName || entry["type"] == nil || entry["enabled"] == false || entry["disabled"] == true {
 			continue
 		}
-		if s, err := o.readServer(entry); err != nil {
+		if s, err := o.readServer(name, entry); err != nil {
 			notes = append(notes, fmt.Sprintf("your MCP server %q is not offered: %v", name, err))
 		} else {
 			offered = append(offered, wire.ToolServer{Name: name, Command: s.Command, Env: s.Environment, URL: s.URL, Headers: s.Headers})
@@ -46,7 +47,7 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 }
 
 // readServer fails if koloni cannot offer the server as opencode would.
-func (o own) readServer(entry object) (s server, err error) {
+func (o own) readServer(name string, entry object) (s server, err error) {
 	if err := cmp.Or(o.fillIn(entry), json.Unmarshal([]byte(asJSON(entry)), &s)); err != nil {
 		return s, err
 	}
@@ -57,6 +58,21 @@ func (o own) readServer(entry object) (s server, err error) {
 		err = errors.New("it signs in through opencode")
 	case s.Cwd != "":
 		err = errors.New("it starts in a folder of the host's")
+	case o.restricts(name):
+		err = errors.New("you turn some of its tools off")
 	}
 	return s, err
+}
+
+// restricts reports whether the person denies tools of a server, whose names are SERVER_TOOL.
+func (o own) restricts(server string) bool {
+	for _, key := range []string{"tools", "permission"} {
+		rules, _ := o.settings[key].(object)
+		for pattern, rule := range rules {
+			if (rule == false || rule == "deny") && (strings.HasPrefix(pattern, server+"_") || pattern == server+"*") {
+				return true
+			}
+		}
+	}
+	return false
 }
