@@ -14,7 +14,7 @@ import { follow } from './stream.js';
 export const connection = { state: /** @type {State} */ ('connecting'), leads: false };
 
 const tabs = new BroadcastChannel('koloni');
-const leaderPatience = 2000;
+const leaderPatience = 5000;
 
 /** @type {Standing} */
 let standing = { state: 'connecting', key: '' };
