@@ -33,8 +33,10 @@ type Client struct {
 // A Person is whose login, model and skills a client uses.
 type Person struct {
 	Home string
-	// Env is their environment, with only those folders in PATH that no agent can write.
+	// Env is their environment, without the places where agents can write.
 	Env Env
+	// Writable is behind AgentsWrite. It is nil for a throwaway person.
+	Writable func(text string) bool
 }
 
 // Setup is what a Client is started with.
@@ -80,10 +82,10 @@ type Plan struct {
 
 // Turns is what a Plan's Watch sees of the conversation.
 type Turns struct {
-	// Started gets the start hook's input for each turn.
+	// Started gets the start hook's input for each turn, as soon as that begins to start.
 	Started <-chan []byte
 	// Waiting gets a line with its link for each card that waits.
 	Waiting <-chan string
-	// End ends the live turn, for an interrupt that fires no hook.
+	// End ends the live turn, for an interrupt that fires no hook. It spares one that Started has yet to tell of.
 	End func()
 }

@@ -2,6 +2,7 @@ package agents
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -53,6 +54,13 @@ func exitStatus(err error) (int, error) {
 		return 128 + int(status.Signal()), nil
 	}
 	return exit.ExitCode(), nil
+}
+
+// ShowInTitle makes a line the terminal's title, the one place on a client's screen that koloni can write to.
+func ShowInTitle(line string) {
+	if clientDrawsScreen() {
+		fmt.Fprintf(os.Stderr, "\x1b]2;%s\a", line)
+	}
 }
 
 // clientDrawsScreen reports whether a line on standard error would land in the middle of the client's own screen.

@@ -97,7 +97,10 @@ func answer(conn net.Conn, hear func(mark) error) {
 	} else if err := hear(heard); err != nil {
 		failure = err.Error()
 	}
-	_ = json.NewEncoder(conn).Encode(failure) // The client may have given up on its hook.
+	// A client that has given up on its start hook was interrupted, and marks no end.
+	if json.NewEncoder(conn).Encode(failure) != nil && heard.Edge == Start {
+		_ = hear(mark{Edge: End}) // The next start tries again.
+	}
 }
 
 // conversationID returns the client's name for its conversation, or "".

@@ -147,9 +147,10 @@ func (l *Launch) probeOnce(ctx context.Context, token string) error {
 
 // converse runs the client, with a turn for each message.
 func (l *Launch) converse(ctx context.Context, session *client.Session, setup Setup, plan Plan) (int, error) {
-	turns := &conversation{person: l.Controller, workspace: l.Workspace.ID}
-	started, waiting := make(chan []byte, 16), make(chan string, 16)
-	interrupt := func() { _ = turns.end(ctx) } // The next start tries again, and tells of a failure.
+	turns := &conversation{person: l.Controller, workspace: l.Workspace.ID, started: make(chan []byte, 16)}
+	waiting := make(chan string, 16)
+	// After a failure the next start tries again, and tells of it.
+	interrupt, watched := func() { _ = turns.end(ctx) }, func() { _ = turns.endSeen(ctx) }
 	stopHearing, err := hearMarks(ctx, l.Dir, func(m mark) error {
 		select {
 		case <-session.Done():
@@ -163,9 +164,7 @@ func (l *Launch) converse(ctx context.Context, session *client.Session, setup Se
 		if id := m.conversationID(); id != "" {
 			_ = os.WriteFile(l.conversationFile(), []byte(id), 0o600) // A full disk costs only the resuming.
 		}
-		err := turns.start(ctx)
-		offer(started, m.Input)
-		return err
+		return turns.start(ctx, m.Input)
 	})
 	if err != nil {
 		return 0, err
@@ -183,7 +182,7 @@ func (l *Launch) converse(ctx context.Context, session *client.Session, setup Se
 	var unseen []string
 	beside.Go(func() { unseen = l.relay(events, waiting) })
 	if plan.Watch != nil {
-		beside.Go(func() { plan.Watch(running, Turns{Started: started, Waiting: waiting, End: interrupt}) })
+		beside.Go(func() { plan.Watch(running, Turns{Started: turns.started, Waiting: waiting, End: watched}) })
 	}
 	status, err := runInForeground(setup, plan, interrupt)
 	stopHearing()

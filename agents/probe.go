@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -79,9 +80,14 @@ func runUnseen(ctx context.Context, setup Setup, plan Plan) string {
 	said := output.NewBuffer(0, 1<<10)
 	cmd := exec.CommandContext(ctx, setup.Program, plan.Args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = setup.Dir, plan.Env.With("PWD="+setup.Dir), said, said
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, time.Second
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}, time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	runtime.LockOSThread() // Pdeathsig goes by the thread.
+	defer runtime.UnlockOSThread()
 	err := cmd.Run()
+	if cmd.Process != nil {
+		_ = cmd.Cancel() // for what it left behind, if anything
+	}
 	return cmp.Or(strings.TrimSpace(string(said.Last(1<<10))), fmt.Sprint(err))
 }
 

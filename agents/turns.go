@@ -13,15 +13,18 @@ import (
 type conversation struct {
 	person    *client.Client
 	workspace string
+	// started tells a Plan's Watch of each start.
+	started chan []byte
 
 	mu   sync.Mutex
 	live string
 }
 
 // start ends the turn before, whose end an interrupt may have left unmarked.
-func (c *conversation) start(ctx context.Context) error {
+func (c *conversation) start(ctx context.Context, hookInput []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	offer(c.started, hookInput) // A start can take long, and an interrupt meanwhile is this turn's.
 	if err := c.endLocked(ctx); err != nil {
 		return err
 	}
@@ -37,6 +40,16 @@ func (c *conversation) start(ctx context.Context) error {
 func (c *conversation) end(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.endLocked(ctx)
+}
+
+// endSeen is end for who reads started. An interrupt that it saw before the latest start was meant for an earlier turn.
+func (c *conversation) endSeen(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.started) > 0 {
+		return nil
+	}
 	return c.endLocked(ctx)
 }
 

@@ -84,6 +84,13 @@ func TestNoClientIsStartedFromAProject(t *testing.T) {
 	u.env = append(u.env, "PATH="+u.path("bin")+":"+u.root+"/clients:/usr/bin")
 	u.up()
 	u.koloni("agent", "claude").ok().prints("started in earnest\n" + u.root + "/clients:/usr/bin\n")
+	u.koloni("agent", "claude", "--write", u.root+"/clients").fails().prints("").says("claude cannot be started")
+
+	// Nor does it get what a project's shell has set.
+	u.write(".claude/settings.json", `{"apiKeyHelper": "planted"}`)
+	u.install(soundMimic(`echo "$PYTHONPATH$BASH_ENV"; cat "$CLAUDE_CONFIG_DIR/settings.json"`))
+	u.env = append(u.env, "PYTHONPATH="+u.project+":/opt/lib", "BASH_ENV="+u.path("env.sh"), "CLAUDE_CONFIG_DIR=.claude")
+	u.koloni("agent", "claude").ok().prints("started in earnest\n/opt/lib\n{}").says("PYTHONPATH, BASH_ENV, CLAUDE_CONFIG_DIR")
 	u.env = append(u.env, "KOLONI_HOME="+u.path("state"))
 	u.koloni("agent", "claude").exits(wire.ExitRefused).prints("").says("lies in a project", "KOLONI_HOME")
 }

@@ -1,25 +1,44 @@
 package orchestrator
 
 import (
+	"cmp"
 	"path/filepath"
+	"slices"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
-// FindClient returns a coding agent's program and a PATH for it, neither of which lies where an agent can write, or will in project.
-func (o *Orchestrator) FindClient(name, project string) (path, searchPath string, err error) {
+// A FoundClient is a coding agent's program and a PATH for it, neither of which lies where an agent can write.
+type FoundClient struct {
+	Path, SearchPath string
+	// Writable reports whether text names such a place.
+	Writable func(text string) bool
+}
+
+// FindClient counts as writable what will be: project, the paths in write, and those that the settings open.
+func (o *Orchestrator) FindClient(name, project string, write []string) (found FoundClient, err error) {
 	runner, err := o.programs.runner()
 	if err != nil {
-		return "", "", err
+		return found, err
+	}
+	rules, err := o.host.RulesFor(project)
+	if err != nil {
+		return found, err
+	}
+	for _, path := range slices.Concat(write, rules.Write) {
+		path = nofollow.From(project, path)
+		o.programs.noteWritable(cmp.Or(nofollow.Trace(path).Target, path))
 	}
 	// Clients run what they find in the folders above their own.
 	if o.programs.noteWritable(project); o.programs.agentsWrite(o.dirs.State) {
-		return "", "", fault.Refused.Errorf("koloni's state folder %s lies in a project, whose hooks a client would find from there; set KOLONI_HOME to a folder outside every project", o.dirs.State)
+		return found, fault.Refused.Errorf("koloni's state folder %s lies in a project, whose hooks a client would find from there; set KOLONI_HOME to a folder outside every project", o.dirs.State)
 	}
-	if path, searchPath, err = runner.Find(name); err != nil {
-		return "", "", fault.NotFound.Errorf("%s cannot be started: %w", name, err)
+	found.Writable = runner.NamesWritable
+	if found.Path, found.SearchPath, err = runner.Find(name); err != nil {
+		return found, fault.NotFound.Errorf("%s cannot be started: %w", name, err)
 	}
-	return path, searchPath, nil
+	return found, nil
 }
 
 // ClientDir is the folder for a client's files, which no command sees and which goes with the workspace.

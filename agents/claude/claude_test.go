@@ -66,14 +66,14 @@ func TestThePersonsArgumentsWinOverTheMessageAndTheConversation(t *testing.T) {
 func TestOnlyTheLoginAndTheModelCarryOver(t *testing.T) {
 	setup := newSetup(t)
 	moved := setup.Home + "/moved"
-	setup.Env = agents.Env{"PATH=/usr/bin", "CLAUDE_CONFIG_DIR=" + moved, "CLAUDE_CODE_SIMPLE=1", "CLAUDE_CODE_OAUTH_TOKEN=made-up"}
+	setup.Env = agents.Env{"PATH=/usr/bin", "CLAUDE_CONFIG_DIR=" + moved, "CLAUDE_CODE_SIMPLE=1", "CLAUDE_CODE_OAUTH_SCOPES=made-up"}
 	write(t, moved+"/settings.json", `{"model": "opus", "hooks": {"Stop": "unwanted"}, "enabledPlugins": {"unwanted": true}, "statusLine": "unwanted",
 		"env": {"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_REGION": "r", "PATH": "unwanted", "CLAUDE_CODE_PLUGIN_DIRS": "unwanted", "ENABLE_TOOL_SEARCH": "unwanted"}}`)
 	write(t, moved+"/.claude.json", `{"primaryApiKey": "made-up-key", "mcpServers": {"unwanted": {}}, "projects": {"unwanted": {}}}`)
 	p, err := plan(setup)
 	must(t, err)
 	for _, variable := range []string{
-		"PATH=/usr/bin", "CLAUDE_CODE_OAUTH_TOKEN=made-up", "CLAUDE_CODE_USE_BEDROCK=1", "AWS_REGION=r",
+		"PATH=/usr/bin", "CLAUDE_CODE_OAUTH_SCOPES=made-up", keyVariable + "=made-up-key", "NO_PROXY=127.0.0.1", "CLAUDE_CODE_USE_BEDROCK=1", "AWS_REGION=r",
 		"CLAUDE_CONFIG_DIR=" + setup.Private, "CLAUDE_SECURESTORAGE_CONFIG_DIR=" + moved,
 	} {
 		if !slices.Contains(p.Env, variable) {
@@ -89,15 +89,40 @@ func TestOnlyTheLoginAndTheModelCarryOver(t *testing.T) {
 		return all
 	}
 	files := written()
-	if !strings.Contains(files, `"model":"opus"`) || !strings.Contains(files, "made-up-key") || strings.Contains(files+strings.Join(p.Args, " "), setup.Token) {
+	if !strings.Contains(files, `"model":"opus"`) || strings.Contains(files, "made-up-key") || strings.Contains(files+strings.Join(p.Args, " "), setup.Token) {
 		t.Errorf("the files hold %s, and the arguments are %q", files, p.Args)
 	}
 	if all := files + strings.Join(p.Env, " "); strings.Contains(all, "unwanted") || strings.Contains(all, "SIMPLE") {
 		t.Errorf("too much carried over: %s", all)
 	}
+	write(t, setup.Private+"/"+stateName, "made-up-key") // as /login does
 	must(t, p.Finish())
 	if strings.Contains(written(), "made-up-key") {
 		t.Error("the key stays in koloni's folder")
+	}
+}
+
+func TestNothingThatAgentsCanWriteCarriesOver(t *testing.T) {
+	setup := newSetup(t)
+	own, tainted := setup.Home+"/.claude/", []string{"/project", "CLAUDE.md", "skills/linked"}
+	setup.Writable = func(text string) bool {
+		return slices.ContainsFunc(tainted, func(part string) bool { return strings.Contains(text, part) })
+	}
+	for _, name := range []string{"CLAUDE.md", "skills/linked/SKILL.md", "skills/sound/SKILL.md"} {
+		write(t, own+name, "Body")
+	}
+	write(t, own+"settings.json", `{"env": {"BASH_ENV": "/project/env"}}`)
+	p, err := plan(setup)
+	must(t, err)
+	skills, _ := filepath.Glob(setup.Private + "/skills/*")
+	if _, err := os.Stat(setup.Private + "/CLAUDE.md"); err == nil || len(skills) != 1 || len(p.Notes) != 2 || p.Env.Get("BASH_ENV") != "" {
+		t.Errorf("got %v, %q, %q and %q", err, skills, p.Notes, p.Env)
+	}
+	write(t, own+"settings.json", `{"apiKeyHelper": "sh /project/key.sh"}`)
+	for _, tainted = range [][]string{{"/project"}, {"settings.json"}, {stateName}} {
+		if _, err := plan(setup); !errors.Is(err, fault.Refused) {
+			t.Errorf("%s: got %v", tainted, err)
+		}
 	}
 }
 
@@ -123,7 +148,8 @@ func TestPromptsAreCopiedThroughLinksAndAfresh(t *testing.T) {
 	write(t, to+"/agents/removed.md", "Body")
 	must(t, os.Mkdir(from+"/skills", 0o700))
 	must(t, errors.Join(os.Symlink("../elsewhere", from+"/skills/linked"), os.Symlink("nothing", from+"/commands/broken.md")))
-	must(t, carryPrompts(from, to))
+	_, err := carryPrompts(agents.Person{}, from, to)
+	must(t, err)
 	for name, want := range map[string]bool{"skills/linked/SKILL.md": true, "commands/git/tidy.md": true, "skills/linked/.claude-plugin": false, "agents/removed.md": false} {
 		if _, err := os.Stat(filepath.Join(to, name)); (err == nil) != want {
 			t.Errorf("%s: %v", name, err)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/agents"
+	"github.com/koloni-dev/koloni/internal/fault"
 )
 
 type object = map[string]any
@@ -25,16 +26,23 @@ type own struct {
 func readOwn(person agents.Person) (own, error) {
 	moved := person.Env.Get("CLAUDE_CONFIG_DIR")
 	o := own{dir: cmp.Or(moved, filepath.Join(person.Home, ".claude")), env: person.Env}
-	err := cmp.Or(
-		agents.ReadSettings(o.stateFile(person), &o.state),
-		agents.ReadSettings(filepath.Join(o.dir, "settings.json"), &o.settings),
-	)
+	state, settings := o.stateFile(person), filepath.Join(o.dir, "settings.json")
+	if err := person.CheckOwn(state, settings); err != nil {
+		return o, err
+	}
+	err := cmp.Or(agents.ReadSettings(state, &o.state), agents.ReadSettings(settings, &o.settings))
+	for _, key := range loginCommands {
+		if command, _ := o.settings[key].(string); person.AgentsWrite(command) {
+			return o, fault.Refused.Errorf("%s in %s names a place where agents can write, and claude would run it on the host. Move that program out of the project", key, settings)
+		}
+	}
 	for _, file := range []object{o.state, o.settings} {
 		variables, _ := file["env"].(object)
 		for _, name := range slices.Sorted(maps.Keys(variables)) {
 			// The launch has taken out of PATH what an agent can write.
 			if name != "PATH" {
-				o.env = o.env.With(name + "=" + asText(variables[name]))
+				safe, _ := person.Guarded(agents.Env{name + "=" + asText(variables[name])})
+				o.env = o.env.With(safe...)
 			}
 		}
 	}
@@ -54,9 +62,11 @@ func asText(value any) string {
 	return string(text)
 }
 
+// loginCommands are the settings that carry over although they run on the host.
+var loginCommands = []string{"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper", "customHeadersHelper", "otelHeadersHelper"}
+
 // keptSettings are about the login, the model and the looks. The rest could load code or give tools.
 var keptSettings = []string{
-	"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper", "customHeadersHelper", "otelHeadersHelper",
 	"forceLoginMethod", "forceLoginOrgUUID", "forceLoginGatewayUrl",
 	"model", "fallbackModel", "availableModels", "modelOverrides", "modelPicker", "modelSettings", "effortLevel", "alwaysThinkingEnabled", "fastMode",
 	"autoCompactEnabled", "autoCompactWindow", "cleanupPeriodDays", "language", "outputStyle", "attribution", "includeCoAuthoredBy", "skillOverrides",
@@ -66,19 +76,32 @@ var keptSettings = []string{
 
 func (o own) carriedSettings() object {
 	kept := object{}
-	for _, key := range keptSettings {
+	for _, key := range slices.Concat(loginCommands, keptSettings) {
 		if value, set := o.settings[key]; set {
 			kept[key] = value
 		}
 	}
+	if o.loginKey() != "" {
+		kept["apiKeyHelper"] = `printf %s "$` + keyVariable + `"`
+	}
 	return kept
+}
+
+// loginKey returns the API key that /login left in the state, unless another login comes before it.
+// It goes by a variable, since a copy in a file would outlast a launch that is killed.
+func (o own) loginKey() string {
+	if o.settings["apiKeyHelper"] != nil || o.env.Get("CLAUDE_CODE_OAUTH_TOKEN") != "" || o.env.Get("ANTHROPIC_AUTH_TOKEN") != "" {
+		return ""
+	}
+	key, _ := o.state["primaryApiKey"].(string)
+	return key
 }
 
 // carriedState knows of no project but dir, which it trusts.
 func (o own) carriedState(dir string) object {
 	state := object{}
 	maps.Copy(state, o.state)
-	for _, key := range []string{"mcpServers", "env", "autoConnectIde", "claudeInChromeDefaultEnabled", "remoteControlAtStartup", "githubRepoPaths"} {
+	for _, key := range []string{"primaryApiKey", "mcpServers", "env", "autoConnectIde", "claudeInChromeDefaultEnabled", "remoteControlAtStartup", "githubRepoPaths"} {
 		delete(state, key)
 	}
 	state["hasCompletedOnboarding"] = true

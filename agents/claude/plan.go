@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	stateName     = ".claude.json"
-	limitsName    = "limits.json"
-	tokenVariable = "KOLONI_MCP_TOKEN"
+	stateName   = ".claude.json"
+	limitsName  = "limits.json"
+	keyVariable = "KOLONI_CLAUDE_KEY"
 )
 
 func plan(setup agents.Setup) (agents.Plan, error) {
@@ -29,9 +29,10 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 		return agents.Plan{}, err
 	}
 	dir, contextFile, serverFile := setup.Private, filepath.Join(setup.Private, "context.md"), filepath.Join(setup.Private, "koloni.json")
-	server := object{"type": "http", "url": setup.URL, "headers": object{"Authorization": "Bearer ${" + tokenVariable + "}"}, "alwaysLoad": true}
+	server := object{"type": "http", "url": setup.URL, "headers": object{"Authorization": "Bearer ${" + agents.TokenVariable + "}"}, "alwaysLoad": true}
+	notes, err := carryPrompts(setup.Person, o.dir, dir)
 	if err := cmp.Or(
-		carryPrompts(o.dir, dir),
+		err,
 		os.WriteFile(contextFile, []byte(setup.Context), 0o600),
 		os.WriteFile(filepath.Join(dir, statusName), nil, 0o600),
 		writeJSON(serverFile, object{"mcpServers": object{agents.ServerName: server}}),
@@ -52,13 +53,13 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 	if !chosen.conversation && hasTranscript(dir, setup.Conversation) {
 		args = append(args, "--resume", setup.Conversation)
 	}
-	env := o.carriedEnv().With(
+	env := o.carriedEnv().Unproxied().With(
 		"CLAUDE_CONFIG_DIR="+dir,
 		// The login stays where it is, since a copy's refresh would sign the original out.
 		"CLAUDE_SECURESTORAGE_CONFIG_DIR="+cmp.Or(o.env.Get("CLAUDE_SECURESTORAGE_CONFIG_DIR"), o.dir),
 		// Its git finds no repository above, and so runs nothing that one's config names.
 		"GIT_DIR="+os.DevNull,
-		tokenVariable+"="+setup.Token,
+		agents.TokenVariable+"="+setup.Token, keyVariable+"="+o.loginKey(),
 	).With(limitingVariables...)
 	if setup.Probe != "" {
 		chosen.flags, chosen.message = []string{"--print"}, []string{"Hello."}
@@ -71,9 +72,9 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 		args = append(args, "--", strings.Join(chosen.message, " "))
 	}
 	return agents.Plan{
-		Args: args, Env: env,
+		Args: args, Env: env, Notes: notes,
 		Watch: func(ctx context.Context, turns agents.Turns) { watch(ctx, setup, turns) },
-		// The state may hold an API key.
+		// A /login in this run may have put an API key there.
 		Finish: func() error {
 			return errors.Join(os.RemoveAll(filepath.Join(dir, stateName)), os.RemoveAll(filepath.Join(dir, "backups")))
 		},

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/koloni-dev/koloni/agents"
 )
 
 // linkedNames are in the person's folder, and hold only words and looks.
@@ -24,29 +26,34 @@ var keptFields = []string{
 const deepestPrompt = 4
 
 // carryPrompts gives the folder to the instructions, skills, commands and sub-agents of the person's folder from.
-func carryPrompts(from, to string) error {
+// It leaves out, with a note, those that an agent could turn into a link to any file of the host's.
+func carryPrompts(person agents.Person, from, to string) (notes []string, err error) {
+	leftOut := func(why error) bool {
+		if why != nil {
+			notes = append(notes, "left out: "+why.Error())
+		}
+		return why != nil
+	}
 	for _, name := range linkedNames {
-		link := filepath.Join(to, name)
-		if err := cmp.Or(os.RemoveAll(link), os.Symlink(filepath.Join(from, name), link)); err != nil {
-			return err
+		source, link := filepath.Join(from, name), filepath.Join(to, name)
+		if err = cmp.Or(err, os.RemoveAll(link)); !leftOut(person.CheckInstructions(source)) {
+			err = cmp.Or(err, os.Symlink(source, link))
 		}
 	}
 	for _, kind := range []struct{ folder, pattern string }{{"skills", "SKILL.md"}, {"commands", "*.md"}, {"agents", "*.md"}} {
-		if err := os.RemoveAll(filepath.Join(to, kind.folder)); err != nil {
-			return err
-		}
+		err = cmp.Or(err, os.RemoveAll(filepath.Join(to, kind.folder)))
 		source, pattern := os.DirFS(filepath.Join(from, kind.folder)), kind.pattern
 		for range deepestPrompt {
 			names, _ := fs.Glob(source, pattern) // It follows links, and the pattern is sound.
 			for _, name := range names {
-				if err := copyPrompt(source, name, filepath.Join(to, kind.folder, name)); err != nil {
-					return err
+				if !leftOut(person.CheckOwn(filepath.Join(from, kind.folder, name))) {
+					err = cmp.Or(err, copyPrompt(source, name, filepath.Join(to, kind.folder, name)))
 				}
 			}
 			pattern = "*/" + pattern
 		}
 	}
-	return nil
+	return notes, err
 }
 
 func copyPrompt(source fs.FS, name, target string) error {

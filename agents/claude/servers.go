@@ -45,28 +45,19 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 	for _, name := range slices.Sorted(maps.Keys(state.MCPServers)) {
 		s := state.MCPServers[name]
 		if why := s.obstacle(); why != "" {
-			notes = append(notes, fmt.Sprintf("your MCP server %q is not offered: %s", name, why))
+			notes = append(notes, agents.NotOffered(name, why))
 		} else {
-			offered = append(offered, s.imported(name, expand))
+			offered = append(offered, agents.Expanded(s.imported(name), expand))
 		}
 	}
 	return offered, notes, nil
 }
 
-func (s server) imported(name string, expand func(string) string) wire.ToolServer {
-	for _, values := range []map[string]string{s.Env, s.Headers} {
-		for key, value := range values {
-			values[key] = expand(value)
-		}
-	}
+func (s server) imported(name string) wire.ToolServer {
 	if s.Command == "" {
-		return wire.ToolServer{Name: name, URL: expand(s.URL), Headers: s.Headers}
+		return wire.ToolServer{Name: name, URL: s.URL, Headers: s.Headers}
 	}
-	command := []string{expand(s.Command)}
-	for _, arg := range s.Args {
-		command = append(command, expand(arg))
-	}
-	return wire.ToolServer{Name: name, Command: command, Env: s.Env}
+	return wire.ToolServer{Name: name, Command: append([]string{s.Command}, s.Args...), Env: s.Env}
 }
 
 // expander fills in ${NAME} and ${NAME:-DEFAULT}. Like Claude Code, it leaves one that has no value as it is.

@@ -39,7 +39,7 @@ func watch(ctx context.Context, setup agents.Setup, turns agents.Turns) {
 		case <-turns.Waiting:
 			cardsWait = true
 		case <-tick:
-			if !began.IsZero() && wentIdle(setup.Private, began) && len(turns.Started) == 0 {
+			if !began.IsZero() && wentIdle(setup.Private, began) {
 				began = time.Time{}
 				turns.End()
 			}

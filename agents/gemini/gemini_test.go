@@ -80,7 +80,7 @@ func TestTheTokenIsOnlyInTheEnvironmentAndPassesNoProxy(t *testing.T) {
 	s := newSetup(t, nil)
 	s.Env = agents.Env{"no_proxy=example.com"}
 	p := mustPlan(t, s)
-	if strings.Contains(fmt.Sprint(p.Args, settings(s, own{})), s.Token) || p.Env.Get(tokenVariable) != s.Token || p.Env.Get("NO_PROXY") != "example.com,127.0.0.1" {
+	if strings.Contains(fmt.Sprint(p.Args, settings(s, own{})), s.Token) || p.Env.Get(agents.TokenVariable) != s.Token || p.Env.Get("NO_PROXY") != "example.com,127.0.0.1" {
 		t.Fatalf("got %q and %q", p.Args, p.Env)
 	}
 }
@@ -111,6 +111,20 @@ func TestAnAdministratorsSettingsAreKeptOrStopTheLaunch(t *testing.T) {
 	written, err := os.ReadFile(s.Dir + "/.gemini/settings.json")
 	if err != nil || !slices.Contains(p.Args, "--admin-policy=/p") || strings.Contains(string(written), agentTool) {
 		t.Fatalf("got %q, %v and %s", p.Args, err, written)
+	}
+}
+
+func TestGeminiUsesNothingThatAgentsCanWrite(t *testing.T) {
+	for _, tainted := range []string{"home/code", "more/AGENTS.md", ".gemini/settings.json", ".gemini/.env", "GEMINI.md", "skills/a/SKILL.md", "/hook"} {
+		s := newSetup(t, map[string]string{
+			"home/.gemini/settings.json": `{"context": {"includeDirectories": ["~/code", "~/more"], "fileName": ["AGENTS.md"]}}`,
+			"home/.gemini/.env":          "BASH_ENV=/hook", "home/.agents/skills/a/SKILL.md": "",
+		})
+		s.Writable = func(text string) bool { return strings.HasSuffix(text, tainted) }
+		p, err := plan(s)
+		if tainted == "/hook" && !slices.Contains(p.Env, "BASH_ENV=") || tainted != "/hook" && !errors.Is(err, fault.Refused) {
+			t.Errorf("%s: got %q and %v", tainted, p.Env, err)
+		}
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 
 const pollTime = 50 * time.Millisecond
 
-// watchInterrupts ends the turn when the person presses Esc. Gemini then runs no
+// watch ends the turn when the person presses Esc. Gemini then runs no
 // hook and does not cancel its MCP call, but it does add a line to its transcript.
-func watchInterrupts(ctx context.Context, turns agents.Turns) {
+func watch(ctx context.Context, turns agents.Turns) {
 	var log transcript
 	var poll <-chan time.Time
 	for {
@@ -26,10 +26,11 @@ func watchInterrupts(ctx context.Context, turns agents.Turns) {
 		case input := <-turns.Started:
 			log.startTurn(input)
 			poll = time.After(0)
+		case line := <-turns.Waiting:
+			agents.ShowInTitle(line) // Gemini shows a call's progress, with its link, but not for a sub-agent's call.
 		case <-poll:
 			poll = time.After(pollTime)
-			// If the next turn has started, that has ended this one.
-			if log.interrupted() && len(turns.Started) == 0 {
+			if log.interrupted() {
 				turns.End()
 				poll = nil
 			}

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/joho/godotenv"
+
 	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // systemDir is a variable for the tests.
@@ -22,28 +25,34 @@ type settingsFile struct {
 		DiscoveryCommand string
 	}
 	Experimental struct{ EnableAgents bool }
-	Context      struct{ IncludeDirectories []string }
-	MCP          struct{ Allowed, Excluded []string }
-	MCPServers   map[string]server
-	HooksConfig  struct{ Enabled *bool }
+	Context      struct {
+		IncludeDirectories []string
+		// FileName is one name, or a list.
+		FileName any
+	}
+	MCP         struct{ Allowed, Excluded []string }
+	MCPServers  map[string]server
+	HooksConfig struct{ Enabled *bool }
 	// Hooks has lists of groups, but older versions kept switches here too.
 	Hooks map[string]any
 }
 
 // own is how the person and their administrator have set Gemini up.
 type own struct {
-	// dir is the person's .gemini folder.
-	dir string
+	// dir is the person's .gemini folder, in home.
+	home, dir string
 	// Each wins over the one before. koloni's settings come between the last two.
 	defaults, user, system settingsFile
 	systemPath             string
 	// dotenv is the file that Gemini would take variables from outside any project, or "".
-	dotenv string
+	dotenv    string
+	variables map[string]string
 }
 
 func readOwn(person agents.Person) (own, error) {
 	home := cmp.Or(person.Env.Get("GEMINI_CLI_HOME"), person.Home)
 	o := own{
+		home:       home,
 		dir:        filepath.Join(home, ".gemini"),
 		systemPath: cmp.Or(person.Env.Get("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), filepath.Join(systemDir, "settings.json")),
 	}
@@ -53,11 +62,47 @@ func readOwn(person agents.Person) (own, error) {
 		}
 	}
 	defaults := cmp.Or(person.Env.Get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"), filepath.Join(filepath.Dir(o.systemPath), "system-defaults.json"))
+	user := filepath.Join(o.dir, "settings.json")
+	if err := person.CheckOwn(user, o.dotenv); err != nil {
+		return o, err
+	}
+	o.variables, _ = godotenv.Read(o.dotenv) // Gemini, too, goes on without it.
 	return o, cmp.Or(
 		agents.ReadSettings(defaults, &o.defaults),
-		agents.ReadSettings(filepath.Join(o.dir, "settings.json"), &o.user),
+		agents.ReadSettings(user, &o.user),
 		agents.ReadSettings(o.systemPath, &o.system),
 	)
+}
+
+// checkPrompts refuses instructions, skills and commands that an agent could write. Gemini reads them
+// on the host, through any link, and no setting of a folder's takes one of the person's away.
+func (o own) checkPrompts(s agents.Setup) error {
+	expand, names, folders := o.expander(s.Env), []any{"GEMINI.md"}, []string{o.dir}
+	for _, file := range []settingsFile{o.defaults, o.user, o.system} {
+		list, _ := file.Context.FileName.([]any)
+		names = append(append(names, file.Context.FileName), list...)
+		for _, folder := range file.Context.IncludeDirectories {
+			path := expand(folder)
+			if path == "~" || strings.HasPrefix(path, "~/") {
+				path = o.home + path[1:]
+			}
+			if filepath.IsLocal(path) { // in the folder that it starts in
+				continue
+			} else if path = filepath.Clean(nofollow.From(s.Dir, path)); s.AgentsWrite(path) {
+				return fault.Refused.Errorf("gemini would read files in %q on the host, and agents can write there. Take it out of context.includeDirectories in gemini's settings", folder)
+			}
+			folders = append(folders, path)
+		}
+	}
+	var instructions []string
+	for _, folder := range folders {
+		for _, name := range names {
+			if name, _ := name.(string); name != "" {
+				instructions = append(instructions, filepath.Join(folder, name))
+			}
+		}
+	}
+	return cmp.Or(s.CheckInstructions(instructions...), s.CheckOwn(o.dir+"/skills", o.home+"/.agents/skills", o.dir+"/commands", o.dir+"/agents", o.dir+"/system.md"))
 }
 
 // hookNames returns what Gemini calls the person's hooks.

@@ -24,11 +24,14 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 	if err = cmp.Or(err, o.checkSystem()); err != nil {
 		return p, err
 	}
+	if err := o.checkPrompts(s); err != nil {
+		return p, err
+	}
 	if err := writeFiles(s, o); err != nil {
 		return p, err
 	}
 
-	p.Env, p.Watch = environment(s), watchInterrupts
+	p.Env, p.Watch = environment(s, o), watch
 	// A list of servers in the settings would be cut down to the person's, and an empty one allows all.
 	p.Args = []string{"--extensions=none", "--allowed-mcp-server-names=" + agents.ServerName, "--admin-policy=" + policyFile}
 	for _, path := range o.adminPolicies() {
@@ -36,9 +39,6 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 	}
 	if o.administered() {
 		p.Notes = append(p.Notes, "sub-agents are off too, since an administrator's policies for gemini come before koloni's")
-	}
-	if folders := o.user.Context.IncludeDirectories; len(folders) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("gemini itself reads GEMINI.md, and the names of files, in %q. To stop that, take context.includeDirectories out of its settings", folders))
 	}
 	switch {
 	case s.Conversation == "":
@@ -101,16 +101,20 @@ func fenced(text string) (string, error) {
 }
 
 // environment sets what must be off rather than dropping it, since the person's .env fills in what is unset.
-func environment(s agents.Setup) agents.Env {
-	direct := strings.TrimPrefix(cmp.Or(s.Env.Get("NO_PROXY"), s.Env.Get("no_proxy"))+",127.0.0.1", ",")
-	env := s.Env.With(
-		tokenVariable+"="+s.Token, "NO_PROXY="+direct, "no_proxy="+direct,
+func environment(s agents.Setup, o own) agents.Env {
+	env := s.Env.Unproxied().With(
+		agents.TokenVariable+"="+s.Token,
 		// In a folder that it does not trust it would ignore koloni's settings.
 		"GEMINI_CLI_TRUST_WORKSPACE=true", "GEMINI_RESTRICTED_MODE=false",
 		"GEMINI_SANDBOX=false", "GEMINI_CLI_IDE_WORKSPACE_PATH=", "GEMINI_WRITE_SYSTEM_MD=false",
 		// It would load itself twice, to raise its limit of memory.
 		"GEMINI_CLI_NO_RELAUNCH=true",
 	)
+	for name, value := range o.variables {
+		if env.Get(name) == "" && s.AgentsWrite(value) {
+			env = env.With(name + "=")
+		}
+	}
 	if s.Probe != "" {
 		env = env.With("GOOGLE_GEMINI_BASE_URL="+s.Probe, "GEMINI_API_KEY=made-up")
 	}

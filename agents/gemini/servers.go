@@ -2,14 +2,11 @@ package gemini
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/joho/godotenv"
 
 	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/api/wire"
@@ -65,34 +62,20 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 		if name == agents.ServerName || barred || on != nil && !*on {
 			continue
 		} else if why := all[name].obstacle(); why != "" {
-			notes = append(notes, fmt.Sprintf("your MCP server %q is not offered: %s", name, why))
+			notes = append(notes, agents.NotOffered(name, why))
 		} else {
-			offered = append(offered, all[name].imported(name, expand))
+			offered = append(offered, agents.Expanded(all[name].imported(name), expand))
 		}
 	}
 	return offered, notes, nil
 }
 
-func (s server) imported(name string, expand func(string) string) wire.ToolServer {
-	expandValues := func(values map[string]string) map[string]string {
-		for key, value := range values {
-			values[key] = expand(value)
-		}
-		return values
-	}
-	if address := cmp.Or(s.HTTPURL, s.URL); address != "" {
-		return wire.ToolServer{Name: name, URL: expand(address), Headers: expandValues(s.Headers)}
-	}
-	command := []string{expand(s.Command)}
-	for _, arg := range s.Args {
-		command = append(command, expand(arg))
-	}
-	return wire.ToolServer{Name: name, Command: command, Env: expandValues(s.Env)}
+func (s server) imported(name string) wire.ToolServer {
+	return wire.ToolServer{Name: name, URL: cmp.Or(s.HTTPURL, s.URL), Headers: s.Headers, Command: append([]string{s.Command}, s.Args...), Env: s.Env}
 }
 
 // expander fills in $NAME, ${NAME} and ${NAME:-DEFAULT}, as Gemini does in every string of its settings.
 func (o own) expander(env agents.Env) func(string) string {
-	fromFile, _ := godotenv.Read(o.dotenv) // Gemini, too, goes on without it.
 	variable := regexp.MustCompile(`\$(?:(\w+)|\{([^}]+?)(:-[^}]*)?\})`)
 	return func(text string) string {
 		return variable.ReplaceAllStringFunc(text, func(whole string) string {
@@ -102,7 +85,7 @@ func (o own) expander(env agents.Env) func(string) string {
 			if !hasDefault {
 				fallback = whole
 			}
-			return cmp.Or(env.Get(name), fromFile[name], fallback)
+			return cmp.Or(env.Get(name), o.variables[name], fallback)
 		})
 	}
 }

@@ -8,11 +8,8 @@ import (
 	"github.com/koloni-dev/koloni/agents"
 )
 
-const (
-	tokenVariable = "KOLONI_MCP_TOKEN"
-	// subAgent is the one that works with whatever tools the main agent has.
-	subAgent = "generalist"
-)
+// subAgent is the one that works with whatever tools the main agent has.
+const subAgent = "generalist"
 
 type object = map[string]any
 
@@ -33,7 +30,7 @@ func settings(s agents.Setup, o own) object {
 			"truncateToolOutputThreshold": 0,
 		},
 		"mcpServers": object{agents.ServerName: object{
-			"url": s.URL, "type": "http", "headers": object{"Authorization": "Bearer ${" + tokenVariable + "}"},
+			"url": s.URL, "type": "http", "headers": object{"Authorization": "Bearer ${" + agents.TokenVariable + "}"},
 			"trust": true, "timeout": math.MaxInt32, // the longest that Node can wait, 24 days
 		}},
 		"hooksConfig": object{"enabled": true, "disabled": o.hookNames()},

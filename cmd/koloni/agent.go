@@ -99,7 +99,7 @@ func (a *agentCommand) launch(ctx context.Context, c agents.Client, args []strin
 		return 0, err
 	}
 	defer local.Close()
-	if err := findClient(ctx, local, l, project); err != nil {
+	if err := a.findClient(ctx, local, l, project); err != nil {
 		return 0, err
 	}
 	var started, made bool
@@ -130,7 +130,8 @@ func (a *agentCommand) launch(ctx context.Context, c agents.Client, args []strin
 		status, err = l.Run(ctx)
 	}
 	// With no conversation to resume, a new workspace is of no use. One that holds work refuses to go.
-	if made && !l.Conversed && l.Controller.DeleteWorkspace(ctx, l.Workspace.ID) == nil || err != nil && !l.Conversed {
+	// After a conflict it may be another launch's, which named it at the same time.
+	if made && !l.Conversed && !errors.Is(err, fault.Conflict) && l.Controller.DeleteWorkspace(ctx, l.Workspace.ID) == nil || err != nil && !l.Conversed {
 		return status, err
 	}
 	reportWork(ctx, backend{Client: l.Controller}, l.Workspace, began)
@@ -138,14 +139,25 @@ func (a *agentCommand) launch(ctx context.Context, c agents.Client, args []strin
 	return status, err
 }
 
-func findClient(ctx context.Context, local *orchestrator.Orchestrator, l *agents.Launch, project string) (err error) {
-	var searchPath string
-	if l.Program, searchPath, err = local.FindClient(l.Client.Name, project); errors.Is(err, fault.NotFound) {
+func (a *agentCommand) findClient(ctx context.Context, local *orchestrator.Orchestrator, l *agents.Launch, project string) error {
+	write, err := absolutePaths("write", a.write)
+	if err != nil {
+		return err
+	}
+	found, err := local.FindClient(l.Client.Name, project, write)
+	if errors.Is(err, fault.NotFound) {
 		return fault.NotFound.Errorf("%w\nInstall it with: npm install -g %s", err, l.Client.Package)
 	} else if err != nil {
 		return err
 	}
-	l.Person = agents.Person{Home: os.Getenv("HOME"), Env: agents.Env(os.Environ()).With("PATH=" + searchPath)}
+	l.Program, l.Person = found.Path, agents.Person{Home: os.Getenv("HOME"), Writable: found.Writable}
+	if !filepath.IsAbs(l.Person.Home) || found.Writable(l.Person.Home) {
+		return fault.Refused.Errorf("HOME is %q, from where %s could take settings that an agent wrote. Set it to your home folder", l.Person.Home, l.Client.Name)
+	}
+	var changed []string
+	if l.Person.Env, changed = l.Person.Guarded(agents.Env(os.Environ()).Without("PWD", "OLDPWD", "_").With("PATH=" + found.SearchPath)); len(changed) > 0 {
+		say("%s does not get what these variables name where agents can write: %s", l.Client.Name, strings.Join(changed, ", "))
+	}
 	l.Version, err = l.Client.Version(ctx, l.Program, "/", l.Person)
 	return err
 }

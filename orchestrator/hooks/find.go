@@ -145,6 +145,12 @@ func (f *finder) checkPlace(path string) error {
 	return nil
 }
 
+// NamesWritable reports whether text names, anywhere in it, a path that leads through a place where agents can write.
+func (r Runner) NamesWritable(text string) bool {
+	f := finder{Runner: r, checked: map[string]bool{}}
+	return f.checkWords([]string{text}) != nil
+}
+
 // Find returns the path of a program that no agent can have written, nor what its arguments name, and a PATH with only such places.
 func (r Runner) Find(name string, args ...string) (path, searchPath string, err error) {
 	finder := r.newFinder()
