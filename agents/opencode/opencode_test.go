@@ -126,6 +126,20 @@ func TestWhatCannotBeHeldIsNotStarted(t *testing.T) {
 	}
 }
 
+func TestNothingIsTakenFromWhereAgentsWrite(t *testing.T) {
+	for writable, settings := range map[string]string{
+		"/opencode.json": `{}`, "/opencode/skills": `{}`, "/.claude/CLAUDE.md": `{}`, "/project/rules.md": `{"instructions": ["~/project/rules.md"]}`,
+		"/project/skills": `{"skills": {"paths": ["/project/skills"]}}`, "/project/prompt": `{"agent": {"a": {"prompt": "{file:../../project/prompt}"}}}`,
+		"/project/sdk.js": `{"provider": {"a": {"npm": "file:///project/sdk.js"}}}`,
+	} {
+		s := newSetup(t, map[string]string{ownFile: settings})
+		s.Writable = func(path string) bool { return strings.HasSuffix(path, writable) }
+		if _, err := plan(s); !errors.Is(err, fault.Refused) {
+			t.Errorf("%s: got %v", writable, err)
+		}
+	}
+}
+
 func TestThePersonsServersAreImported(t *testing.T) {
 	s := newSetup(t, map[string]string{"key": "made-up\n", ownFile: `{"tools": {"partial_*": false}, "mcp": {
 		"local": {"type": "local", "command": ["serve", "{env:WORD}"], "environment": {"KEY": "{file:~/key}"}},

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -35,7 +36,7 @@ func readOwn(person agents.Person) (own, error) {
 		o.dirs = append(o.dirs, dir)
 	}
 	err := cmp.Or(
-		mergeFile(o.settings, filepath.Join(o.dirs[0], "config.json")),
+		o.mergeFile(o.settings, filepath.Join(o.dirs[0], "config.json")),
 		o.mergeFiles(o.settings, "opencode", "OPENCODE_CONFIG"),
 		o.mergeFiles(o.screen, "tui", "OPENCODE_TUI_CONFIG"),
 	)
@@ -47,25 +48,53 @@ func readOwn(person agents.Person) (own, error) {
 		}
 		merge(o.settings, inline)
 	}
-	return o, err
+	return o, cmp.Or(err, o.CheckOwn(o.hostPaths()...))
+}
+
+// hostPaths returns what opencode would read on the host, besides the settings files.
+func (o own) hostPaths() []string {
+	paths := []string{"~/.claude/CLAUDE.md", "~/.claude/skills", "~/.agents/skills"}
+	for _, dir := range o.dirs {
+		for _, name := range slices.Concat(mergedFolders, []string{"AGENTS.md"}) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	rewrite([]any{o.settings["instructions"], o.settings["skills"]}, func(path string) string {
+		paths = append(paths, path)
+		return path
+	})
+	for _, found := range regexp.MustCompile(`\{file:([^}]+)\}|"file://([^"]+)"`).FindAllStringSubmatch(asJSON(o.settings), -1) {
+		paths = append(paths, found[1]+found[2])
+	}
+	for i, path := range paths {
+		paths[i] = o.untilded(path)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) }) // Those lead into koloni's folders.
+}
+
+func (o own) untilded(path string) string {
+	if rest, found := strings.CutPrefix(path, "~/"); found {
+		return filepath.Join(o.Home, rest)
+	}
+	return path
 }
 
 // mergeFiles takes the files of one name, and the one that a variable names, in opencode's order.
 func (o own) mergeFiles(into object, name, variable string) (err error) {
 	for i, dir := range o.dirs {
 		path := filepath.Join(dir, name)
-		err = cmp.Or(err, mergeFile(into, path+".json"), mergeFile(into, path+".jsonc"))
+		err = cmp.Or(err, o.mergeFile(into, path+".json"), o.mergeFile(into, path+".jsonc"))
 		if named := o.Env.Get(variable); i == 0 && filepath.IsAbs(named) {
-			err = cmp.Or(err, mergeFile(into, named))
+			err = cmp.Or(err, o.mergeFile(into, named))
 		}
 	}
 	return err
 }
 
 // mergeFile leaves {env:…} and {file:…} for opencode to fill in, so that no key is copied.
-func mergeFile(into object, path string) error {
+func (o own) mergeFile(into object, path string) error {
 	var file object
-	err := agents.ReadSettings(path, &file)
+	err := cmp.Or(o.CheckOwn(path), agents.ReadSettings(path, &file))
 	reference := regexp.MustCompile(`\{file:([^/~{}][^}]*)\}`)
 	rewrite(file, func(text string) string {
 		return reference.ReplaceAllString(text, "{file:"+strings.ReplaceAll(filepath.Dir(path), "$", "$$")+"/$1}")
@@ -118,10 +147,8 @@ func (o own) fillIn(value any) (err error) {
 	rewrite(value, func(text string) string {
 		text = variable.ReplaceAllStringFunc(text, func(reference string) string { return o.Env.Get(inside(reference)) })
 		return file.ReplaceAllStringFunc(text, func(reference string) string {
-			path := inside(reference)
-			if rest, found := strings.CutPrefix(path, "~/"); found {
-				path = filepath.Join(o.Home, rest)
-			} else if !filepath.IsAbs(path) {
+			path := o.untilded(inside(reference))
+			if !filepath.IsAbs(path) {
 				err = errors.New("it reads a file of the project's")
 				return ""
 			}

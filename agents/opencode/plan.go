@@ -83,7 +83,7 @@ func environment(s agents.Setup, root string) agents.Env {
 			!strings.HasPrefix(variable, "OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX=")
 	})
 	return env.Unproxied().With(
-		"KOLONI_MCP_TOKEN="+s.Token, "XDG_CONFIG_HOME="+filepath.Join(root, "config"),
+		agents.TokenVariable+"="+s.Token, "XDG_CONFIG_HOME="+filepath.Join(root, "config"),
 		// This moves ~/.opencode, and leaves HOME to the providers' own logins.
 		"OPENCODE_TEST_HOME="+filepath.Join(root, "home"),
 		// Opening a conversation from elsewhere would load that one's folder.

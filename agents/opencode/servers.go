@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -38,7 +37,7 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 			continue
 		}
 		if s, err := o.readServer(name, entry); err != nil {
-			notes = append(notes, fmt.Sprintf("your MCP server %q is not offered: %v", name, err))
+			notes = append(notes, agents.NotOffered(name, err.Error()))
 		} else {
 			offered = append(offered, wire.ToolServer{Name: name, Command: s.Command, Env: s.Environment, URL: s.URL, Headers: s.Headers})
 		}
