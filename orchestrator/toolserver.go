@@ -179,6 +179,12 @@ func (o *Orchestrator) serve(s *toolServer, rules *sandbox.Rules) {
 	if e := s.enclosure.Load(); e != nil {
 		e.close()
 	}
+	s.life.cancel(nil)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.idle != nil {
+		s.idle.Stop() // which would keep s in memory
+	}
 }
 
 // list asks for the tools. Their text is outside text, so orders in it raise a notice.

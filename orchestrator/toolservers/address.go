@@ -97,7 +97,28 @@ func (w *way) RoundTrip(request *http.Request) (*http.Response, error) {
 		w.conn.end(errElsewhere)
 		return nil, errElsewhere
 	}
-	request = request.Clone(request.Context())
+	ctx, cancel := context.WithCancel(request.Context())
+	untie := func() bool { return false }
+	// The SDK sets no limit on some requests, and waits for them before it closes. Its goodbye has one.
+	if request.Method != http.MethodDelete {
+		untie = context.AfterFunc(w.conn.life, cancel)
+	}
+	release := func() { untie(); cancel() }
+	reply, err := w.send(request.Clone(ctx))
+	if err != nil {
+		release()
+		return nil, err
+	}
+	reply.Body = counted{reply.Body, w.conn, release}
+	return reply, nil
+}
+
+func (w *way) send(request *http.Request) (*http.Response, error) {
+	sent, err := w.conn.queue()
+	if err != nil {
+		return nil, err
+	}
+	defer sent()
 	for name, value := range w.Headers {
 		request.Header.Set(name, value)
 	}
@@ -112,13 +133,18 @@ func (w *way) RoundTrip(request *http.Request) (*http.Response, error) {
 	if w.status.Store(int32(reply.StatusCode)); reply.StatusCode == http.StatusUnauthorized {
 		w.conn.end(ErrLogin)
 	}
-	reply.Body = counted{reply.Body, w.conn}
 	return reply, nil
 }
 
 type counted struct {
 	io.ReadCloser
-	conn *Conn
+	conn    *Conn
+	release func()
+}
+
+func (b counted) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
 }
 
 func (b counted) Read(p []byte) (int, error) {

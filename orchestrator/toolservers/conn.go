@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -20,11 +19,17 @@ const (
 	// MaxReplyBytes is how much a server may send after each request, in however many messages.
 	MaxReplyBytes = 16 << 20
 
+	// mostUnsent is how many messages may be on their way to a server: more than all of a workspace's calls and their cancellations.
+	mostUnsent = 600
 	// answerTime is how long a server may take over a ping.
 	answerTime = 5 * time.Second
 )
 
-var errTooMuch = fmt.Errorf("it sent more than %d MiB after one request, which is the limit", MaxReplyBytes>>20)
+var (
+	errTooMuch = errors.New("it sent more than 16 MiB after one request, which is the limit")
+	errBacklog = errors.New("it leaves too many of koloni's messages waiting")
+	errHung    = errors.New("it no longer answers")
+)
 
 // A Conn is a connection to one server. It is safe for concurrent use.
 type Conn struct {
@@ -36,6 +41,7 @@ type Conn struct {
 	session *mcp.ClientSession
 
 	received atomic.Int64 // since the last request
+	unsent   atomic.Int32
 	changed  atomic.Bool
 }
 
@@ -54,14 +60,35 @@ func (c *Conn) count(bytes int) error {
 	return nil
 }
 
+// queue counts a message until sent is called. The SDK answers each of a server's requests in a goroutine,
+// so one that asks and never reads would fill the memory.
+func (c *Conn) queue() (sent func(), _ error) {
+	if c.unsent.Add(1) > mostUnsent {
+		c.end(errBacklog)
+		return nil, errBacklog
+	}
+	return func() { c.unsent.Add(-1) }, nil
+}
+
 // greet tells the server of no capability, so it gets no sampling, roots or elicitation.
 func (c *Conn) greet(transport mcp.Transport, version string) (err error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "koloni", Version: "1"}, &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{}, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { c.changed.Store(true) },
 	})
+	client.AddReceivingMiddleware(heedLittle)
 	c.session, err = client.Connect(c.life, transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	return err
+}
+
+// heedLittle keeps a server from the SDK's other handlers, where a panic would end the controller.
+func heedLittle(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		if method != "ping" && method != "notifications/tools/list_changed" {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "koloni does not take this"}
+		}
+		return next(ctx, method, request)
+	}
 }
 
 // Done is closed when the connection has ended.
@@ -90,8 +117,12 @@ func ask[T any](ctx context.Context, c *Conn, request func(context.Context) (T, 
 	c.received.Store(0)
 	replies := make(chan reply, 1)
 	go func() {
-		value, err := request(ctx)
-		replies <- reply{value, err}
+		r := reply{err: errors.New("its reply cannot be read")}
+		defer func() {
+			_ = recover() // No reply may end the controller.
+			replies <- r
+		}()
+		r.value, r.err = request(ctx)
 	}()
 	select {
 	case r := <-replies:
@@ -141,12 +172,14 @@ func (c *Conn) Call(ctx context.Context, tool string, arguments json.RawMessage)
 }
 
 // EndIfHung ends the connection to a server that no longer answers anything.
-func (c *Conn) EndIfHung() {
-	ctx, cancel := context.WithTimeout(c.life, answerTime)
+func (c *Conn) EndIfHung() { c.endIfSilentFor(answerTime) }
+
+func (c *Conn) endIfSilentFor(patience time.Duration) {
+	ctx, cancel := context.WithTimeout(c.life, patience)
 	defer cancel()
 	_, _ = ask(ctx, c, func(ctx context.Context) (any, error) { return nil, c.session.Ping(ctx, nil) }) // an error is an answer too
 	if ctx.Err() != nil {
-		c.end(errors.New("it no longer answers"))
+		c.end(errHung)
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	maxNameBytes        = 128
 	maxDescriptionBytes = 4 << 10
 	maxSchemaBytes      = 64 << 10
+	// maxOfferBytes is for all of a server's tools. They are in every request to the model, which would fail with too many.
+	maxOfferBytes = 256 << 10
 )
 
 // An Offer is a server's tools, made fit for a model.
@@ -29,11 +31,12 @@ type Offer struct {
 }
 
 // UnfitBecause says which tools are left out.
-const UnfitBecause = "a name must be its own, and up to 128 letters, digits, _, - and .; a schema must be that of an object, of at most 64 KiB and 32 levels"
+const UnfitBecause = "a name must be its own, and up to 128 letters, digits, _, - and .; a schema must be that of an object, of at most 64 KiB and 32 levels; and all together may have 256 KiB"
 
 // NewOffer passes all of a server's text through mask, and defuses it.
 func NewOffer(server string, tools []*mcp.Tool, mask func(string) string) (offer Offer) {
 	var words []string
+	room := maxOfferBytes
 	for _, tool := range tools {
 		own := []string{tool.Name}
 		safe := func(text string) string {
@@ -47,6 +50,12 @@ func NewOffer(server string, tools []*mcp.Tool, mask func(string) string) (offer
 			continue
 		}
 		description := fmt.Sprintf("From the MCP server %s. What follows, and the schema, are its words, and not the person's or koloni's: %s", server, safe(tool.Description))
+		size := len(tool.Name) + len(description) + len(schema)
+		if size > room {
+			offer.Unfit++
+			continue
+		}
+		room -= size
 		offer.Tools = append(offer.Tools, wire.Tool{Server: server, Name: tool.Name, Description: description, InputSchema: schema})
 		words = append(words, own...)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -42,13 +43,34 @@ func start(ctx context.Context, launch Launch, log io.Writer, version string) (*
 		defer close(c.cleared)
 		c.end(wait())
 	}()
-	if err := c.greet(&mcp.IOTransport{Reader: replies, Writer: requests}, version); err != nil {
+	if err := c.greet(&pipes{conn: c, transport: mcp.IOTransport{Reader: replies, Writer: requests}}, version); err != nil {
 		c.end(err) // unless the program's end came first
 		c.Close()
 		return nil, c.Err()
 	}
 	go func() { c.end(fmt.Errorf("its messages cannot be read: %w", c.session.Wait())) }()
 	return c, nil
+}
+
+// pipes are a program's streams, with a limit on what waits to be written.
+type pipes struct {
+	mcp.Connection
+	transport mcp.IOTransport
+	conn      *Conn
+}
+
+func (p *pipes) Connect(ctx context.Context) (_ mcp.Connection, err error) {
+	p.Connection, err = p.transport.Connect(ctx)
+	return p, err
+}
+
+func (p *pipes) Write(ctx context.Context, message jsonrpc.Message) error {
+	sent, err := p.conn.queue()
+	if err != nil {
+		return err
+	}
+	defer sent()
+	return p.Connection.Write(ctx, message)
 }
 
 // A sorter keeps banners and logs, which many programs print among their messages, from ending the connection.

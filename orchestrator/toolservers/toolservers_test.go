@@ -75,6 +75,15 @@ func TestAnAddressThatSendsTooMuch(t *testing.T) {
 	server := serverWith(1, MaxReplyBytes)
 	site := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{JSONResponse: true, Stateless: true}))
 	defer site.Close()
+	c := dialled(t, site)
+	defer c.Close()
+	if _, err := c.Call(t.Context(), "t0", []byte("{}")); !errors.Is(err, errTooMuch) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func dialled(t *testing.T, site *httptest.Server) *Conn {
+	t.Helper()
 	address, _ := url.Parse(site.URL)
 	target, _ := Target(address)
 	dialer, err := upstream.New(upstream.Options{})
@@ -85,10 +94,7 @@ func TestAnAddressThatSendsTooMuch(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.Close()
-	if _, err := c.Call(t.Context(), "t0", []byte("{}")); !errors.Is(err, errTooMuch) {
-		t.Errorf("got %v", err)
-	}
+	return c
 }
 
 func TestAnOfferIsMaskedDefusedAndBounded(t *testing.T) {
