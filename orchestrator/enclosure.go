@@ -26,7 +26,7 @@ type enclosure struct {
 	policy  *netpolicy.Policy
 
 	mu       sync.Mutex
-	setbacks []string
+	setbacks []wire.Reason
 }
 
 // enclosed says what an enclosure is for, and what it is given.
@@ -102,16 +102,22 @@ func (e *enclosure) Ask(_ context.Context, need netpolicy.Need) error {
 		reason.Why, reason.Next = "its network is off between turns", ""
 		return &refusal{reason}
 	}
-	reason.Next = e.advise(accessLevels[need.Access], need)
+	reason.Next = e.advise(accessLevels[need.Access], unnamed(need))
 	e.note(reason)
 	return &refusal{reason}
+}
+
+// unnamed keeps the host out of koloni's own words, since the program chose it and may have made it a sentence.
+func unnamed(need netpolicy.Need) netpolicy.Need {
+	need.Host = "HOST"
+	return need
 }
 
 // Failed implements netpolicy.Owner.
 func (e *enclosure) Failed(need netpolicy.Need, cause netpolicy.Cause, err error) {
 	reason := e.workspace.link.explainFailure(need, cause, err)
 	if cause == netpolicy.NotPublic {
-		reason.Next = e.advise(wire.AccessService, need)
+		reason.Next = e.advise(wire.AccessService, unnamed(need))
 	}
 	e.note(reason)
 }
@@ -120,19 +126,29 @@ func (e *enclosure) Failed(need netpolicy.Need, cause netpolicy.Cause, err error
 func (e *enclosure) Tripped(need netpolicy.Need) { e.workspace.link.trip(need.String(), nil) }
 
 func (e *enclosure) note(reason wire.Reason) {
-	text := e.workspace.masker.text(reason.String())
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.setbacks) < mostTold && !slices.Contains(e.setbacks, text) {
-		e.setbacks = append(e.setbacks, text)
+	if len(e.setbacks) < mostTold && !slices.Contains(e.setbacks, reason) {
+		e.setbacks = append(e.setbacks, reason)
 	}
 }
 
 // takeSetbacks tells of the hosts that it has not reached since the last call.
-func (e *enclosure) takeSetbacks() string {
+// advice is koloni's words alone. theirs has the program's and the hosts', and must end a frame.
+func (e *enclosure) takeSetbacks() (advice, theirs string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	told := joinNotes(e.setbacks...)
+	if len(e.setbacks) == 0 {
+		return "", ""
+	}
+	steps := []string{"it could not reach a host; the frame ends with which, and why"}
+	for _, reason := range e.setbacks {
+		if !slices.Contains(steps, reason.Next) {
+			steps = append(steps, reason.Next)
+		}
+		reason.Next = ""
+		theirs = joinNotes(theirs, reason.String())
+	}
 	e.setbacks = nil
-	return told
+	return joinNotes(steps...), theirs
 }

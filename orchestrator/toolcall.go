@@ -80,13 +80,18 @@ func (o *Orchestrator) newToolCall(t *turn, r wire.NewToolCall) (*toolCall, erro
 	}
 	c := &toolCall{spec: spec, tool: r.Tool, arguments: toolservers.Encode(arguments.Object, "")}
 	// Joined with nothing between, they show a secret that is split over several values.
-	c.outgoing = []byte(strings.Join(slices.Concat([]string{r.Tool, strings.Join(arguments.Values, "")}, arguments.Keys, arguments.Values), "\n"))
+	// The card's spelling is there too, since a mask on the card would hide a part of what is sent.
+	shown := string(toolservers.Encode(arguments.Object, "  "))
+	if len(shown) > toolservers.MaxArgumentBytes { // Indents can make it many times as long.
+		shown = string(c.arguments)
+	}
+	c.outgoing = []byte(strings.Join(slices.Concat([]string{r.Tool, string(c.arguments), shown, strings.Join(arguments.Values, "")}, arguments.Keys, arguments.Values), "\n"))
 	c.turn, c.view, c.cardKind = t, view, wire.CardTool
 	asked := wire.Action{Action: wire.ActionTool, Server: r.Server, Tool: t.link.hideCanary(r.Tool)}
 	c.info = wire.Command{Action: asked.Action, Command: asked.Server + " " + asked.Tool}
 	// A mask could miss a secret that is split, so arguments that have one are neither shown nor kept.
 	if !c.holdsSecret() && !c.holdsCanary() {
-		asked.Arguments = string(toolservers.Encode(arguments.Object, "  "))
+		asked.Arguments = shown
 		c.info.Command += " " + string(c.arguments)
 	}
 	c.shown = func() wire.Action { return asked }
@@ -160,7 +165,7 @@ func (o *Orchestrator) sendCall(c *toolCall) error {
 		return context.Canceled
 	case errors.Is(err, late):
 		go s.conn.EndIfHung()
-		c.notes = append(c.notes, s.takeSetbacks())
+		o.frameResult(c, s, "")
 		return late
 	case err != nil:
 		var reason string
@@ -168,10 +173,17 @@ func (o *Orchestrator) sendCall(c *toolCall) error {
 		return errors.New(reason)
 	}
 	text, most := c.mask(result.Text), int(rules.Limits.OutputBytes)
-	if c.notes = append(c.notes, result.Note, s.takeSetbacks()); len(text) > most {
+	if c.notes = append(c.notes, result.Note); len(text) > most {
 		c.notes = append(c.notes, fmt.Sprintf("the result has %d bytes, and was cut at %d; ask the tool for less", len(text), most))
 	}
-	c.result.Framed = o.frame(w, fmt.Sprintf("the tool %s of the MCP server %s", c.tool, s.name), toolservers.Cut(text, most)).Framed
+	o.frameResult(c, s, toolservers.Cut(text, most))
 	c.result.Failed = result.Failed
 	return nil
+}
+
+// frameResult adds the hosts that the server has not reached.
+func (o *Orchestrator) frameResult(c *toolCall, s *toolServer, text string) {
+	advice, setbacks := s.takeSetbacks()
+	c.notes = append(c.notes, advice)
+	c.result.Framed = o.frame(s.workspace, fmt.Sprintf("the tool %s of the MCP server %s", c.tool, s.name), joinNotes(text, setbacks)).Framed
 }

@@ -153,15 +153,16 @@ func (o *Orchestrator) explainServer(s *toolServer, failure error) (reason, fram
 	if log := strings.TrimSpace(w.masker.text(string(s.log.Last(maskMargin)))); log != "" && (s.failure != nil || s.conn.Err() != nil) {
 		theirs = joinNotes(theirs, strings.ToValidUTF8(log[max(0, len(log)-mostOfLog):], ""))
 	}
-	if theirs != "" {
+	advice, setbacks := s.takeSetbacks()
+	if theirs = joinNotes(theirs, setbacks); theirs != "" {
 		framed = o.frame(w, "an error of the MCP server "+s.name, theirs).Framed
 	}
-	return w.masker.text(joinNotes(reason, s.takeSetbacks())), framed
+	return w.masker.text(joinNotes(reason, advice)), framed
 }
 
-func (s *toolServer) takeSetbacks() string {
+func (s *toolServer) takeSetbacks() (advice, theirs string) {
 	if e := s.enclosure.Load(); e != nil {
 		return e.takeSetbacks()
 	}
-	return ""
+	return "", ""
 }

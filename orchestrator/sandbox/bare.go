@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
@@ -26,8 +27,8 @@ func (h *Host) Bare(project, dir string) (*Workspace, error) {
 // BareView is the View for one program in a Bare workspace. Of the settings it takes only limits and kinds of path.
 func (h *Host) BareView(rules *Rules, project string, wants Wants) (*View, error) {
 	for _, path := range wants.Read {
-		if pathkind.Within(filepath.Clean(path), project) || pathkind.Within(nofollow.Trace(path).Target, project) {
-			return nil, fault.Refused.Errorf("%q is in the project, where agents can change it; copy it to a folder outside, and name that", path)
+		if place := changeableIn(path, project, rules.Access(project).Write); place != "" {
+			return nil, fault.Refused.Errorf("%q shares files with %q, where agents can change it; copy it to a folder of its own, and name that", path, place)
 		}
 	}
 	settings := *rules.Settings
@@ -37,4 +38,18 @@ func (h *Host) BareView(rules *Rules, project string, wants Wants) (*View, error
 		view.key = "" // one program needs no containers in reserve
 	}
 	return view, err
+}
+
+// changeableIn returns the place in which agents could change what path shows, or a link on the way to it.
+// A path may hold the project, which a Bare workspace covers.
+func changeableIn(path, project string, writable []string) string {
+	route := nofollow.Trace(path)
+	for _, place := range append([]string{project}, writable...) {
+		target := nofollow.Trace(place).Target
+		within := func(step string) bool { return pathkind.Within(step, target) }
+		if slices.ContainsFunc(route.Steps, within) || !pathkind.Within(target, project) && pathkind.Within(target, route.Target) {
+			return place
+		}
+	}
+	return ""
 }
