@@ -94,8 +94,7 @@ func (s *server) output(ctx context.Context, a outputArguments) (reply, error) {
 		}
 		r := s.shelf.get(c.ID)
 		if c.Action != wire.ActionCommand {
-			text, err := s.shelf.turnTo(r, *cmp.Or(a.Offset, &r.next))
-			return reply{text: text}, err
+			return s.pageOf(ctx, c, r, *cmp.Or(a.Offset, &r.next))
 		}
 		text := readOn(c, &r, a)
 		if left := time.Until(until); text != "" || c.ExitCode != nil || left <= 0 || !pause(ctx, min(poll, left)) {
@@ -103,6 +102,20 @@ func (s *server) output(ctx context.Context, a outputArguments) (reply, error) {
 			return reply{text: lines(cmp.Or(text, aside("no new output")), stateOf(c), noted(c.Reason))}, nil
 		}
 	}
+}
+
+// pageOf gives a page of a kept result. Those of files end with their turn, as does the yes that may have opened them.
+func (s *server) pageOf(ctx context.Context, c wire.Command, r reading, page int) (reply, error) {
+	if c.Action != wire.ActionFetch && c.Action != wire.ActionTool {
+		standing, err := s.agent.Standing(ctx)
+		if err != nil {
+			return reply{}, err
+		} else if standing.Workspace.Turn != c.Turn {
+			r.pages = nil
+		}
+	}
+	text, err := s.shelf.turnTo(r, page)
+	return reply{text: text}, err
 }
 
 // readOn returns the next page of a command's output, and moves r past it.

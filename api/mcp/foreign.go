@@ -39,13 +39,19 @@ func (s *server) listForeign(ctx context.Context) (tools []*sdk.Tool) {
 	if offered.Starting && s.awaiting.CompareAndSwap(false, true) {
 		go s.announceLateTools(len(offered.Items))
 	}
-	named := map[string]wire.Tool{}
+	named, claims := map[string]wire.Tool{}, map[string]int{}
+	for _, t := range offered.Items {
+		claims[foreignName(t.Server, t.Name)]++
+	}
 	for _, t := range offered.Items {
 		name := foreignName(t.Server, t.Name)
-		if _, taken := named[name]; !taken {
-			// With no annotations a client assumes the worst, which is all that is known.
-			named[name], tools = t, append(tools, &sdk.Tool{Name: name, Description: t.Description, InputSchema: usableSchema(t.InputSchema)})
+		if claims[name] > 1 { // One server could otherwise take the calls that are meant for another.
+			s.Log.Printf("the tool %s of the MCP server %q is left out, since another would have the same name; rename one of the servers", t.Name, t.Server)
+			continue
 		}
+		// With no annotations a client assumes the worst, which is all that is known.
+		tools = append(tools, &sdk.Tool{Name: name, Description: t.Description, InputSchema: usableSchema(t.InputSchema)})
+		named[name] = wire.Tool{Server: t.Server, Name: t.Name}
 	}
 	s.foreign.Store(&named)
 	return tools
@@ -87,19 +93,6 @@ func asWord(name string) string {
 	}, name)
 }
 
-// usableSchema replaces one for which a client would reject the whole list.
-func usableSchema(schema json.RawMessage) json.RawMessage {
-	var shape struct {
-		Type       string               `json:"type"`
-		Properties map[string]*struct{} `json:"properties"`
-		Required   []*string            `json:"required"`
-	}
-	if json.Unmarshal(schema, &shape) != nil || shape.Type != "object" {
-		return json.RawMessage(`{"type":"object","properties":{}}`)
-	}
-	return schema
-}
-
 func foreignAction(name string) action {
 	return func(s *server, ctx context.Context, arguments json.RawMessage) (reply, error) {
 		t, known := s.listed(name)
@@ -113,12 +106,11 @@ func foreignAction(name string) action {
 		if err != nil {
 			return reply{}, err
 		}
-		reason := framing.Defuse(result.Reason)
 		if result.Framed == "" {
-			return failure(reason), nil
+			return failure(result.Reason), nil
 		}
 		text := s.shelf.begin(result.ID, framing.Split(result.Framed, pageBytes))
-		return reply{text: lines(text, noted(reason)), failed: result.Failed || result.Status != wire.StatusDone}, nil
+		return reply{text: lines(text, noted(result.Reason)), failed: result.Failed || result.Status != wire.StatusDone}, nil
 	}
 }
 

@@ -33,8 +33,10 @@ func (s *server) fetch(ctx context.Context, a fetchArguments) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	web, reason := fetched.Result, framing.Defuse(fetched.Reason)
-	if web == nil {
+	web, reason := fetched.Result, fetched.Reason
+	if web == nil && fetched.Status == wire.StatusDone { // The error may quote the server.
+		return failure(framing.Split(framing.Frame("the error of this request", reason), pageBytes)[0]), nil
+	} else if web == nil {
 		return failure(reason), nil
 	}
 	var body, cut string

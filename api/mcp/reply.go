@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/koloni-dev/koloni/internal/visible"
+	"github.com/koloni-dev/koloni/orchestrator/framing"
 )
 
 // A result is at most 30,000 bytes: a page, a note, and a few lines that say how to read on.
@@ -25,10 +26,11 @@ func failure(reason string) reply { return reply{text: note(reason), failed: tru
 
 // note makes the controller's words fit. It cuts out the middle, since the end holds the next step.
 func note(text string) string {
-	if text = visible.Text(text); len(text) <= noteBytes {
+	// They may quote a host, and the cut may join two halves of a mark.
+	if text = visible.Text(framing.Defuse(text)); len(text) <= noteBytes {
 		return text
 	}
-	return strings.ToValidUTF8(text[:noteBytes/2]+" … "+text[len(text)-noteBytes/2:], "")
+	return framing.Defuse(strings.ToValidUTF8(text[:noteBytes/2]+" … "+text[len(text)-noteBytes/2:], ""))
 }
 
 // aside sets koloni's own words off from a file's or a command's.
