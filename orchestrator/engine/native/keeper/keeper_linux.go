@@ -3,8 +3,8 @@ package keeper
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -165,9 +165,10 @@ func clearAway(cgroupPatterns []string) {
 func RemoveCgroups(patterns []string) {
 	deadline := time.Now().Add(time.Second)
 	for _, pattern := range patterns {
-		cgroups, _ := filepath.Glob(pattern)
+		// With path/filepath, some 40 more packages would start before this one.
+		cgroups, _ := fs.Glob(os.DirFS("/"), strings.TrimPrefix(pattern, "/"))
 		for _, cgroup := range cgroups {
-			for errors.Is(unix.Rmdir(cgroup), unix.EBUSY) && time.Now().Before(deadline) {
+			for errors.Is(unix.Rmdir("/"+cgroup), unix.EBUSY) && time.Now().Before(deadline) {
 				time.Sleep(time.Millisecond)
 			}
 		}
