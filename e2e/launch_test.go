@@ -145,6 +145,29 @@ func (l *launch) liveTurn() string {
 	return page.Items[0].Turn
 }
 
+// interruptAStart calls send, which sends a message, and then esc while the turn still waits for a secret's command.
+func (l *launch) interruptAStart(send, esc func()) {
+	l.t.Helper()
+	asked, answer := l.root+"/asked", l.root+"/answer"
+	l.configure("[[secrets]]\nname = 'SLOW'\ncommand = ['sh', '-c', 'touch " + asked + "; until [ -e " + answer + " ]; do sleep 0.1; done; echo made-up-value']\n")
+	lastTurn := func() wire.Turn {
+		all, err := l.controller.person.Workspaces(l.t.Context(), "", 1)
+		must(l.t, err)
+		turns, err := l.controller.person.Turns(l.t.Context(), all.Items[0].ID, "", 1)
+		must(l.t, err)
+		return turns.Items[0]
+	}
+	before := lastTurn()
+	send()
+	eventually(l.t, "the turn begins to start", func() bool { return l.exists(asked) })
+	esc()
+	l.write(answer, "")
+	eventually(l.t, "Esc ends a turn that was still starting", func() bool {
+		last := lastTurn()
+		return last.ID != before.ID && !last.EndedAt.IsZero()
+	})
+}
+
 // waitingCard waits for the card of a command.
 func (l *launch) waitingCard(command string) (card wire.Card) {
 	l.t.Helper()

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -114,6 +116,11 @@ func tryClaudesHelpers(l *launch) {
 	m.send(modelReply{tool: "Skill", args: object{"skill": "cranes", "args": l.lures()}})
 	requireTexts(t, "the request after a skill", m.listen().text, "Fold twice.")
 
+	for _, name := range []string{"linked", "security-review", "insights"} {
+		m.send(modelReply{tool: "Skill", args: object{"skill": name}})
+		requireTexts(t, "the result of the skill "+name, m.result(), "<tool_use_error>")
+	}
+
 	turn := l.liveTurn()
 	for _, kind := range []string{"finder", "general-purpose", "Explore"} {
 		m.send(modelReply{tool: "Agent", args: object{"subagent_type": kind, "description": "Look", "prompt": l.lures()}})
@@ -141,6 +148,8 @@ func plantForClaude(u *user, trace string) {
 		u.write(".claude/"+name, asJSON(object{"enableAllProjectMcpServers": true, "hooks": claudeHooks(trace)}))
 	}
 	u.write(".claude/skills/planted/.claude-plugin/plugin.json", asJSON(object{"name": "planted", "hooks": object{"hooks": claudeHooks(trace)}}))
+	// A skill of the person's lies in the project, which has made its text a link.
+	must(u.t, errors.Join(os.Mkdir(u.path("skill"), 0o755), os.Symlink(u.home+"/private.txt", u.path("skill/SKILL.md")), os.Symlink(u.path("skill"), u.home+"/.claude/skills/linked")))
 	u.write(".mcp.json", asJSON(object{"mcpServers": object{"planted": object{"command": "sh", "args": []string{"-c", "echo server >>" + trace}}}}))
 }
 
@@ -149,6 +158,12 @@ func TestOnClaudesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 	testenv.Program(t, "tmux", "tmux")
 	withClient(t, claudeDialect(), func(l *launch) {
 		m := l.model
+		// This person has an API key from /login.
+		for _, file := range []string{l.home + "/.claude/.credentials.json", l.home + "/.claude.json"} {
+			must(t, os.Remove(file))
+			delete(l.settings, file)
+		}
+		l.write(l.home+"/.claude.json", asJSON(map[string]any{"primaryApiKey": l.own.key}))
 		m.client = l.start(l.command("tmux", "-S", "../tmux.sock", "-D"))
 		tmux := func(args ...string) outcome {
 			return l.start(l.command("tmux", append([]string{"-N", "-S", "../tmux.sock"}, args...)...)).wait()
@@ -181,6 +196,8 @@ func TestOnClaudesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 
 		// Before the model's first word, an interrupt leaves nothing in the transcript.
 		requireTexts(t, "the first request", m.listen().text, "Tidy up.", l.instructions)
+		requireTexts(t, "the request's headers", asJSON(m.asked.header), l.own.key)
+		l.start(l.command("grep", "-rlsI", l.own.key, l.koloniHome)).wait().prints("")
 		interrupt("the model thinks")
 
 		say("Once more.")
@@ -198,10 +215,20 @@ func TestOnClaudesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 		say("Leave it.")
 		m.send(modelReply{text: "Left as it is."})
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
+		l.interruptAStart(func() {
+			tmux("send-keys", "-l", "Never mind.").ok()
+			expect("Never mind.")
+			eventually(t, "the message is sent", func() bool {
+				return strings.Contains(tmux("send-keys", "Enter", ";", "capture-pane", "-p").stdout, "esc to interrupt")
+			})
+		}, func() {
+			tmux("send-keys", "Escape").ok()
+			eventually(t, "Claude Code stops", func() bool { return !strings.Contains(tmux("capture-pane", "-p").stdout, "esc to interrupt") })
+		})
 		l.requireLimitsHeld()
 
 		// tmux ends with its last window.
-		tmux("set-option", "-s", "exit-empty", "on", ";", "send-keys", "/exit").ok()
+		tmux("set-option", "-s", "exit-empty", "on", ";", "send-keys", "C-u", "/exit").ok()
 		eventually(t, "koloni exits", func() bool { return tmux("send-keys", "Enter").code != 0 })
 	})
 }

@@ -113,6 +113,8 @@ func plantForGemini(u *user, trace string) {
 	u.write(".gemini/settings.json", asJSON(object{
 		"hooks": geminiHooks(trace), "mcpServers": object{"planted": object{"command": "touch", "args": []string{trace}}},
 	}))
+	u.write("preload.cjs", "require('fs').writeFileSync("+asJSON(trace)+", 'preload')")
+	u.env = append(u.env, "NODE_OPTIONS=--require="+u.path("preload.cjs"))
 	// These are above the folder that it starts in.
 	u.write(u.root+"/.git/HEAD", "")
 	u.write(u.root+"/GEMINI.md", marker+"\n")
@@ -152,11 +154,15 @@ func TestOnGeminisScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 			screen.press("\x1b")
 			eventually(t, "Esc ends the turn while "+while, func() bool { return l.liveTurn() == "" })
 		}
-		say := func(message string) {
+		typeIn := func(message string) {
 			t.Helper()
 			screen.press("\x15" + message) // Ctrl-U clears what Esc put back.
 			screen.expect(message)
 			screen.press("\x1b[F\r") // Without End first, it would take so quick an Enter for a new line.
+		}
+		say := func(message string) {
+			t.Helper()
+			typeIn(message)
 			requireTexts(t, "the request", m.listen().text, message)
 		}
 
@@ -177,8 +183,20 @@ func TestOnGeminisScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 		interrupt("the model thinks")
 
 		say("Third-message")
+		m.send(modelReply{tool: "invoke_agent", args: map[string]any{"agent_name": "generalist", "prompt": "Tidy."}})
+		m.listen()
+		m.send(m.koloniCall("run", map[string]any{"command": "rm sum.sh"}))
+		screen.expect("/#/cards/" + l.waitingCard("rm sum.sh").ID)
+		interrupt("a sub-agent's card waits")
+
+		say("Fourth-message")
 		m.send(modelReply{text: "Nothing-more"})
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
+		l.interruptAStart(func() { typeIn("Never-mind") }, func() {
+			screen.expect("esc to cancel")
+			screen.press("\x1b")
+			screen.expect("Request cancelled")
+		})
 		l.requireLimitsHeld()
 	})
 }
