@@ -99,13 +99,13 @@ func (p Person) importsOf(file string) (paths []string) {
 	target, _ := filepath.EvalSymlinks(file)
 	for word := range strings.FieldsSeq(string(text)) {
 		name, marked := strings.CutPrefix(word, "@")
-		if rest, inHome := strings.CutPrefix(name, "~/"); !marked {
-			continue
-		} else if inHome {
-			paths = append(paths, filepath.Join(p.Home, rest))
-		} else if filepath.IsAbs(name) {
+		switch {
+		case !marked:
+		case strings.HasPrefix(name, "~/"):
+			paths = append(paths, p.Home+name[1:])
+		case filepath.IsAbs(name):
 			paths = append(paths, name)
-		} else {
+		default:
 			paths = append(paths, filepath.Join(file, "..", name), filepath.Join(target, "..", name))
 		}
 	}
