@@ -34,6 +34,8 @@ var rows = []row{
 	{"mcp: run by HTTP, against the API", "at most +1 ms", mcpRun(mcpWithSessions, mcpOverHTTP)},
 	{"mcp: the same, with no session", "at most +1 ms", mcpRun(mcpSessionless, mcpOverHTTP)},
 	{"mcp: run by stdio", "at most +1 ms", mcpRun(mcpWithSessions, mcpOverStdio)},
+	{"page: a card is drawn", "at most 100 ms", cardOnPage(false)},
+	{"page: the same, in a flood of output", "at most 100 ms", cardOnPage(true)},
 	{"run: no controller", "at most 4 x", (*bench).runAlone},
 	{"run: through the controller", "", (*bench).runThroughController},
 	{"large: 280,000 files against none", "at most 1.2 x", (*bench).largeProject},
