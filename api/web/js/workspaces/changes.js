@@ -1,7 +1,7 @@
 // A branch's unmerged work. What is shown never changes by itself, since a merge is of exactly that commit.
 
 import { api } from '../link/api.js';
-import { store } from '../store.js';
+import { refreshWorkspaces, store } from '../store.js';
 import { subscribe } from '../topics.js';
 import { fill, h } from '../ui/dom.js';
 import { count, shortCommit } from '../ui/format.js';
@@ -26,6 +26,7 @@ export function changesTab(workspace, signal) {
     fill(result, notice);
     shown = '';
     load();
+    refreshWorkspaces(); // no event tells of a merge
   }
 
   const load = loader(trouble, signal, async () => {
