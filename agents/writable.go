@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/hooks"
 )
 
 // deepest is how far links are looked for, and imports followed. No client goes further.
@@ -20,22 +21,7 @@ func (p Person) AgentsWrite(text string) bool { return p.Writable != nil && p.Wr
 // Guarded takes out of env what names a place where agents can write, as a project's shell leaves in NODE_OPTIONS,
 // PYTHONPATH or CODEX_HOME. It returns the names of the variables that it changed.
 func (p Person) Guarded(env Env) (kept Env, changed []string) {
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		safe := value
-		if strings.HasSuffix(name, "PATH") && strings.Contains(value, ":") {
-			safe = strings.Join(slices.DeleteFunc(filepath.SplitList(value), p.AgentsWrite), ":")
-		} else if p.AgentsWrite(value) || p.AgentsWrite(settingsPath(name, value)) {
-			safe = ""
-		}
-		if safe != value {
-			changed = append(changed, name)
-		}
-		if safe != "" || value == "" {
-			kept = append(kept, name+"="+safe)
-		}
-	}
-	return kept, changed
+	return hooks.Guarded(env, func(name, value string) bool { return p.AgentsWrite(value) || p.AgentsWrite(settingsPath(name, value)) })
 }
 
 // settingsPath returns where a variable leads that may name a client's settings, or "". koloni

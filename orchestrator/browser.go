@@ -9,12 +9,15 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/koloni-dev/koloni/orchestrator/hooks"
 )
 
 // A Browser is a program of the person's that no agent can have written.
 type Browser struct {
-	path, dir, searchPath string
-	args                  []string
+	runner           hooks.Runner
+	path, searchPath string
+	args             []string
 }
 
 // FindBrowser returns the first of $BROWSER's commands that can be run, or with
@@ -38,7 +41,7 @@ func (o *Orchestrator) FindBrowser(here string) (Browser, error) {
 		}
 		path, searchPath, err := runner.Find(words[0], words[1:]...)
 		if err == nil {
-			return Browser{path, runner.Dir, searchPath, words[1:]}, nil
+			return Browser{runner, path, searchPath, words[1:]}, nil
 		}
 		first = cmp.Or(first, err)
 	}
@@ -55,9 +58,9 @@ func (b Browser) Open(link string) error {
 		args = append(args, link)
 	}
 	cmd := exec.Command(b.path, args...)
-	cmd.Dir, cmd.SysProcAttr = b.dir, &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir, cmd.SysProcAttr = b.runner.Dir, &syscall.SysProcAttr{Setsid: true}
 	// xdg-open would try the commands in BROWSER that were passed over.
-	cmd.Env = append(cmd.Environ(), "PATH="+b.searchPath, "BROWSER=")
+	cmd.Env = append(b.runner.Environ(cmd.Environ(), b.searchPath), "BROWSER=")
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -87,6 +87,17 @@ func TestHookMayNameSocketsAndItsOwnDescriptors(t *testing.T) {
 	f.wantPass(shell("echo > /dev/stderr", f.own+"/socket", fmt.Sprint("/dev/fd/", log.Fd())))
 }
 
+func TestVariablesThatLeadToAProjectAreLeftOut(t *testing.T) {
+	f := newFixture(t)
+	t.Setenv("NODE_OPTIONS", "--require="+f.project+"/x.js")
+	t.Setenv("PYTHONPATH", f.project+"/src:"+f.own)
+	t.Setenv("NOTES", f.own+"/notes")
+	f.wantPass(shell(`echo "${NODE_OPTIONS-unset} $PYTHONPATH" > "$NOTES"`))
+	if got, want := f.read("notes"), "unset "+f.own+"\n"; got != want {
+		t.Errorf("the hook got %q, want %q", got, want)
+	}
+}
+
 func TestPathIsCleaned(t *testing.T) {
 	f := newFixture(t)
 	t.Chdir(f.project)

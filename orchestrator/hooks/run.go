@@ -78,7 +78,7 @@ func (r Runner) execute(ctx context.Context, program config.Program, stdin io.Re
 	defer stop(nil)
 	cmd := exec.CommandContext(ctx, path, program.Command[1:]...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = r.Dir, stdin, stdout, stderr
-	cmd.Env = append(cmd.Environ(), "PATH="+strings.Join(finder.folders, ":"))
+	cmd.Env = r.Environ(cmd.Environ(), strings.Join(finder.folders, ":"))
 	cmd.SysProcAttr = group.member()
 	cmd.WaitDelay = stderrGrace
 	err = cmd.Start()
