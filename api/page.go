@@ -39,6 +39,12 @@ func admitStranger(c echo.Context, next echo.HandlerFunc) error {
 	if !linked && site != "" && site != "same-origin" && site != "none" || origin != "" && origin != v.origin {
 		return fault.Refused.Errorf("pages of other sites may not call this controller. Open its own with: koloni open")
 	}
+	// A browser tries localhost at [::1] first, where any user can listen and pass a signature on.
+	if port, byName := strings.CutPrefix(v.origin, "http://localhost"); byName && c.Path() == "/" {
+		return c.Redirect(http.StatusTemporaryRedirect, "http://127.0.0.1"+port+"/")
+	} else if byName {
+		return fault.Refused.Errorf("the page is at 127.0.0.1, and not at localhost. Open it with: koloni open")
+	}
 	if r.ContentLength < 0 || r.ContentLength > maxStrangerBytes {
 		return fault.TooLarge.Errorf("a request without a key has at most %d bytes, and gives their number in Content-Length. Send less", maxStrangerBytes)
 	}

@@ -255,6 +255,22 @@ func TestACodeIsTakenOnlyFromTheControllersUser(t *testing.T) {
 	}
 }
 
+func TestASlowLookAtASocketHoldsUpNobody(t *testing.T) {
+	f := newFixture(t)
+	d, offer := f.server.door, f.newBrowser().offer(f.code())
+	d.socketOwner = func(_, _ netip.AddrPort) (int, bool) {
+		if !d.mu.TryLock() {
+			t.Fatal("the lock is held")
+		}
+		d.codes = nil // as when another browser is first
+		d.mu.Unlock()
+		return 0, true
+	}
+	if _, err := d.pair(visitor{}, offer); !errors.Is(err, fault.Unauthorized) {
+		t.Errorf("a code that was used meanwhile gave %v", err)
+	}
+}
+
 func TestSigningIn(t *testing.T) {
 	f, wait := newPageFixture(t)
 	b, thief, url := f.pairedBrowser(), f.newBrowser(), f.server.url
@@ -271,7 +287,12 @@ func TestSigningIn(t *testing.T) {
 	for _, madeUp := range []string{"", "AAAA", challenge[:len(challenge)-4], elsewhere.issue(f.server.door.now())} {
 		wantProblem(t, madeUp, f.trade(b.sign(url, madeUp)), http.StatusBadRequest, "challenge")
 	}
-	if a := f.trade(b.sign(byName, challenge), "Host: "+byName[len("http://"):]); a.status != http.StatusOK || a.header.Get("Set-Cookie") != "" {
+	named := "Host: " + byName[len("http://"):]
+	wantProblem(t, "at localhost", f.trade(b.sign(byName, challenge), named), http.StatusForbidden, "127.0.0.1")
+	if a := f.send("", "GET /", "", named); a.header.Get("Location") != url+"/" {
+		t.Errorf("the page is served at localhost: %d", a.status)
+	}
+	if a := f.trade(b.sign(url, challenge)); a.status != http.StatusOK || a.header.Get("Set-Cookie") != "" {
 		t.Fatal(a)
 	}
 	wantProblem(t, "again", f.trade(b.sign(url, challenge)), http.StatusBadRequest, "used up")

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"math/big"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -36,6 +37,7 @@ var errNotPaired = fault.Unauthorized.Errorf("this browser is not paired with th
 type door struct {
 	orchestrator *orchestrator.Orchestrator
 	now          func() time.Time
+	socketOwner  func(from, to netip.AddrPort) (uid int, known bool)
 	// entered is closed at the first sign-in.
 	entered chan struct{}
 	enter   func()
@@ -62,7 +64,7 @@ type browserKey struct {
 
 func newDoor(o *orchestrator.Orchestrator) *door {
 	// It goes by the wall clock, which also runs while the machine sleeps.
-	d := &door{orchestrator: o, now: func() time.Time { return time.Now().UTC() }, entered: make(chan struct{}), challenges: newChallenges()}
+	d := &door{orchestrator: o, now: func() time.Time { return time.Now().UTC() }, socketOwner: socketOwner, entered: make(chan struct{}), challenges: newChallenges()}
 	d.enter = sync.OnceFunc(func() { close(d.entered) })
 	return d
 }
@@ -83,17 +85,24 @@ func (d *door) pair(from visitor, request wire.NewPairing) (wire.Pairing, error)
 	if err != nil || parsePublicKey(spki) == nil {
 		return wire.Pairing{}, fault.Invalid.Errorf("public_key is not a P-256 key. Send its SPKI form, in base64url without padding")
 	}
-	hash, now := tokens.HashOf(request.Code), d.now()
+	hash := tokens.HashOf(request.Code)
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	i := slices.IndexFunc(d.codes, func(c pageCode) bool { return subtle.ConstantTimeCompare(c.hash[:], hash[:]) == 1 })
-	if i < 0 || !isFresh(d.codes[i].made, now) {
-		return wire.Pairing{}, fault.Unauthorized.Errorf("the link has been used, or is over a minute old. Get another with: koloni open")
+	_, err = d.findCode(hash)
+	if d.mu.Unlock(); err != nil {
+		return wire.Pairing{}, err
 	}
-	// Other users of the machine can read the code in the browser's arguments.
-	if uid, known := socketOwner(from.remote, from.local); !known || uid != 0 && uid != os.Geteuid() {
+	// Other users of the machine can read the code in the browser's arguments. They can also
+	// make the kernel's tables long, so the lock, which each request of a page takes, is not held.
+	if uid, known := d.socketOwner(from.remote, from.local); !known || uid != 0 && uid != os.Geteuid() {
 		return wire.Pairing{}, fault.Refused.Errorf("this connection is not known to come from the user who runs the controller. Open the link in a browser of that user's, or through their ssh -L")
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	i, err := d.findCode(hash)
+	if err != nil {
+		return wire.Pairing{}, err
+	}
+	now := d.now()
 	id, err := d.orchestrator.Pair(spki, now)
 	if err != nil {
 		return wire.Pairing{}, err
@@ -101,6 +110,15 @@ func (d *door) pair(from visitor, request wire.NewPairing) (wire.Pairing, error)
 	d.codes = slices.Delete(d.codes, i, i+1)
 	_, err = d.livePairings(now)
 	return wire.Pairing{ID: id}, err
+}
+
+// findCode needs the lock.
+func (d *door) findCode(hash tokens.Hash) (int, error) {
+	i := slices.IndexFunc(d.codes, func(c pageCode) bool { return subtle.ConstantTimeCompare(c.hash[:], hash[:]) == 1 })
+	if i < 0 || !isFresh(d.codes[i].made, d.now()) {
+		return 0, fault.Unauthorized.Errorf("the link has been used, or is over a minute old. Get another with: koloni open")
+	}
+	return i, nil
 }
 
 func (d *door) signIn(from visitor, request wire.SignIn) (wire.BrowserKey, error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bufio"
 	"encoding/binary"
 	"fmt"
 	"net/netip"
@@ -19,14 +20,25 @@ func socketOwner(from, to netip.AddrPort) (uid int, known bool) {
 	// An IPv6 socket reaches an IPv4 address by its mapped form.
 	for table, size := range map[string]int{"/proc/net/tcp": 4, "/proc/net/tcp6": 16} {
 		// A closed socket is listed as root's, so only an established one counts.
-		wanted := []string{kernelAddress(from, size), kernelAddress(to, size), "01"}
-		text, _ := os.ReadFile(table)
-		for line := range strings.Lines(string(text)) {
-			const uidAt, inodeAt = 7, 9
-			if fields := strings.Fields(line); len(fields) > inodeAt && slices.Equal(fields[1:4], wanted) && fields[inodeAt] != "0" {
-				uid, err := strconv.Atoi(fields[uidAt])
-				return uid, err == nil
-			}
+		if uid, known = ownerIn(table, kernelAddress(from, size), kernelAddress(to, size), "01"); known {
+			break
+		}
+	}
+	return uid, known
+}
+
+// ownerIn reads line by line, since any user can make a table long.
+func ownerIn(table string, wanted ...string) (uid int, known bool) {
+	file, err := os.Open(table)
+	if err != nil {
+		return 0, false
+	}
+	defer file.Close()
+	for lines := bufio.NewScanner(file); lines.Scan(); {
+		const uidAt, inodeAt = 7, 9
+		if fields := strings.Fields(lines.Text()); len(fields) > inodeAt && slices.Equal(fields[1:4], wanted) && fields[inodeAt] != "0" {
+			uid, err := strconv.Atoi(fields[uidAt])
+			return uid, err == nil
 		}
 	}
 	return 0, false
