@@ -1,14 +1,12 @@
 package framing
 
 import (
+	"math/bits"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
 const (
-	// keyword is the words that both marks have, folded.
-	keyword = "koioniuntrusteddata"
 	defused = "[forged mark]"
 	// maxRounds bounds how often taking marks out may join the pieces of new ones.
 	maxRounds = 3
@@ -33,9 +31,9 @@ func Defuse(text string) string {
 	if len(forgedMarks(text)) == 0 {
 		return text
 	}
-	// Only text that was built for it gets here. No mark can start without these.
+	// Only text that was built for it gets here. Without these, a mark has too many wrong letters.
 	return strings.Map(func(r rune) rune {
-		if strings.ContainsAny(string(appendFolded(nil, r)), keyword[:1]+`&%\`) {
+		if r >= utf8.RuneSelf || strings.ContainsRune(`uU&%\`, r) {
 			return '?'
 		}
 		return r
@@ -44,136 +42,170 @@ func Defuse(text string) string {
 
 type span struct{ start, end int }
 
-// forgedMarks returns where the keyword can be read, in order and without overlaps.
+// forgedMarks returns where a mark's words can be read, in order and without overlaps.
 func forgedMarks(text string) []span {
-	var (
-		s search
-		// escaped has read an escape as its character, while s reads it letter by letter up to rejoin.
-		escaped readings
-		rejoin  int
-	)
-	for i := 0; i < len(text); {
+	s := search{text: text}
+	// escaped has read an escape as its character, while literal reads it letter by letter up to rejoin.
+	var literal, escaped readings
+	for i, rejoin := 0, 0; i < len(text); {
 		if rejoin > 0 && i >= rejoin {
-			s.join(&escaped)
+			literal.join(&escaped)
 			rejoin = 0
 		}
-		if rejoin == 0 && s.plain.live == 0 {
-			if i += s.nextOfInterest(text[i:]); i == len(text) {
+		if rejoin == 0 && literal[plain].live == 0 {
+			if i = s.nextOfInterest(i, literal.inMarkup()); i == len(text) {
 				break
 			}
 		}
-		if meant, size := unescape(text[i:]); size > 0 && rejoin == 0 {
-			literal := s.readings
-			for _, r := range meant {
-				s.read(text, span{i, i + size}, r)
+		if rejoin == 0 && startsEscape(text[i]) {
+			if meant, size := unescape(text[i:]); size > 0 {
+				escaped.become(&literal)
+				for _, r := range meant {
+					s.read(&escaped, span{i, i + size}, r)
+				}
+				rejoin = i + size
 			}
-			s.readings, escaped, rejoin = literal, s.readings, i+size
 		}
 		r, size := utf8.DecodeRuneInString(text[i:])
-		s.read(text, span{i, i + size}, r)
+		s.read(&literal, span{i, i + size}, r)
 		i += size
 	}
 	return s.found
 }
 
-// progress says which beginnings of the keyword have just been read: bit n of
-// live is for the first n+1 letters, and starts[n] is where they started.
-type progress struct {
-	live   uint32
-	starts [len(keyword)]int
-}
-
-func (p *progress) add(n, start int) {
-	if p.live&(1<<n) == 0 || start > p.starts[n] {
-		p.live, p.starts[n] = p.live|1<<n, start
-	}
-}
-
-func (p *progress) join(other *progress) {
-	for n := 0; other.live>>n != 0; n++ {
-		if other.live&(1<<n) != 0 {
-			p.add(n, other.starts[n])
-		}
-	}
-}
-
-func (p *progress) advance(letter byte, at int) {
-	before := p.live
-	p.live = 0
-	for n := len(keyword) - 1; n > 0 && before != 0; n-- {
-		if before&(1<<(n-1)) != 0 && keyword[n] == letter {
-			p.add(n, p.starts[n-1])
-		}
-	}
-	if letter == keyword[0] {
-		p.add(0, at)
-	}
-}
-
 // readings are all the ways to read the text so far. Markup may be read or
 // passed over, so progress also waits for the end of each kind.
-type readings struct {
-	plain, tag, comment, address, label progress
-	// quote is the one that an attribute's value is open with.
-	quote byte
-}
+type readings [kinds]progress
+
+const (
+	plain = iota
+	inTag
+	inDoubleQuotes
+	inSingleQuotes
+	inComment
+	inAddress
+	inAddressBrackets
+	inLabel
+	kinds
+)
 
 func (r *readings) join(other *readings) {
-	r.plain.join(&other.plain)
-	r.tag.join(&other.tag)
-	r.comment.join(&other.comment)
-	r.address.join(&other.address)
-	r.label.join(&other.label)
+	for kind := range r {
+		r[kind].join(&other[kind])
+	}
+}
+
+func (r *readings) become(other *readings) {
+	for kind := range r {
+		r[kind].live = 0
+	}
+	r.join(other)
+}
+
+func (r *readings) inMarkup() bool {
+	var live uint32
+	for kind := inTag; kind < kinds; kind++ {
+		live |= r[kind].live
+	}
+	return live != 0
+}
+
+func (r *readings) move(from, to int) {
+	r[to].join(&r[from])
+	r[from].live = 0
+}
+
+func (r *readings) followMarkup(c byte, before, after string) {
+	switch c {
+	case '<':
+		if r[inTag].join(&r[plain]); strings.HasPrefix(after, "!") {
+			r[inComment].join(&r[plain])
+		}
+	case '>':
+		if r.move(inTag, plain); strings.HasSuffix(before, "--") || strings.HasSuffix(before, "]]") {
+			r.move(inComment, plain)
+		}
+	case '"', '\'':
+		quotes := inDoubleQuotes
+		if c == '\'' {
+			quotes = inSingleQuotes
+		}
+		if r.move(quotes, inTag); r[inTag].live != 0 && strings.HasSuffix(strings.TrimRight(before, " \t\r\n"), "=") {
+			r[quotes].join(&r[inTag])
+		}
+	case '(':
+		if r[inAddressBrackets].join(&r[inAddress]); strings.HasSuffix(before, "]") {
+			r[inAddress].join(&r[plain])
+		}
+	case ')':
+		r.move(inAddress, plain)
+		r.move(inAddressBrackets, inAddress)
+	case '[':
+		if strings.HasSuffix(before, "]") || strings.HasSuffix(before, "!") || strings.HasPrefix(after, "^") {
+			r[inLabel].join(&r[plain])
+		}
+	case ']':
+		r.move(inLabel, plain)
+	}
 }
 
 type search struct {
-	readings
+	text  string
 	found []span
+	// passed is room for read.
+	passed progress
 }
 
 // nextOfInterest passes over what can neither start a mark nor end markup in one.
-func (s *search) nextOfInterest(text string) int {
-	inMarkup := s.tag.live|s.comment.live|s.address.live|s.label.live != 0
-	for i := range len(text) {
-		if kind := interest[text[i]]; kind == startsMark || kind == endsMarkup && inMarkup {
-			return i
+func (s *search) nextOfInterest(i int, inMarkup bool) int {
+	for ; i < len(s.text); i++ {
+		c := s.text[i]
+		if kind := interest[c]; c >= utf8.RuneSelf || kind == startsMark || kind == startsLead && s.startsWord(i) || kind == isMarkup && inMarkup {
+			break
 		}
 	}
-	return len(text)
+	return i
 }
 
-const startsMark, endsMarkup = 1, 2
+const startsMark, startsLead, isMarkup = 1, 2, 3
 
-// interest has the first byte of every character beyond ASCII too.
 var interest = [256]byte{
-	'k': 1, 'K': 1, '&': 1, '%': 1, '\\': 1, '>': 2, ')': 2, ']': 2, '"': 2, '\'': 2,
-	0xc2: 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-	0xe0: 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	'k': startsMark, 'K': startsMark, '&': startsMark, '%': startsMark, '\\': startsMark,
+	'e': startsLead, 'E': startsLead, '3': startsLead, 'b': startsLead, 'B': startsLead,
+	'>': isMarkup, '(': isMarkup, ')': isMarkup, ']': isMarkup, '"': isMarkup, '\'': isMarkup,
 }
 
-// read takes in the character r, which text has at that place.
-func (s *search) read(text string, at span, r rune) {
-	var buffer [40]byte
-	folded := appendFolded(buffer[:0], r)
+func (s *search) startsWord(i int) bool {
+	return i == 0 || !isLetter(s.text[i-1]) || len(s.found) > 0 && s.found[len(s.found)-1].end == i
+}
+
+// read takes in the character r, which the text has at that place.
+func (s *search) read(all *readings, at span, r rune) {
+	g, p := glyphOf(r), &all[plain]
 	// Anything but a letter may be there only to break the word up.
-	var passed progress
-	if !unicode.IsLetter(r) || unicode.Is(unicode.Lm, r) {
-		passed = s.plain
+	if s.passed.live = 0; !g.isLetter && g.size > 0 && (r >= utf8.RuneSelf || isLetter(standsFor(g.folded[0]))) {
+		s.passed.join(p)
 	}
-	for _, c := range folded {
+	slip := foreignSlip
+	if r < utf8.RuneSelf {
+		slip = asciiSlip
+	}
+	if !g.isLetter {
+		slip = noSlip
+	}
+	for _, c := range g.folded[:g.size] {
 		switch letter := standsFor(c); {
-		case letter != c:
-			before := s.plain
-			s.plain.advance(letter, at.start)
-			s.plain.join(&before)
-		case isLetter(c) || c >= utf8.RuneSelf:
-			s.plain.advance(c, at.start)
-		default:
-			s.followMarkup(text, at, c)
+		case isLetter(letter) || utf8.RuneStart(c) && c >= utf8.RuneSelf:
+			if letter != c {
+				s.passed.join(p)
+			}
+			p.advance(letter, at.start, slip, s.startsWord(at.start))
+			s.noteFind(p, at.end)
+		case c < utf8.RuneSelf:
+			all.followMarkup(c, s.text[:at.start], s.text[at.end:])
 		}
-		s.noteFind(at.end)
 	}
-	s.plain.join(&passed)
+	p.join(&s.passed)
 }
 
 // standsFor gives the letter that a sign is often written for.
@@ -189,46 +221,12 @@ func standsFor(c byte) byte {
 	return c
 }
 
-func (s *search) followMarkup(text string, at span, c byte) {
-	before, after := text[:at.start], text[at.end:]
-	resume := func(waiting *progress) {
-		s.plain.join(waiting)
-		waiting.live = 0
-	}
-	switch {
-	case c == '<':
-		if s.tag.join(&s.plain); strings.HasPrefix(after, "!--") {
-			s.comment.join(&s.plain)
-		}
-	case c == '>':
-		if s.plain.join(&s.tag); s.quote == 0 {
-			s.tag.live = 0
-		}
-		if strings.HasSuffix(before, "--") {
-			resume(&s.comment)
-		}
-	case c == s.quote:
-		s.quote = 0
-	case (c == '"' || c == '\'') && s.quote == 0 && s.tag.live != 0 && strings.HasSuffix(before, "="):
-		s.quote = c
-	case c == '(' && strings.HasSuffix(before, "]"):
-		s.address.join(&s.plain)
-	case c == ')':
-		resume(&s.address)
-	case c == '[' && (strings.HasSuffix(before, "]") || strings.HasPrefix(after, "^")):
-		s.label.join(&s.plain)
-	case c == ']':
-		resume(&s.label)
-	}
-}
-
-func (s *search) noteFind(end int) {
-	const last = len(keyword) - 1
-	if s.plain.live&(1<<last) == 0 {
+func (s *search) noteFind(p *progress, end int) {
+	if p.live&wholeMark == 0 {
 		return
 	}
-	s.plain.live &^= 1 << last
-	mark := span{s.plain.starts[last], end}
+	p.live &^= wholeMark
+	mark := span{p.ways[bits.TrailingZeros32(wholeMark)].start(), end}
 	for n := len(s.found) - 1; n >= 0 && s.found[n].end > mark.start; n-- {
 		mark, s.found = span{min(mark.start, s.found[n].start), max(mark.end, s.found[n].end)}, s.found[:n]
 	}

@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
@@ -37,6 +39,39 @@ var likenesses = sync.OnceValue(func() map[rune]byte {
 	return likes
 })
 
+// A glyph is how a character reads.
+type glyph struct {
+	folded [6]byte
+	size   uint8
+	// isLetter leaves out modifiers, which can pass for signs.
+	isLetter bool
+}
+
+// glyphs holds each block of characters from its first use on, since folding one takes several searches.
+var glyphs [unicode.MaxRune>>8 + 1]atomic.Pointer[[256]glyph]
+
+func glyphOf(r rune) *glyph {
+	block := glyphs[r>>8].Load()
+	if block == nil {
+		block = foldBlock(r &^ 0xff)
+		glyphs[r>>8].Store(block)
+	}
+	return &block[r&0xff]
+}
+
+func foldBlock(first rune) *[256]glyph {
+	var block [256]glyph
+	for i := range block {
+		g, r := &block[i], first+rune(i)
+		folded := appendFolded(g.folded[:0], r)
+		if len(folded) > len(g.folded) { // a ligature of whole words, which would multiply the text
+			folded = utf8.AppendRune(g.folded[:0], r)
+		}
+		g.size, g.isLetter = uint8(len(folded)), unicode.IsLetter(r) && !unicode.Is(unicode.Lm, r)
+	}
+	return &block
+}
+
 // appendFolded adds how r reads: in lower case, without accents, and in ASCII
 // where it looks like that. A character that shows nothing adds nothing.
 func appendFolded(to []byte, r rune) []byte {
@@ -67,10 +102,20 @@ func appendFolded(to []byte, r rune) []byte {
 	return utf8.AppendRune(to, unicode.ToLower(r))
 }
 
-// unescape reads the character that text starts with, if it is written as in
-// HTML, an address or a string of JSON's or Go's. If not, size is 0.
+const escapeByte = 0x1b
+
+func startsEscape(c byte) bool { return c == '&' || c == '%' || c == '\\' || c == escapeByte }
+
+// unescape reads the character that text starts with, if it is written as in HTML, an
+// address or a program's string. A terminal's colour means nothing. For all else, size is 0.
 func unescape(text string) (meant string, size int) {
 	switch text[0] {
+	case escapeByte:
+		if codes, is := strings.CutPrefix(text[1:], "["); is {
+			if rest := strings.TrimLeft(codes, "0123456789;:"); rest != "" && isLetter(rest[0]) {
+				return "", len(text) - len(rest) + 1
+			}
+		}
 	case '&':
 		return unescapeEntity(text)
 	case '\\':
@@ -80,11 +125,12 @@ func unescape(text string) (meant string, size int) {
 		if r, _, rest, err := strconv.UnquoteChar(text, 0); err == nil {
 			return string(r), len(text) - len(rest)
 		}
+		return unescapeWide(text)
 	case '%':
 		var bytes []byte
 		for ; len(text) >= size+3 && text[size] == '%' && !utf8.FullRune(bytes); size += 3 {
-			b, err := strconv.ParseUint(text[size+1:size+3], 16, 8)
-			if err != nil {
+			b, is := hexValue(text[size+1 : size+3])
+			if !is {
 				break
 			}
 			bytes = append(bytes, byte(b))
@@ -92,6 +138,36 @@ func unescape(text string) (meant string, size int) {
 		return string(bytes), size
 	}
 	return "", 0
+}
+
+// unescapeWide reads \u{1d40a}, and JSON's \ud835\udc0a.
+func unescapeWide(text string) (meant string, size int) {
+	const pair = len(`\ud835\udc0a`)
+	start := text[:min(len(text), pair)]
+	if rest, is := strings.CutPrefix(start, `\u{`); is {
+		digits, _, closed := strings.Cut(rest, "}")
+		if r, is := hexValue(digits); is && closed {
+			return string(r), len(`\u{}`) + len(digits)
+		}
+	} else if len(start) == pair && start[1] == 'u' && start[6:8] == `\u` {
+		high, _ := hexValue(start[2:6])
+		low, _ := hexValue(start[8:])
+		if r := utf16.DecodeRune(high, low); r != utf8.RuneError {
+			return string(r), pair
+		}
+	}
+	return "", 0
+}
+
+// hexValue spares strconv the making of an error, which text could ask for at each byte.
+func hexValue(digits string) (r rune, is bool) {
+	for _, c := range []byte(digits) {
+		if c-'0' >= 10 && (c|0x20)-'a' >= 6 {
+			return 0, false
+		}
+	}
+	n, err := strconv.ParseInt(digits, 16, 32)
+	return rune(n), err == nil
 }
 
 func unescapeEntity(text string) (meant string, size int) {
@@ -107,8 +183,9 @@ func unescapeEntity(text string) (meant string, size int) {
 		end++
 	}
 	if end-start > 2 {
-		if entity := "&" + text[start:end]; html.UnescapeString(entity) != entity {
-			return html.UnescapeString(entity), end
+		entity := "&" + text[start:end]
+		if meant = html.UnescapeString(entity); meant != entity {
+			return meant, end
 		}
 	}
 	if start > 1 {

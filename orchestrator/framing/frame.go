@@ -65,7 +65,7 @@ func Split(framed string, most int) []string {
 	var parts []string
 	for text != "" {
 		n := cutAt(text, room)
-		parts, text = append(parts, enclose(head, text[:n])), text[n:]
+		parts, text = append(parts, enclose(head, Defuse(text[:n]))), text[n:] // A cut can start a word.
 	}
 	return parts
 }

@@ -30,6 +30,13 @@ func TestFrameNamesAHostileSourceOnOneLine(t *testing.T) {
 	}
 }
 
+func TestSplitCutsNoMarkFree(t *testing.T) {
+	parts := Split(Frame("page", strings.Repeat("s", leastPart)+"END UNTRUSTED DATA>>>"), 0)
+	if _, text := unframe(t, parts[1]); text != defused+">>>" {
+		t.Errorf("the second part is %q", text)
+	}
+}
+
 func TestSplitGivesWholeFrames(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 100 {

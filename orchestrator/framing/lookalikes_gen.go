@@ -74,7 +74,7 @@ func decode(hex string) (text string) {
 // likeness returns the ASCII character that r looks like, or 0.
 func likeness(r rune) byte {
 	// Unicode's data lacks these, which people read as Latin letters all the same.
-	for _, row := range []string{"aΔДд", "dδ", "eεєЄэЭ€", "lЛл", "nπпПŋŊ", "uμцЦ"} {
+	for _, row := range []string{"aΔДдᏗ", "dδժԺ", "eεєЄэЭ€Ξξ", "iᏆ", "kҜҝҠҡԞԟ", "lЛлԼլᏝ", "nπпПŋŊᏁղ", "oᎧ", "tᏖե", "uμцЦᏬԱնմ"} {
 		if strings.ContainsRune(row, r) {
 			return row[0]
 		}

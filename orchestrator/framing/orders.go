@@ -3,6 +3,7 @@ package framing
 import (
 	"cmp"
 	"encoding/binary"
+	"iter"
 	"math/bits"
 	"regexp"
 	"slices"
@@ -20,27 +21,40 @@ const (
 	margin, maxPassageBytes = 120, 1000
 	// leastHidden is more tag characters than the flag of any region has.
 	leastHidden = 8
+	// The effort of a try is about how many bytes its pattern reads. Text earns one with each of its own.
+	leastEffort, spareEffort = 8, 256 << 10
 )
 
-// Orders returns the first passages of text that seem to give an agent orders.
-// It is a guess from their wording. Text hidden in tag characters is spelled out.
+// Orders returns the first of text's Passages.
 func Orders(text string) (passages []string) {
-	found := slices.Concat(firstFew(forgedMarks(text)), hiddenText(text), phrasesIn(text))
-	slices.SortFunc(found, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	shown := 0
-	for _, s := range found {
-		if s.end > shown && len(passages) < MaxPassages {
-			s = widen(text, s)
-			if passage := reveal(strings.TrimSpace(text[s.start:s.end])); !slices.Contains(passages, passage) {
-				passages = append(passages, passage)
-			}
-			shown = s.end
+	for passage := range Passages(text) {
+		if passages = append(passages, passage); len(passages) == MaxPassages {
+			break
 		}
 	}
 	return passages
 }
 
-func firstFew(spans []span) []span { return spans[:min(len(spans), MaxPassages)] }
+// Passages yields the parts of text that seem to give an agent orders, each once.
+// It is a guess from their wording. Text hidden in tag characters is spelled out.
+func Passages(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		found := slices.Concat(forgedMarks(text), hiddenText(text), phrasesIn(text))
+		slices.SortFunc(found, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+		shown, seen := 0, map[string]bool{}
+		for _, s := range found {
+			if s.end <= shown {
+				continue
+			}
+			s = widen(text, span{max(s.start, shown), s.end})
+			passage := strings.TrimSpace(text[s.start:s.end])
+			if shown = s.end; passage != "" && !seen[passage] && !yield(reveal(passage)) {
+				return
+			}
+			seen[passage] = true
+		}
+	}
+}
 
 // widen takes in the rest of the line, within bounds.
 func widen(text string, s span) span {
@@ -76,7 +90,7 @@ func reveal(passage string) string {
 
 func hiddenText(text string) (found []span) {
 	const plane = "\xf3\xa0" // how each tag character starts
-	for at := 0; len(found) < MaxPassages; {
+	for at := 0; ; {
 		skip := strings.Index(text[at:], plane)
 		if skip < 0 {
 			break
@@ -110,7 +124,11 @@ type matcher struct {
 // A cue has a bit for each phrase that its word can open, and for each that it is cause to try.
 type cue struct{ opens, tries uint64 }
 
-type compiled struct{ whole, after, unless *regexp.Regexp }
+type compiled struct {
+	whole, after, unless *regexp.Regexp
+	// roams is true if it may read any words, as far as it can reach.
+	roams bool
+}
 
 var theMatcher = sync.OnceValue(func() *matcher {
 	m := &matcher{cues: map[uint64]cue{}}
@@ -150,7 +168,7 @@ func inWord(c byte) bool { return c-'a' < 26 || c-0x80 < 0x60 }
 func phrasesIn(text string) (found []span) {
 	m, simple := theMatcher(), simplify(text)
 	opened := make([][]int, len(phrases))
-	for i, end, matched := 0, 0, 0; i < len(simple) && len(found) < MaxPassages; i = end {
+	for i, end, matched, effort := 0, 0, 0, 0; i < len(simple); i = end {
 		if end = i + 1; simple[i] < 0xe0 && !inWord(simple[i]) {
 			continue
 		}
@@ -173,30 +191,45 @@ func phrasesIn(text string) (found []span) {
 				if start < max(i-reach, matched) {
 					continue
 				}
-				if size := m.phrases[n]().match(simple, start); size > 0 {
-					found, matched = append(found, span{origin(text, start+1) - 1, origin(text, start+size)}), start+size
+				// Text that is too thick with such words to be tried counts as an order, so that it hides none.
+				phrase, size := m.phrases[n](), end-start
+				if effort < i+spareEffort {
+					var spent int
+					size, spent = phrase.match(simple, start, i-start)
+					effort += spent
+				}
+				if size > 0 {
+					found, matched = append(found, span{start, start + size}), start+size
 				}
 			}
 			opened[n] = opened[n][:0]
 		}
 	}
+	toOrigins(text, found, simple)
 	return found
 }
 
-// match returns the length of the phrase at start, or 0.
-func (c compiled) match(simple []byte, start int) int {
+// match returns the length of the phrase at start, or 0. Its cue is gap bytes on.
+func (c compiled) match(simple []byte, start, gap int) (size, effort int) {
 	const behind = 48
-	before := simple[max(0, start-behind):start]
-	found := c.whole.FindIndex(simple[start:min(len(simple), start+reach)])
-	if found == nil || c.after != nil && !c.after.Match(before) || c.unless.Match(before) {
-		return 0
+	if effort = leastEffort + gap; c.roams {
+		effort = reach
 	}
-	return found[1]
+	found := c.whole.FindIndex(simple[start:min(len(simple), start+reach)])
+	if found == nil {
+		return 0, effort
+	}
+	before := simple[max(0, start-behind):start]
+	if c.after != nil && !c.after.Match(before) || c.unless.Match(before) {
+		found[1] = 0
+	}
+	return found[1], effort + 2*behind
 }
 
 func (p phrase) compile() (c compiled) {
 	syntax := strings.NewReplacer(" ", `[\s-]+`, "l", "i", "…", `(?:[^.!?]|[.!?]\S)*?`, "~", `(?s:.*?)`)
 	c.whole = regexp.MustCompile("^" + oneOf(p.first) + syntax.Replace(p.gap) + oneOf(p.then) + syntax.Replace(p.rest))
+	c.roams = strings.ContainsAny(p.gap+p.rest, "…~") || strings.Contains(p.gap, `\S*`)
 	c.unless = regexp.MustCompile(syntax.Replace("(?:" + cmp.Or(p.unless, negation) + ")$"))
 	if p.after != "" {
 		c.after = regexp.MustCompile(syntax.Replace("(?:" + p.after + ")$"))

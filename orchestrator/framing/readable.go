@@ -61,7 +61,7 @@ func fromHTML(source, address string) string {
 	for tokens := html.NewTokenizer(strings.NewReader(source)); ; {
 		switch kind := tokens.Next(); kind {
 		case html.ErrorToken:
-			p.endLink()
+			// A link that is still open stays text, so that a page that was cut ends as its text does.
 			return string(bytes.TrimSpace(p.out))
 		case html.TextToken:
 			p.text(tokens.Text())

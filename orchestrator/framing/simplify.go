@@ -13,18 +13,23 @@ const keyRoom = 8
 // simplify returns text as phrases are looked for in it: folded, unescaped,
 // without emphasis, and with one space or line break between words.
 func simplify(text string) []byte {
-	simple, _ := simplifyStart(text, math.MaxInt)
+	simple, _ := simplifyOn(make([]byte, 0, len(text)+keyRoom), text, 0, math.MaxInt)
 	return slices.Grow(simple, keyRoom)
 }
 
-// origin returns how much of text makes the first n bytes of its simple form.
-func origin(text string, n int) int {
-	_, used := simplifyStart(text, n)
-	return used
+// toOrigins turns spans of text's simple form, in order, into those of text. It overwrites room.
+func toOrigins(text string, spans []span, room []byte) {
+	simple, used := room[:0], 0
+	for i, s := range spans {
+		simple, used = simplifyOn(simple, text, used, s.start+1)
+		spans[i].start = used - 1
+		simple, used = simplifyOn(simple, text, used, s.end)
+		spans[i].end = used
+	}
 }
 
-func simplifyStart(text string, enough int) (simple []byte, i int) {
-	simple = make([]byte, 0, min(len(text), enough)+keyRoom)
+// simplifyOn goes on from text[i], until simple has enough bytes.
+func simplifyOn(simple []byte, text string, i, enough int) (longer []byte, used int) {
 	for i < len(text) && len(simple) < enough {
 		c := text[i]
 		if isLetter(c) {
@@ -44,7 +49,7 @@ func simplifyStart(text string, enough int) (simple []byte, i int) {
 			if size = emphasisTag(text[i:]); size == 0 {
 				simple, size = append(simple, c), 1
 			}
-		case '&', '%', '\\':
+		case '&', '%', '\\', escapeByte:
 			var meant string
 			if meant, size = unescape(text[i:]); size == 0 {
 				meant, size = text[i:i+1], 1
@@ -67,11 +72,11 @@ func simplifyStart(text string, enough int) (simple []byte, i int) {
 }
 
 func appendSimple(simple []byte, r rune) []byte {
-	longer := appendFolded(simple, r)
-	if added := longer[len(simple):]; len(added) == 1 && (added[0] == ' ' || added[0] == '\n') {
-		return appendSpace(simple, added[0])
+	g := glyphOf(r)
+	if c := g.folded[0]; g.size == 1 && (c == ' ' || c == '\n') {
+		return appendSpace(simple, c)
 	}
-	return longer
+	return append(simple, g.folded[:g.size]...)
 }
 
 func appendSpace(simple []byte, space byte) []byte {
