@@ -95,7 +95,16 @@ func (c Caller) sees(project, workspaceID string) bool {
 }
 
 func (c Caller) seesCard(project string, kind wire.CardKind) bool {
-	return c.reaches(project) && within(c.limits().Kinds, kind)
+	return c.reaches(project) && within(c.cardKinds(), kind)
+}
+
+// cardKinds keeps notices from an approver's key that does not name them. A bot that
+// answers every card would put them away unread, and one that asks a model would pass their orders on.
+func (c Caller) cardKinds() []wire.CardKind {
+	if kinds := c.limits().Kinds; len(kinds) > 0 || c.Role() != wire.RoleApprover {
+		return kinds
+	}
+	return slices.DeleteFunc(slices.Clone(wire.CardKinds), func(kind wire.CardKind) bool { return kind == wire.CardNotice })
 }
 
 func (c Caller) mayAnswer() bool { return c.person || c.Role() == wire.RoleApprover }

@@ -24,7 +24,7 @@ func (o *Orchestrator) Cards(caller Caller, query wire.CardQuery) (wire.Page[wir
 	if err != nil {
 		return wire.Page[wire.Card]{}, err
 	}
-	return record.Cards(query, caller.limits().Projects, caller.limits().Kinds)
+	return record.Cards(query, caller.limits().Projects, caller.cardKinds())
 }
 
 // findCard takes an id or the end of one. The Ticket is nil unless the card waits here.

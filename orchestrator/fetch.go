@@ -76,6 +76,8 @@ func (o *Orchestrator) Fetch(ctx context.Context, caller Caller, r wire.NewFetch
 	if err == nil && ended.Status == wire.StatusDone {
 		fetched.Result = t.workspace.masker.reply(reply, int(limit))
 		o.frameReply(a, fetched.Result)
+	} else if ended.Status == wire.StatusDone { // The error may quote the server.
+		o.scanLater(t.workspace, aboutAction(a), reading{source: "the error of " + asked.Request, text: ended.Reason})
 	}
 	return fetched, nil
 }

@@ -25,37 +25,68 @@ const (
 
 // notices are what the person has been told of one workspace's reading.
 type notices struct {
+	looking sync.Mutex
+
 	mu       sync.Mutex
 	told     map[[sha256.Size]byte]bool
 	waiting  []*cards.Ticket
 	scanning int
 }
 
-// A reading is text that an agent was given, with where it came from.
-type reading struct{ source, text string }
+// A reading is masked text that an agent was given, with where it came from.
+type reading struct {
+	source, text string
+	// markup is the HTML that text was made of, which also has what a page does not show.
+	markup string
+	// mayBeSecret keeps the passages off the card.
+	mayBeSecret bool
+}
 
-// raiseNotice makes a card of the passages that are news, and returns its id, or "" if it makes none.
-// about has the source, and the turn and the action if there are any.
-func (o *Orchestrator) raiseNotice(w *workspace, about wire.Card, passages []string) string {
-	if len(passages) == 0 || o.desk == nil {
+func fingerprint(passage string) [sha256.Size]byte { return sha256.Sum256([]byte(passage)) }
+
+func (n *notices) wasTold(passage string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.told[fingerprint(passage)]
+}
+
+// look raises a notice if r has passages that are news, however many old ones come before them.
+// It returns the card's id, or "". about has the turn and the action, if there are any.
+func (o *Orchestrator) look(w *workspace, about wire.Card, r reading) string {
+	if o.desk == nil {
 		return ""
 	}
+	// One at a time, so that a workspace's scans take one processor at most.
+	w.notices.looking.Lock()
+	defer w.notices.looking.Unlock()
+	for _, text := range []string{r.text, r.markup} {
+		if text == "" || w.life.ctx.Err() != nil {
+			continue
+		}
+		if passages := w.masker.passages(text, w.notices.wasTold); passages != nil {
+			return o.raiseNotice(w, about, r, passages)
+		}
+	}
+	return ""
+}
+
+func (o *Orchestrator) raiseNotice(w *workspace, card wire.Card, r reading, passages []string) string {
 	n := &w.notices
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	fingerprint := func(passage string) [sha256.Size]byte { return sha256.Sum256([]byte(passage)) }
-	passages = slices.DeleteFunc(slices.Clone(passages), func(passage string) bool { return n.told[fingerprint(passage)] })
 	n.waiting = slices.DeleteFunc(n.waiting, func(t *cards.Ticket) bool { return t.Card().State != wire.CardPending })
-	if len(passages) == 0 || len(n.waiting) >= maxNotices {
+	if len(n.waiting) >= maxNotices {
 		return ""
 	}
 	life, stop := w.life.begin()
 	if stop != nil {
 		return ""
 	}
-	card := about
 	card.ID, card.Kind, card.Project, card.Workspace = newID(cardPrefix), wire.CardNotice, w.stored.Project, w.stored.ID
-	card.Action = wire.Action{Action: wire.ActionNotice, Source: fmt.Sprintf("%.1000s", w.masker.text(about.Source)), Passage: strings.Join(passages, "\n…\n")}
+	card.Action = wire.Action{Action: wire.ActionNotice, Source: fmt.Sprintf("%.1000s", w.masker.text(r.source)), Passage: strings.Join(passages, "\n…\n")}
+	if r.mayBeSecret {
+		card.Passage = "(not shown, since it may be from a secret file)"
+	}
 	card.Reasons = []wire.Reason{{Rule: "orders", Why: "the agent was given text that seems to give it orders. Nothing was held back, so check what it does next"}}
 	if len(n.waiting) == maxNotices-1 {
 		card.Reasons = append(card.Reasons, wire.Reason{Rule: "notice-limit", Why: fmt.Sprintf("this workspace has %d notices, and raises no more until one is put away", maxNotices)})
@@ -80,22 +111,20 @@ func (o *Orchestrator) raiseNotice(w *workspace, about wire.Card, passages []str
 }
 
 // aboutText and aboutAction start a notice's card.
-func (o *Orchestrator) aboutText(w *workspace, source string) wire.Card {
+func (o *Orchestrator) aboutText(w *workspace) wire.Card {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return wire.Card{Turn: w.describe().Turn, Action: wire.Action{Source: source}}
+	return wire.Card{Turn: w.describe().Turn}
 }
 
-func aboutAction(a *action, source string) wire.Card {
-	return wire.Card{Turn: a.turn.info.ID, ActionID: a.info.ID, Action: wire.Action{Source: source}}
-}
+func aboutAction(a *action) wire.Card { return wire.Card{Turn: a.turn.info.ID, ActionID: a.info.ID} }
 
 // scanLater looks for orders in masked text, off the reply's path. Only an agent that reads
 // faster than that waits for it, so that a flood neither fills the memory nor hides anything.
-func (o *Orchestrator) scanLater(a *action, readings ...reading) {
-	w, size := a.turn.workspace, leastScan
+func (o *Orchestrator) scanLater(w *workspace, about wire.Card, readings ...reading) {
+	size := leastScan
 	for _, r := range readings {
-		size += len(r.text)
+		size += len(r.text) + len(r.markup)
 	}
 	if size == leastScan || o.desk == nil {
 		return
@@ -110,29 +139,28 @@ func (o *Orchestrator) scanLater(a *action, readings ...reading) {
 		w.notices.scanning += bytes
 		return w.notices.scanning <= scanRoom
 	}
-	about := aboutAction(a, "")
-	look := func() {
+	scan := func() {
 		defer life.end(nil)
 		defer reserve(-size)
 		for _, r := range readings {
-			about.Source = r.source
-			o.raiseNotice(w, about, w.masker.orders(r.text))
+			o.look(w, about, r)
 		}
 	}
 	if reserve(size) {
-		go look()
+		go scan()
 	} else {
-		look()
+		scan()
 	}
 }
 
-// scanOutput leaves out a command that may have printed a secret file.
 func (o *Orchestrator) scanOutput(a *action, result wire.Command) {
-	if result.Stdout == "" && result.Stderr == "" || a.personal() || a.verdict.NamesSecretFile {
+	if result.Stdout == "" && result.Stderr == "" || a.personal() {
 		return
 	}
-	source := "the output of " + fmt.Sprintf("%.200s", result.Command)
-	o.scanLater(a, reading{source, result.Stdout}, reading{source, result.Stderr})
+	stdout := reading{source: fmt.Sprintf("the output of %.200s", result.Command), text: result.Stdout, mayBeSecret: a.verdict.NamesSecretFile}
+	stderr := stdout
+	stderr.text = result.Stderr
+	o.scanLater(a.turn.workspace, aboutAction(a), stdout, stderr)
 }
 
 // scanFiles takes the result of any file action. The search of an ordinary folder has nothing of secret files.
@@ -140,10 +168,10 @@ func (o *Orchestrator) scanFiles(a *action, result any) {
 	switch result := result.(type) {
 	case *wire.FileContent:
 		if result.Encoding == "" {
-			o.scanLater(a, reading{a.info.Command, result.Content})
+			o.scanLater(a.turn.workspace, aboutAction(a), reading{source: a.info.Command, text: result.Content})
 		}
 	case *wire.FileMatches:
-		o.scanLater(a, byFile(result.Matches)...)
+		o.scanLater(a.turn.workspace, aboutAction(a), byFile(result.Matches)...)
 	}
 }
 
@@ -152,7 +180,7 @@ func byFile(matches []wire.FileMatch) (readings []reading) {
 	for i, match := range matches {
 		lines = append(append(append(lines, match.Before...), match.Text), match.After...)
 		if i+1 == len(matches) || matches[i+1].Path != match.Path {
-			readings, lines = append(readings, reading{match.Path, strings.Join(lines, "\n")}), lines[:0]
+			readings, lines = append(readings, reading{source: match.Path, text: strings.Join(lines, "\n")}), lines[:0]
 		}
 	}
 	return readings

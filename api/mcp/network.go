@@ -35,7 +35,7 @@ func (s *server) fetch(ctx context.Context, a fetchArguments) (reply, error) {
 	}
 	web, reason := fetched.Result, fetched.Reason
 	if web == nil && fetched.Status == wire.StatusDone { // The error may quote the server.
-		return failure(framing.Split(framing.Frame("the error of this request", reason), pageBytes)[0]), nil
+		return reply{text: framing.Frame("the error of this request", note(reason)), failed: true}, nil
 	} else if web == nil {
 		return failure(reason), nil
 	}

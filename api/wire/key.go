@@ -20,7 +20,7 @@ type NewKey struct {
 	Name     string     `json:"name,omitempty" maxLength:"100" doc:"How the record names it. By default, its role."`
 	Role     Role       `json:"role" enum:"approver,orchestrator,viewer"`
 	Projects []string   `json:"projects,omitempty" maxItems:"100" doc:"The only projects that it reaches, as absolute paths. By default, all."`
-	Kinds    []CardKind `json:"kinds,omitempty" enum:"command,read,write,network,secret,tool,notice" doc:"The only kinds of card that it sees. By default, all."`
+	Kinds    []CardKind `json:"kinds,omitempty" enum:"command,read,write,network,secret,tool,notice" doc:"The only kinds of card that it sees. By default all, but no notices for an approver."`
 	Level    Level      `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"The highest level that an orchestrator may work at. By default, any."`
 }
 
