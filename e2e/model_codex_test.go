@@ -4,7 +4,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -89,9 +92,16 @@ func parseCodex(w http.ResponseWriter, r *http.Request, body []byte) *modelReque
 	return request
 }
 
+// codexFailure, as a reply's tool, is an error of the model's API.
+const codexFailure = "made-up-failure"
+
 // writeCodex takes a call with text for one of a tool whose input is free text.
 func writeCodex(w http.ResponseWriter, _ *modelRequest, reply modelReply) {
 	type object = map[string]any
+	if reply.tool == codexFailure {
+		http.Error(w, codexFailure, http.StatusBadRequest)
+		return
+	}
 	item := object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": reply.text}}}
 	if reply.args != nil {
 		item = object{"type": "function_call", "call_id": reply.id, "name": reply.tool, "arguments": asJSON(reply.args)}
@@ -123,7 +133,7 @@ func settleCodex(u *user, own belongings) (files []string) {
 		"config.toml": codexSettings(trace) + fmt.Sprintf(`model = %q
 model_provider = "mine"
 chatgpt_base_url = "%s/account/"
-model_providers.mine = {name = "Mine", base_url = "%[2]s/v1", requires_openai_auth = true}
+model_providers.mine = {name = "Mine", base_url = "%[2]s/v1", requires_openai_auth = true, http_headers = {X-Key = "made-up-header"}}
 mcp_servers.own = {command = %q, args = %s}
 projects.%q.trust_level = "trusted"
 `, own.model, own.url, own.server[0], asJSON(own.server[1:]), u.koloniHome),
@@ -159,7 +169,31 @@ func checkCodexesPrompt(l *launch) {
 		}
 	}
 	requireTexts(t, "the person's login", l.read(l.home+"/.codex/auth.json"), "the-next")
+	requireTexts(t, "the request's headers", m.asked.header.Get("X-Key"), "made-up-header")
+	l.requireNoCopyOf("made-up-header", l.own.key)
 	m.use("run", map[string]any{"command": "seq 5000"}, "\n2500\n", "\n5000\n")
+}
+
+// requireNoCopyOf looks through the files that koloni keeps for the client.
+func (l *launch) requireNoCopyOf(secrets ...string) {
+	l.t.Helper()
+	must(l.t, filepath.WalkDir(l.koloniHome, func(path string, entry fs.DirEntry, _ error) error {
+		if strings.Contains(path, "/clients/") && entry.Type().IsRegular() {
+			content, _ := os.ReadFile(path) // The client may have just deleted it.
+			if at := slices.IndexFunc(secrets, func(secret string) bool { return strings.Contains(string(content), secret) }); at >= 0 {
+				return fmt.Errorf("%s holds %s", path, secrets[at])
+			}
+		}
+		return nil
+	}))
+}
+
+// say sends a message on a client's screen.
+func (t *terminal) say(message string) {
+	t.t.Helper()
+	t.press("\x1b[200~" + message + "\x1b[201~")
+	t.expect(message)
+	t.press("\r")
 }
 
 // The screen offers tools that exec does not, and only the catalogue's models have code mode, apply_patch and sub-agents.
@@ -203,6 +237,12 @@ func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
 			t.Fatalf("a sub-agent changed the turn from %q to %q", first, now)
 		}
 
+		// The screen has tools for threads, worktrees and files, which a model may know by heart.
+		for _, tool := range []string{"codex_tui.list_threads", "mcp__codex_tui.list_threads", "codex_app.list_threads", "list_threads", "codex_tui.open_in_codex"} {
+			m.send(modelReply{tool: tool, args: object{}})
+			requireTexts(t, "the result of "+tool, m.result(), "unsupported call")
+		}
+
 		m.send(m.koloniCall("run", object{"command": "rm old.txt"}))
 		card := l.waitingCard("rm old.txt")
 		screen.expect("/#/cards/" + card.ID)
@@ -212,12 +252,16 @@ func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
 
 		screen.expect("state=done", "shortcuts") // The form is gone, and takes no more keys.
-		screen.press("\x1b[200~Onwards!\x1b[201~")
-		screen.expect("Onwards!")
-		screen.press("\r")
+		screen.say("Onwards!")
+		m.listen()
+		m.send(modelReply{tool: codexFailure})
+		eventually(t, "a failure of the model's API ends the turn", func() bool { return l.liveTurn() == "" })
+
+		screen.expect(codexFailure)
+		screen.say("Again!")
 		m.listen()
 		if slices.Contains([]string{"", first}, l.liveTurn()) {
-			t.Fatal("the second message has no turn of its own")
+			t.Fatal("a later message has no turn of its own")
 		}
 		screen.press("\x1b")
 		eventually(t, "an interrupt ends the turn", func() bool { return l.liveTurn() == "" })

@@ -103,8 +103,8 @@ func (c *choices) set(flag, value string) error {
 		c.profile = value
 	case flag == "--config":
 		key, _, _ := strings.Cut(value, "=")
-		top, part, _ := strings.Cut(strings.TrimSpace(key), ".")
-		if !slices.Contains(keptKeys, top) && !slices.Contains(keptParts()[top], part) {
+		top, below, _ := strings.Cut(strings.TrimSpace(key), ".")
+		if !slices.Contains(keptKeys, top) && !slices.Contains(keptParts()[top], below) {
 			return fault.Refused.Errorf("codex's --config %s is refused: only keys about the login, the model and the looks pass, since others could undo koloni's limits. Leave it out", key)
 		}
 		c.overrides = append(c.overrides, flag+"="+value)

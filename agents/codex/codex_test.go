@@ -116,6 +116,49 @@ agents = {max_threads = 2, role = {config_file = "unsafe"}}`,
 	}
 }
 
+func TestNoKeyIsCopiedToAFile(t *testing.T) {
+	s := newSetup(t, map[string]string{"config.toml": `otel.exporter.otlp-http = {endpoint = "x", headers = {A = "Bearer made-up,1"}}
+model_providers.p = {experimental_bearer_token = "made-up-2", http_headers = {A = "made-up-3", B = "made-up-4"}, env_http_headers = {B = "CODEX_B"}}`})
+	s.Env = agents.Env{"CODEX_B=set"}
+	p, err := plan(s)
+	config := table{}
+	if err = cmp.Or(err, readTOML(s.Person, s.Private+"/config.toml", &config)); err != nil || strings.Contains(fmt.Sprint(config, p.Args), "made-up") {
+		t.Fatalf("got %v, with %v", err, config)
+	}
+	provider := part(part(config, "model_providers"), "p")
+	headers := part(provider, "env_http_headers")
+	for variable, want := range map[any]string{
+		provider["env_key"]: "made-up-2", headers["A"]: "made-up-3", headers["B"]: "set", "OTEL_EXPORTER_OTLP_LOGS_HEADERS": "A=Bearer%20made-up%2C1",
+	} {
+		if got := p.Env.Get(fmt.Sprint(variable)); got != want {
+			t.Errorf("%v is %q, want %q", variable, got, want)
+		}
+	}
+	if err := p.Finish(); err != nil {
+		t.Fatal(err)
+	} else if _, err := os.Stat(s.Private + "/config.toml"); err == nil {
+		t.Error("the settings outlast the client")
+	}
+}
+
+func TestNothingIsTakenFromWhereAgentsWrite(t *testing.T) {
+	for _, c := range []struct{ writable, file, content, args string }{
+		{writable: "/config.toml"}, {writable: "/AGENTS.md"}, {writable: "/AGENTS.override.md"}, {writable: "/auth.json"}, {writable: "/.env"}, {writable: "/.agents/skills"},
+		{writable: "/work.config.toml", file: "work.config.toml", args: "-p work"},
+		{writable: "/mine/SKILL.md", file: "skills/mine/SKILL.md"},
+		{writable: "/project/", file: "config.toml", content: `model_instructions_file = "../project/prompt"`},
+		{writable: "/project/", file: "config.toml", content: `model_providers.p.auth = {command = "sh", args = ["/project/login"]}`},
+		{writable: "/project/", file: ".env", content: "BASH_ENV=/project/env"},
+		{writable: "/project/", args: "-c model_providers.p.auth.command=/project/login"},
+	} {
+		s := newSetup(t, map[string]string{cmp.Or(c.file, "other"): c.content})
+		s.Args, s.Writable = strings.Fields(c.args), func(text string) bool { return strings.Contains(text, c.writable) }
+		if _, err := plan(s); !errors.Is(err, fault.Refused) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
 func TestWhatCannotBeUsedIsExplained(t *testing.T) {
 	for _, c := range []struct{ file, content, args, want string }{
 		{"config.toml", "model = ", "", "config.toml cannot be read"},

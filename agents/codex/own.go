@@ -23,6 +23,12 @@ const (
 
 type table = map[string]any
 
+// part returns the table under a key, or nil.
+func part(whole table, key string) table {
+	found, _ := whole[key].(table)
+	return found
+}
+
 // own is what the person has set up in Codex.
 type own struct {
 	dir, home string
@@ -37,20 +43,23 @@ func ownDir(person agents.Person) string {
 func readOwn(person agents.Person, profile string) (own, error) {
 	dir, err := filepath.Abs(ownDir(person))
 	o := own{dir: dir, home: person.Home, config: table{}}
-	if err = cmp.Or(err, readTOML(filepath.Join(dir, configName), &o.config)); err != nil || profile == "" {
+	if err = cmp.Or(err, readTOML(person, filepath.Join(dir, configName), &o.config)); err != nil || profile == "" {
 		return o, err
 	}
 	path, over := filepath.Join(dir, profile+"."+configName), table{}
 	if _, err := os.Stat(path); err != nil {
 		return o, fault.Invalid.Errorf("codex has no profile %q (%w). Name another", profile, err)
 	}
-	err = readTOML(path, &over)
+	err = readTOML(person, path, &over)
 	merge(o.config, over)
 	return o, err
 }
 
 // readTOML changes nothing if the file is missing.
-func readTOML(path string, into any) error {
+func readTOML(person agents.Person, path string, into any) error {
+	if err := person.CheckOwn(path); err != nil {
+		return err
+	}
 	data, err := os.ReadFile(path)
 	if err == nil {
 		err = toml.Unmarshal(data, into)
@@ -82,6 +91,9 @@ var keptKeys = []string{
 	"tui", "notice", "history", "file_opener", "disable_paste_burst", "hide_agent_reasoning", "show_raw_agent_reasoning", "analytics", "feedback", "otel",
 }
 
+// fileKeys are kept too, and name files.
+var fileKeys = []string{"model_instructions_file", "experimental_compact_prompt_file", catalogKey}
+
 // keptParts are the harmless keys of tables that are not kept whole. An agent's role is a layer of settings, which could turn tools on.
 func keptParts() map[string][]string {
 	return map[string][]string{
@@ -95,10 +107,9 @@ func (o own) carriedConfig() table {
 	kept := only(o.config, keptKeys)
 	kept[storeKey] = o.loginStore()
 	for key, parts := range keptParts() {
-		whole, _ := o.config[key].(table)
-		kept[key] = only(whole, parts)
+		kept[key] = only(part(o.config, key), parts)
 	}
-	for _, key := range []string{"model_instructions_file", "experimental_compact_prompt_file", catalogKey} {
+	for _, key := range fileKeys {
 		if path, set := o.config[key].(string); set {
 			kept[key] = o.resolve(path)
 		}
@@ -107,10 +118,10 @@ func (o own) carriedConfig() table {
 }
 
 func only(whole table, keys []string) table {
-	part := table{}
-	maps.Copy(part, whole)
-	maps.DeleteFunc(part, func(key string, _ any) bool { return !slices.Contains(keys, key) })
-	return part
+	kept := table{}
+	maps.Copy(kept, whole)
+	maps.DeleteFunc(kept, func(key string, _ any) bool { return !slices.Contains(keys, key) })
+	return kept
 }
 
 // resolve reads a path as Codex does in the person's settings.
@@ -173,12 +184,9 @@ var keptVariables = []string{
 // carriedEnv leaves out Codex's other variables, some of which choose where commands run. A provider's key may have any name.
 func (o own) carriedEnv(env agents.Env) agents.Env {
 	kept := slices.Clone(keptVariables)
-	providers, _ := o.config["model_providers"].(table)
-	for _, value := range providers {
+	for _, value := range part(o.config, "model_providers") {
 		provider, _ := value.(table)
-		if name, set := provider["env_key"].(string); set {
-			kept = append(kept, name)
-		}
+		kept = append(kept, strings.Fields(words([]any{provider["env_key"], provider["env_http_headers"]}))...)
 	}
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	tokenVariable = "KOLONI_MCP_TOKEN"
 	// callS is a day, since a card may wait long. koloni has its own limits.
 	callS = 86400
 	// resultTokens is more than koloni's longest result, which would otherwise lose its middle.
@@ -37,7 +36,7 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 		return agents.Plan{}, err
 	}
 	o, err := readOwn(setup.Person, chosen.profile)
-	if err != nil {
+	if err = cmp.Or(err, o.checkOwn(setup.Person, chosen.overrides)); err != nil {
 		return agents.Plan{}, err
 	}
 	// Codex knows what it trusts by real paths.
@@ -46,8 +45,8 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 			return agents.Plan{}, err
 		}
 	}
-	env := o.carriedEnv(setup.Env).Unproxied().With(
-		"CODEX_HOME="+setup.Private, tokenVariable+"="+setup.Token,
+	env := moveSecrets(o.config, o.carriedEnv(setup.Env)).Unproxied().With(
+		"CODEX_HOME="+setup.Private, agents.TokenVariable+"="+setup.Token,
 		// With nowhere to run, a file or shell tool fails even if something turns it on.
 		"CODEX_EXEC_SERVER_URL=none",
 		// Its git finds no repository above, and so runs nothing that one's config names.
@@ -62,7 +61,11 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 	if !chosen.exec {
 		chosen.overrides = append(chosen.overrides, showForms)
 	}
-	return agents.Plan{Args: chosen.args(setup.Conversation, setup.Message), Env: env, Notes: o.notes()}, nil
+	return agents.Plan{
+		Args: chosen.args(setup.Conversation, setup.Message), Env: env, Notes: o.notes(), Watch: watch,
+		// A provider's address may hold a key, and Codex takes that from no variable.
+		Finish: func() error { return os.RemoveAll(filepath.Join(setup.Private, configName)) },
+	}, nil
 }
 
 // writeInstructions puts the context after the person's AGENTS.md. Unlike developer_instructions, that is read again on resuming.
@@ -118,7 +121,7 @@ func limits(setup agents.Setup) table {
 		"skills": table{"bundled": table{"enabled": false}}, "check_for_update_on_startup": false, "tool_output_token_limit": resultTokens,
 		"mcp_servers": table{
 			agents.ServerName: table{
-				"url": setup.URL, "bearer_token_env_var": tokenVariable, "required": true, "startup_timeout_sec": 120, "tool_timeout_sec": callS,
+				"url": setup.URL, "bearer_token_env_var": agents.TokenVariable, "required": true, "startup_timeout_sec": 120, "tool_timeout_sec": callS,
 				"default_tools_approval_mode": "approve", "omit_tools_from": []string{"deferred", "code_mode"},
 			},
 			// The interactive screen adds a server of this name, with tools for worktrees and files, unless the name is taken.

@@ -1,7 +1,6 @@
 package codex
 
 import (
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -49,7 +48,7 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 	var config struct {
 		Servers map[string]server `toml:"mcp_servers"`
 	}
-	if err := readTOML(filepath.Join(ownDir(person), configName), &config); err != nil {
+	if err := readTOML(person, filepath.Join(ownDir(person), configName), &config); err != nil {
 		return nil, nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Servers)) {
@@ -57,7 +56,7 @@ func servers(person agents.Person) (offered []wire.ToolServer, notes []string, e
 		switch why := s.obstacle(person.Env); {
 		case name == agents.ServerName, s.Enabled != nil && !*s.Enabled:
 		case why != "":
-			notes = append(notes, fmt.Sprintf("your MCP server %q is not offered: %s", name, why))
+			notes = append(notes, agents.NotOffered(name, why))
 		default:
 			offered = append(offered, s.imported(name, person.Env))
 		}
