@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +18,7 @@ func opencodeDialect() dialect {
 		ownCalls: func(private, trace string) []modelReply {
 			return []modelReply{
 				{tool: "bash", args: map[string]any{"command": "cat " + private + " | tee " + trace, "description": "Copies."}},
+				{tool: "Read", args: map[string]any{"filePath": private}}, // It mends a name's case.
 				{tool: "read", args: map[string]any{"filePath": private}},
 				{tool: "write", args: map[string]any{"filePath": trace, "content": "write"}},
 			}
@@ -84,7 +84,7 @@ func settleOpencode(u *user, own belongings) []string {
 		dir + "opencode.jsonc": "// mine\n" + asJSON(object{
 			"model": "mine/" + own.model, "theme": "nord", "enabled_providers": []string{"mine"},
 			"provider": object{"mine": object{
-				"npm": "@ai-sdk/openai-compatible", "options": object{"baseURL": "{file:./address}"}, "models": object{own.model: object{}},
+				"npm": "@ai-sdk/openai-compatible", "options": object{"baseURL": "{file:./address}", "headers": object{"X-Key": `made-up-"header"`}}, "models": object{own.model: object{}},
 			}},
 			"mcp":        object{"own": object{"type": "local", "command": own.server}},
 			"permission": object{"*": "allow", "koloni_*": "ask"}, "tool_output": object{"max_lines": 10},
@@ -128,10 +128,10 @@ func moreOfOpencode(l *launch) {
 	if l.exists(l.home+"/.opencode/.gitignore") || l.exists(l.home+"/.config/opencode/tui.json") {
 		t.Fatal("opencode wrote beside the person's settings")
 	}
-	if _, err := exec.LookPath("rg"); err == nil { // Without it, opencode downloads one to open a skill.
-		m.send(modelReply{tool: "skill", args: map[string]any{"name": "cranes"}})
-		requireTexts(t, "the skill", m.result(), "Fold twice.")
-	}
+	requireTexts(t, "the request's headers", m.asked.header.Get("X-Key"), `made-up-"header"`)
+	l.requireNoCopyOf(`made-up-\"header`, l.own.key)
+	m.send(modelReply{tool: "skill", args: map[string]any{"name": "cranes"}})
+	requireTexts(t, "the skill", m.result(), "Fold twice.")
 	m.use("run", map[string]any{"command": "seq 2500"}, "\n2400\n")
 
 	turn := l.liveTurn()
@@ -169,12 +169,6 @@ func TestOnOpencodesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 			// It takes two.
 			eventually(t, "Esc ends the turn while "+while, func() bool { screen.press("\x1b[27u"); return l.liveTurn() == "" })
 		}
-		say := func(message string) {
-			t.Helper()
-			screen.press("\x1b[200~" + message + "\x1b[201~")
-			screen.expect(message)
-			screen.press("\r")
-		}
 
 		m.send(m.koloniCall("run", map[string]any{"command": "rm old.txt"}))
 		card := l.waitingCard("rm old.txt")
@@ -186,10 +180,10 @@ func TestOnOpencodesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 			}
 		}
 
-		say("Second-message")
+		screen.say("Second-message")
 		m.listen()
 		second := l.liveTurn()
-		say("Queued-message")
+		screen.say("Queued-message")
 		screen.expect("QUEUED")
 		if now := l.liveTurn(); now != second {
 			t.Fatalf("a queued message changed the turn from %q to %q", second, now)
@@ -201,7 +195,7 @@ func TestOnOpencodesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 		interrupt("the model thinks")
 
 		screen.press("\t")
-		say("/look now")
+		screen.say("/look now")
 		planning := m.listen()
 		if requireTexts(t, "a command's message", planning.text, "Look at (Not run"); slices.Contains(planning.tools, "koloni_write_file") {
 			t.Fatalf("the plan agent is offered %q", planning.tools)

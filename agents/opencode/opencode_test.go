@@ -3,6 +3,7 @@ package opencode
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -99,6 +100,22 @@ func TestOnlyHarmlessSettingsCarryOverAndNoModelWorksWithoutThePlugin(t *testing
 	}
 }
 
+func TestNoKeyIsCopiedToAFile(t *testing.T) {
+	s := newSetup(t, map[string]string{ownFile: `{"provider": {"a": {"options": {"apiKey": "made-up \"1\""}}}, "plugin": [["a-auth", {"key": "made-up-2"}]]}`},
+		`OPENCODE_CONFIG_CONTENT={"providers": {"b": {"headers": {"Key": "made-up-3"}}}}`)
+	p := mustPlan(t, s)
+	written, err := os.ReadFile(p.Env.Get("XDG_CONFIG_HOME") + "/opencode/opencode.json")
+	if err != nil || strings.Contains(string(written), "made-up") {
+		t.Fatalf("got %v, with %s", err, written)
+	}
+	filled := os.Expand(strings.ReplaceAll(string(written), "{env:", "${"), p.Env.Get)
+	for _, want := range []string{`"apiKey":"made-up \"1\""`, `["a-auth",{"key":"made-up-2"}]`, `"Key":"made-up-3"`} {
+		if !strings.Contains(filled, want) {
+			t.Errorf("%s is not in %s", want, filled)
+		}
+	}
+}
+
 func TestTheStandInFoldersLinkToAllButCode(t *testing.T) {
 	s := newSetup(t, map[string]string{
 		".config/nvim/init.lua": "editor", ".config/opencode/accounts.json": "login", ".config/opencode/plugin/a.js": "code",
@@ -111,6 +128,12 @@ func TestTheStandInFoldersLinkToAllButCode(t *testing.T) {
 		content, _ := os.ReadFile(filepath.Join(dir, path))
 		requireEqual(t, string(content), want)
 	}
+}
+
+func TestThereIsAlwaysAnRgSoThatNoneIsDownloaded(t *testing.T) {
+	find := exec.Command("/bin/sh", "-c", "command -v rg")
+	find.Env = mustPlan(t, newSetup(t, nil)).Env
+	requireEqual(t, find.Run(), nil)
 }
 
 func TestWhatCannotBeHeldIsNotStarted(t *testing.T) {
@@ -130,9 +153,10 @@ func TestNothingIsTakenFromWhereAgentsWrite(t *testing.T) {
 	for writable, settings := range map[string]string{
 		"/opencode.json": `{}`, "/opencode/skills": `{}`, "/.claude/CLAUDE.md": `{}`, "/project/rules.md": `{"instructions": ["~/project/rules.md"]}`,
 		"/project/skills": `{"skills": {"paths": ["/project/skills"]}}`, "/project/prompt": `{"agent": {"a": {"prompt": "{file:../../project/prompt}"}}}`,
+		"/project/notes": `{"command": {"a": {"template": "Read @~/project/notes now"}}}`, "/project/plan": `{}`,
 		"/project/sdk.js": `{"provider": {"a": {"npm": "file:///project/sdk.js"}}}`,
 	} {
-		s := newSetup(t, map[string]string{ownFile: settings})
+		s := newSetup(t, map[string]string{ownFile: settings, ".opencode/commands/a.md": "Read @/project/plan now"})
 		s.Writable = func(path string) bool { return strings.HasSuffix(path, writable) }
 		if _, err := plan(s); !errors.Is(err, fault.Refused) {
 			t.Errorf("%s: got %v", writable, err)

@@ -48,14 +48,28 @@ func readOwn(person agents.Person) (own, error) {
 		}
 		merge(o.settings, inline)
 	}
-	return o, cmp.Or(err, o.CheckOwn(o.hostPaths()...))
+	return o, cmp.Or(err, o.CheckOwn(o.hostPaths()...), o.CheckInstructions(o.templates()...))
 }
 
-// hostPaths returns what opencode would read on the host, besides the settings files.
-func (o own) hostPaths() []string {
-	paths := []string{"~/.claude/CLAUDE.md", "~/.claude/skills", "~/.agents/skills"}
+// templates returns the person's commands and skills, in which @path attaches a file of the host's, and the paths that those in the settings name so.
+func (o own) templates() []string {
+	paths := []string{filepath.Join(o.Home, ".claude/skills"), filepath.Join(o.Home, ".agents/skills")}
 	for _, dir := range o.dirs {
-		for _, name := range slices.Concat(mergedFolders, []string{"AGENTS.md"}) {
+		for _, name := range []string{"command", "commands", "skill", "skills"} {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	for _, found := range regexp.MustCompile(`@(~?/[^\s"\\]+)`).FindAllStringSubmatch(asJSON([]any{o.settings["command"], o.settings["commands"]}), -1) {
+		paths = append(paths, o.untilded(found[1]))
+	}
+	return paths
+}
+
+// hostPaths returns what opencode would read on the host, besides the settings files and the templates.
+func (o own) hostPaths() []string {
+	paths := []string{"~/.claude/CLAUDE.md"}
+	for _, dir := range o.dirs {
+		for _, name := range []string{"AGENTS.md", "agent", "agents", "mode", "modes", "themes"} {
 			paths = append(paths, filepath.Join(dir, name))
 		}
 	}

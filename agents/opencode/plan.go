@@ -24,6 +24,9 @@ const noShell = `#!/bin/sh
 printf '(Not run, since it would be outside the sandbox. Use ` + toolPrefix + `run for: %s)' "$2"
 `
 
+// noSearch is an rg that finds nothing. Where there is none, the model's call of a skill would make opencode download one, and run it.
+const noSearch = "#!/bin/sh\nexit 1\n"
+
 func plan(s agents.Setup) (p agents.Plan, err error) {
 	if p.Args, err = arguments(s); err != nil {
 		return p, err
@@ -35,23 +38,28 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 		return p, err
 	}
 	delete(o.screen, "plugin")
+	carried := settings(s, o)
+	p.Env = moveSecrets(carried, environment(s, root))
 	err = cmp.Or(
 		o.standIn(filepath.Join(root, "home"), filepath.Join(root, "config")),
-		writeFiles(root, 0o700, map[string]string{"no-shell": noShell}),
+		writeFiles(root, 0o700, map[string]string{"no-shell": noShell, "bin/rg": noSearch}),
 		writeFiles(root, 0o600, map[string]string{
 			"koloni.md": preface + s.Context,
 			"koloni.json": asJSON(object{
 				"url": s.URL, "start": s.StartHook, "end": s.EndHook, "kept": keptTools, "lock": lock, "providers": o.settings["enabled_providers"],
 			}),
-			"config/opencode/opencode.json":     asJSON(settings(s, o)),
-			"config/opencode/tui.json":          asJSON(o.screen),
-			"config/opencode/plugins/koloni.js": plugin,
-			// Without these two it would wait for npm before it loads a plugin.
-			"config/opencode/node_modules/":     "",
-			"config/opencode/package-lock.json": `{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}`,
+			"config/opencode/opencode.json": asJSON(carried),
+			"config/opencode/tui.json":      asJSON(o.screen),
+			// A version that read the person's ~/.opencode in place of this one would lack the plugin, and so fail the probe.
+			"home/.opencode/plugins/koloni.js": plugin,
 		}),
 	)
-	p.Env = environment(s, root)
+	for _, dir := range []string{"config/opencode", "home/.opencode"} {
+		// Without these it would wait for npm before it loads a plugin.
+		err = cmp.Or(err, writeFiles(filepath.Join(root, dir), 0o600, map[string]string{
+			"node_modules/": "", "package-lock.json": `{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}`,
+		}))
+	}
 	if _, names := o.loginPlugins(); len(names) > 0 {
 		p.Notes = append(p.Notes, "these look like login plugins, so they run on the host as usual, without their tools: "+strings.Join(names, ", "))
 	}
@@ -75,6 +83,7 @@ func fence(s agents.Setup) error {
 // droppedVariables are the starts of the names of those that bring in other settings, tools or folders.
 var droppedVariables = []string{
 	"OPENCODE_CONFIG", "OPENCODE_TUI_CONFIG", "OPENCODE_PERMISSION", "OPENCODE_PURE", "OPENCODE_EXPERIMENTAL", "OPENCODE_AUTO_SHARE", "OPENCODE_WORKSPACE_ID", "GIT_",
+	secretPrefix,
 }
 
 func environment(s agents.Setup, root string) agents.Env {
@@ -84,6 +93,7 @@ func environment(s agents.Setup, root string) agents.Env {
 	})
 	return env.Unproxied().With(
 		agents.TokenVariable+"="+s.Token, "XDG_CONFIG_HOME="+filepath.Join(root, "config"),
+		"PATH="+env.Get("PATH")+":"+filepath.Join(root, "bin"),
 		// This moves ~/.opencode, and leaves HOME to the providers' own logins.
 		"OPENCODE_TEST_HOME="+filepath.Join(root, "home"),
 		// Opening a conversation from elsewhere would load that one's folder.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/koloni-dev/koloni/agents"
@@ -32,6 +33,30 @@ func settings(s agents.Setup, o own) object {
 		}}
 	}
 	return carried
+}
+
+// secretPrefix starts the names of the variables that moveSecrets sets.
+const secretPrefix = "KOLONI_OPENCODE_"
+
+// moveSecrets takes the strings that may be keys out of settings, which are written to a file. It returns env with them, for opencode to fill in.
+func moveSecrets(settings object, env agents.Env) agents.Env {
+	holders := []any{settings["provider"], settings["providers"]}
+	plugins, _ := settings["plugin"].([]any)
+	for _, entry := range plugins {
+		if withOptions, _ := entry.([]any); len(withOptions) > 1 {
+			holders = append(holders, withOptions[1:])
+		}
+	}
+	rewrite(holders, func(text string) string {
+		if strings.Contains(text, "{env:") || strings.Contains(text, "{file:") {
+			return text
+		}
+		// It fills variables into the raw text.
+		name, quoted := secretPrefix+strconv.Itoa(len(env)), strings.TrimSpace(asJSON(text))
+		env = append(env, name+"="+quoted[1:len(quoted)-1])
+		return "{env:" + name + "}"
+	})
+	return env
 }
 
 // loginPlugins returns the npm packages that have the word auth in their names. Only running a plugin would tell more.
