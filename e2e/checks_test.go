@@ -110,3 +110,20 @@ func TestChecksAreTheProjectsAndTheirOutputIsMasked(t *testing.T) {
 		t.Errorf("got %+v", g)
 	}
 }
+
+// The page runs the gate by itself only where that runs none of the agent's work.
+func TestADiffTellsWhetherTheGateRunsTheWork(t *testing.T) {
+	u := newUser(t)
+	c := u.up()
+	u.inside("touch work", "-w", "w").ok()
+	all, err := c.person.Workspaces(t.Context(), "", 1)
+	must(t, err)
+	for _, want := range []bool{false, true} {
+		if want {
+			u.configure(`merge.checks = "true"`)
+		}
+		if diff, err := c.person.Diff(t.Context(), all.Items[0].ID, false); err != nil || diff.RunsChecks != want {
+			t.Fatalf("want %v, got %+v and %v", want, diff, err)
+		}
+	}
+}

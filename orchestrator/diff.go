@@ -23,6 +23,8 @@ func (o *Orchestrator) Diff(ctx context.Context, id string, stat bool) (diff wir
 		if diff.Commit = b.Tip; err != nil || from == to {
 			return err
 		}
+		rules, err := o.host.RulesFor(w.stored.Project)
+		diff.RunsChecks = err != nil || len(rules.Merge.Checks) > 0 // The gate tells of broken settings.
 		form := "--patch"
 		if stat {
 			form = "--stat=120"

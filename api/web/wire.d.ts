@@ -108,6 +108,7 @@ declare namespace wire {
     commit: string;
     left_behind?: string;
     patch: string;
+    runs_checks?: boolean;
     truncated?: boolean;
   }
   interface Event {

@@ -90,6 +90,7 @@ type Diff struct {
 	Patch      string `json:"patch"`
 	Truncated  bool   `json:"truncated,omitempty"`
 	LeftBehind string `json:"left_behind,omitempty" doc:"What is in the workspace, cannot come out, and so is not shown."`
+	RunsChecks bool   `json:"runs_checks,omitempty" doc:"The gate would run this work, in the project's setup and checks, with the setup's grants."`
 }
 
 // NewCollection asks for garbage to be deleted.

@@ -81,7 +81,11 @@ export function answerControls(card, signal, answered) {
   subscribe('key', (key) => {
     if (key === 'm') message.focus();
     const offered = /** @type {Answer[]} */ (Object.keys(keys)).find((answer) => keys[answer] === key && controls.querySelector(`[data-answer=${answer}]`));
-    if (offered) give(offered);
+    if (!offered) return;
+    // Alerts and held files, which an agent can cause, may have pushed the card out of the window.
+    const { top, bottom } = controls.getBoundingClientRect();
+    if (top < innerHeight && bottom > 0) give(offered);
+    else controls.parentElement?.scrollIntoView();
   }, signal);
 
   const wipe = () => secret && (secret.value = '');

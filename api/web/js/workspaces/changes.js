@@ -45,7 +45,7 @@ export function changesTab(workspace, signal) {
     fill(body, leftBehind,
       diff.truncated && callout('bad', 'This diff is cut short', ['It is over 16 MiB, and a merge brings the rest too. Read all of it with ', code('koloni review'), '.']),
       workspace.parent ? h('div', { class: 'buttons' }, button('merge-back', 'Merge into its parent…', () => askToMergeBack(workspace, done), { class: 'primary' }))
-        : gatePanel(workspace, diff.commit, AbortSignal.any([signal, life.signal]), done),
+        : gatePanel(workspace, diff, AbortSignal.any([signal, life.signal]), done),
       h('div', { class: 'toolbar', 'data-commit': diff.commit },
         h('p', {}, h('strong', {}, count(files.length, 'file')), ' ', tally({ added: sum('added'), removed: sum('removed') }), h('span', { class: 'muted' }, ' at ', code(shortCommit(diff.commit)))),
         button('reload', 'Reload', load, { class: 'small' })),

@@ -18,8 +18,8 @@ const checkRow = ({ command, exit_code, output }) => h('li', { class: 'finding',
   h('p', {}, exit_code === 0 ? badge('good', 'Passed') : badge('bad', `Exit ${exit_code}`), ' ', code(command)),
   output && well('The end of its output', output, marked(plainOutput(output))));
 
-/** @param {wire.Workspace} workspace @param {string} commit @param {AbortSignal} signal @param {(notice: HTMLElement) => void} done */
-export function gatePanel(workspace, commit, signal, done) {
+/** @param {wire.Workspace} workspace @param {wire.Diff} diff @param {AbortSignal} signal @param {(notice: HTMLElement) => void} done */
+export function gatePanel(workspace, { commit, runs_checks }, signal, done) {
   const element = h('section', { class: 'gate', 'aria-label': 'Merge gate', tabindex: -1 });
   /** The findings that the person has ticked. Nothing is sent until they merge or check again. @type {Set<string>} */
   const accepted = new Set();
@@ -93,6 +93,8 @@ export function gatePanel(workspace, commit, signal, done) {
   }
 
   if (store.workspaces.get(workspace.id)?.turn) show('unchecked', 'plain', 'Not checked yet', 'The agent is still working, so this may change.', checkButton('Check now'));
+  // A link, or the end of a turn, must not run work that nobody has read.
+  else if (runs_checks) show('unchecked', 'plain', 'Not checked yet', 'The project’s setup and checks run this work, with the setup’s grants. Read it first.', checkButton('Check now'));
   else check();
   return element;
 }
