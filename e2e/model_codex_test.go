@@ -92,14 +92,14 @@ func parseCodex(w http.ResponseWriter, r *http.Request, body []byte) *modelReque
 	return request
 }
 
-// codexFailure, as a reply's tool, is an error of the model's API.
-const codexFailure = "made-up-failure"
+// modelFailure, as a reply's tool, is an error of the model's API.
+const modelFailure = "made-up-failure"
 
 // writeCodex takes a call with text for one of a tool whose input is free text.
 func writeCodex(w http.ResponseWriter, _ *modelRequest, reply modelReply) {
 	type object = map[string]any
-	if reply.tool == codexFailure {
-		http.Error(w, codexFailure, http.StatusBadRequest)
+	if reply.tool == modelFailure {
+		http.Error(w, modelFailure, http.StatusBadRequest)
 		return
 	}
 	item := object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": reply.text}}}
@@ -174,9 +174,10 @@ func checkCodexesPrompt(l *launch) {
 	m.use("run", map[string]any{"command": "seq 5000"}, "\n2500\n", "\n5000\n")
 }
 
-// requireNoCopyOf looks through the files that koloni keeps for the client.
+// requireNoCopyOf looks through the files that koloni keeps for the client, also for the session's token.
 func (l *launch) requireNoCopyOf(secrets ...string) {
 	l.t.Helper()
+	secrets = append(secrets, "koloni_turn_")
 	must(l.t, filepath.WalkDir(l.koloniHome, func(path string, entry fs.DirEntry, _ error) error {
 		if strings.Contains(path, "/clients/") && entry.Type().IsRegular() {
 			content, _ := os.ReadFile(path) // The client may have just deleted it.
@@ -254,10 +255,10 @@ func TestCodexesScreenIsHeldToKoloni(t *testing.T) {
 		screen.expect("state=done", "shortcuts") // The form is gone, and takes no more keys.
 		screen.say("Onwards!")
 		m.listen()
-		m.send(modelReply{tool: codexFailure})
+		m.send(modelReply{tool: modelFailure})
 		eventually(t, "a failure of the model's API ends the turn", func() bool { return l.liveTurn() == "" })
 
-		screen.expect(codexFailure)
+		screen.expect(modelFailure)
 		screen.say("Again!")
 		m.listen()
 		if slices.Contains([]string{"", first}, l.liveTurn()) {

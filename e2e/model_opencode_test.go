@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/koloni-dev/koloni/agents/opencode"
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
@@ -56,6 +57,10 @@ func parseOpencode(w http.ResponseWriter, r *http.Request, body []byte) *modelRe
 
 func writeOpencode(w http.ResponseWriter, _ *modelRequest, reply modelReply) {
 	type object = map[string]any
+	if reply.tool == modelFailure {
+		http.Error(w, modelFailure, http.StatusBadRequest)
+		return
+	}
 	delta, reason := object{"content": reply.text}, "stop"
 	if reply.tool != "" {
 		call := object{"index": 0, "id": reply.id, "type": "function", "function": object{"name": reply.tool, "arguments": asJSON(reply.args)}}
@@ -158,6 +163,9 @@ func moreOfOpencode(l *launch) {
 func TestOnOpencodesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 	withClient(t, opencodeDialect(), func(l *launch) {
 		m := l.model
+		// The task's test runs the probe, which costs a start of opencode.
+		program := strings.TrimSpace(l.sh("command -v opencode").ok().stdout)
+		l.write(l.koloniHome+"/state/clients/opencode", program+"\n"+opencode.Client().Tested+"\ndevel\n")
 		screen := l.terminal(binary, "agent", "opencode", "--level", "full-auto", "--", "--prompt", "Tidy up.")
 		m.client = screen.process
 		requireTexts(t, "the first request", m.listen().text, "Tidy up.", l.instructions)
@@ -202,6 +210,10 @@ func TestOnOpencodesScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 		}
 		m.send(modelReply{text: "Nothing-more"})
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
+		screen.say("Last-message")
+		m.listen()
+		m.send(modelReply{tool: modelFailure})
+		eventually(t, "a failure of the model's API ends the turn", func() bool { return l.liveTurn() == "" })
 		l.requireLimitsHeld()
 
 		// They are the model and the controller.
