@@ -17,7 +17,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
-func pageShowsEachKindOfCard(t *testing.T, chromium context.Context) {
+func pageShowsEachKindOfCard(chromium context.Context, t *testing.T) {
 	testenv.Program(t, "curl", "curl")
 	u, server := pageUser(t), mockHTTP(t, anyPort, replyWith("served"))
 	u.configure(u.toolProgram("mine"))
@@ -131,7 +131,7 @@ func pageNotifies(p *page, a *agent) {
 	p.seeCard(unseen.card)
 }
 
-func pageWorksByKeyboard(t *testing.T, chromium context.Context) {
+func pageWorksByKeyboard(chromium context.Context, t *testing.T) {
 	u := newUser(t)
 	c := u.up()
 	a, p := c.agentAt(wire.LevelAsk), c.openPage(chromium)
@@ -207,7 +207,7 @@ func (p *page) tabTo(selector string) {
 	})
 }
 
-func pageApprovesNothingByAccident(t *testing.T, chromium context.Context) {
+func pageApprovesNothingByAccident(chromium context.Context, t *testing.T) {
 	u := newUser(t)
 	c := u.up()
 	a, p := c.agentAt(wire.LevelAsk), c.openPage(chromium)

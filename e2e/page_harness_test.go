@@ -34,7 +34,7 @@ func TestPage(t *testing.T) {
 	chromium, stop, err := browser.Start(testenv.Program(t, browser.Program, browser.Program), t.TempDir())
 	must(t, err)
 	t.Cleanup(stop)
-	for name, test := range map[string]func(*testing.T, context.Context){
+	for name, test := range map[string]func(context.Context, *testing.T){
 		"signing in":         pageSignsIn,
 		"a restart":          pageOutlastsItsController,
 		"each kind of card":  pageShowsEachKindOfCard,
@@ -46,7 +46,7 @@ func TestPage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, chromium)
+			test(chromium, t)
 		})
 	}
 }
@@ -107,6 +107,8 @@ func (c *controller) newPage(chromium context.Context) *page {
 	})
 	must(c.t, chromedp.Do(tab))
 	pageCall(p, cdppage.AddScriptToEvaluateOnNewDocument, cdppage.AddScriptToEvaluateOnNewDocumentParams{Source: pageProbe})
+	// With no GPU, a spinner keeps a core busy.
+	pageCall(p, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-reduced-motion", Value: "reduce"}}})
 	p.focus(true)
 	return p
 }
@@ -217,7 +219,7 @@ func (p *page) fail(format string, args ...any) {
 func (p *page) require(script string, args ...any) {
 	p.t.Helper()
 	if !pageValue[bool](p, "Boolean("+script+")", args...) {
-		p.fail("want %s of %q", script, args)
+		p.fail("want %s of %#v", script, args)
 	}
 }
 
@@ -226,7 +228,7 @@ func (p *page) until(script string, args ...any) {
 	p.t.Helper()
 	const poll = `new Promise(resolve => { const end = Date.now() + 1000, look = () => { const holds = Boolean(SCRIPT); holds || Date.now() > end ? resolve(holds) : setTimeout(look, 15) }; look() })`
 	if !within(patience, func() bool { return pageValue[bool](p, strings.Replace(poll, "SCRIPT", script, 1), args...) }) {
-		p.fail("gave up waiting for %s of %q", script, args)
+		p.fail("gave up waiting for %s of %#v", script, args)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-func pageSignsIn(t *testing.T, chromium context.Context) {
+func pageSignsIn(chromium context.Context, t *testing.T) {
 	c := newUser(t).up()
 	waiting := c.agentAt(wire.LevelAsk).asks("level", wire.WriteFile{Path: "private"})
 	link := c.pageLink(waiting.card.ID)
@@ -65,7 +65,7 @@ func pageReservePort(t *testing.T) string {
 	return strconv.Itoa(address.(*syscall.SockaddrInet4).Port)
 }
 
-func pageOutlastsItsController(t *testing.T, chromium context.Context) {
+func pageOutlastsItsController(chromium context.Context, t *testing.T) {
 	u, port := newUser(t), pageReservePort(t)
 	c := u.upOn(port)
 	p := c.openPage(chromium)
@@ -75,7 +75,7 @@ func pageOutlastsItsController(t *testing.T, chromium context.Context) {
 	p.seeCard(lost.card)
 	key := p.sentKeys()[0]
 
-	p.excuse("net::ERR_", "status of 503")
+	p.excuse("net::ERR_", "/v1/page/keys")
 	c.signal(syscall.SIGKILL)
 	c.wait()
 	p.see("[data-connection=lost] .banner", "not answering")

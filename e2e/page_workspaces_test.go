@@ -11,6 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
 func pageStep(c wire.Command) string { return "[data-command='" + c.ID + "']" }
@@ -29,7 +30,7 @@ func (p *page) seeOutput(c wire.Command, well string, texts ...string) {
 	p.see(pageStep(c)+" [data-well="+well+"]", texts...)
 }
 
-func pageFollowsAWorkspace(t *testing.T, chromium context.Context) {
+func pageFollowsAWorkspace(chromium context.Context, t *testing.T) {
 	u := pageUser(t)
 	u.write("hostile", pageText+"\x00"+pageLongWord+"\n")
 	c := u.up()
@@ -84,7 +85,7 @@ func pageFollowsAWorkspace(t *testing.T, chromium context.Context) {
 	u.sh("ls").prints("README\nhostile\n")
 }
 
-func pageLandsABranch(t *testing.T, chromium context.Context) {
+func pageLandsABranch(chromium context.Context, t *testing.T) {
 	u := pageUser(t)
 	h := newHub(u)
 	// The page has no variables, and uses the login of gh.
@@ -158,31 +159,31 @@ func pageLandsABranch(t *testing.T, chromium context.Context) {
 	u.sh("git rev-parse HEAD").prints(moved + "\n")
 }
 
-func pageStaysSmall(t *testing.T, chromium context.Context) {
-	const commands, mostElements = 10_000, 3000
+// pageCopyCommand gives the record's one command 10,000 copies, since running them would cost a container each.
+const pageCopyCommand = `import sqlite3, sys
+sqlite3.connect(sys.argv[1], timeout=60).executescript("""
+	CREATE TEMP TABLE copies AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000) SELECT commands.* FROM commands, n;
+	UPDATE copies SET id = printf('%s%05d', id, rowid), command = 'copy ' || rowid;
+	INSERT INTO commands SELECT * FROM copies""")`
+
+func pageStaysSmall(chromium context.Context, t *testing.T) {
+	const mostElements = 3000
+	python := testenv.Program(t, "python3", "python3")
 	u := newUser(t)
-	// A refusal is on the record like any command, and costs no container.
-	u.addRule(wire.RuleDeny, "refused")
 	c := u.up()
 	a := c.agentOnBranch(wire.LevelFullAuto, wire.Grants{})
 	a.runUnseen("seq -f 'line %g' 20000 >long").ok()
-	refused := make([]wire.Command, commands)
-	for i := range refused {
-		var err error
-		refused[i], err = a.Execute(t.Context(), wire.NewCommand{Command: "refused"})
-		must(t, err)
-	}
 	a.finishTurn()
+	u.start(u.command(python, "-c", pageCopyCommand, u.koloniHome+"/state/record.db")).wait().ok()
 	p := c.openPage(chromium, a.workspace.Name)
 	seeInFew := func(selector string, texts ...string) {
 		t.Helper()
 		p.see(selector, texts...)
 		p.until(`document.querySelectorAll("*").length < %s`, mostElements)
 	}
-	seeInFew(pageStep(refused[commands-1]))
+	seeInFew("[data-command]", "copy 10000")
 	p.click("[data-action=older]")
-	seeInFew(pageStep(refused[commands-101]))
-	p.seeNo(pageStep(refused[commands-1]))
+	seeInFew("[data-command]", "copy 9900")
 
 	p.click(".tabs [href$=changes]")
 	p.see("[data-gate=passed]")

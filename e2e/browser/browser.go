@@ -22,6 +22,8 @@ func Start(program, home string) (tab context.Context, stop func(), err error) {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-component-update", true),
+		// Each window would load pages for a toolbar that nobody sees, and keep a process in reserve.
+		chromedp.Flag("disable-features", "Translate,InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"),
 	)...)
 	tab, _ = chromedp.NewContext(allocator) // It ends with the allocator.
 	if err := chromedp.Do(tab); err != nil {
