@@ -38,7 +38,7 @@ func (l *link) notGranted(need netpolicy.Need) wire.Reason {
 		}
 	default:
 		more := [...]string{"", `, "send": true`, `, "tunnel": true`}[need.Access]
-		reason.Next = fmt.Sprintf(`To ask for a host in a live turn: POST /v1/network-requests {"host": %q, "port": %d%s}`, need.Host, cmp.Or(need.Port, 443), more)
+		reason.Next = fmt.Sprintf(`To ask for a host in a live turn, use request_network or POST /v1/network-requests {"host": %q, "port": %d%s}`, need.Host, cmp.Or(need.Port, 443), more)
 	}
 	return reason
 }

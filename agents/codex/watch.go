@@ -1,11 +1,8 @@
 package codex
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
-	"io"
-	"os"
 	"time"
 
 	"github.com/koloni-dev/koloni/agents"
@@ -25,7 +22,7 @@ func watch(ctx context.Context, turns agents.Turns) {
 			log.startTurn(input)
 			look = time.After(lookEvery)
 		case <-look:
-			if look = time.After(lookEvery); log.turnIsOver() {
+			if look = time.After(lookEvery); log.Any(log.tellsOfEnd) {
 				turns.End()
 				look = nil
 			}
@@ -33,11 +30,10 @@ func watch(ctx context.Context, turns agents.Turns) {
 	}
 }
 
-// A rollout is the file to which Codex adds a conversation's records, a line each.
+// A rollout is Codex's record of a conversation.
 type rollout struct {
-	path, turn string
-	// read is how many bytes have been looked at.
-	read int64
+	agents.Tail
+	turn string
 }
 
 func (r *rollout) startTurn(hookInput []byte) {
@@ -46,33 +42,18 @@ func (r *rollout) startTurn(hookInput []byte) {
 		Turn string `json:"turn_id"`
 	}
 	_ = json.Unmarshal(hookInput, &input) // Without these, the hooks alone end the turn.
-	if r.turn = input.Turn; r.path != input.Path {
-		r.path, r.read = input.Path, 0
-	}
+	r.turn = input.Turn
+	r.Follow(input.Path)
 }
 
-// turnIsOver reports whether the new lines tell of this turn's end.
-func (r *rollout) turnIsOver() (over bool) {
-	file, err := os.Open(r.path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	if _, err := file.Seek(r.read, io.SeekStart); err != nil {
-		return false
-	}
-	lines := bufio.NewReader(file)
-	for line, err := lines.ReadBytes('\n'); err == nil; line, err = lines.ReadBytes('\n') {
-		r.read += int64(len(line))
-		var record struct {
-			Payload struct {
-				Type string
-				Turn string `json:"turn_id"`
-			}
+func (r *rollout) tellsOfEnd(line []byte) bool {
+	var record struct {
+		Payload struct {
+			Type string
+			Turn string `json:"turn_id"`
 		}
-		_ = json.Unmarshal(line, &record) // Another kind of record ends nothing.
-		event := record.Payload
-		over = over || event.Turn == r.turn && (event.Type == "task_complete" || event.Type == "turn_aborted")
 	}
-	return over
+	_ = json.Unmarshal(line, &record) // Another kind of record ends nothing.
+	event := record.Payload
+	return event.Turn == r.turn && (event.Type == "task_complete" || event.Type == "turn_aborted")
 }

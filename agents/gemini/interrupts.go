@@ -1,11 +1,8 @@
 package gemini
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
-	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -38,11 +35,9 @@ func watch(ctx context.Context, turns agents.Turns) {
 	}
 }
 
-// A transcript is the file to which Gemini adds a conversation's records, a line each.
+// A transcript is Gemini's record of a conversation.
 type transcript struct {
-	path string
-	// read is how many bytes have been looked at.
-	read int64
+	agents.Tail
 	// since is when the turn started.
 	since time.Time
 }
@@ -53,31 +48,12 @@ func (t *transcript) startTurn(hookInput []byte) {
 		Timestamp time.Time
 	}
 	_ = json.Unmarshal(hookInput, &input) // Without a path, the next message ends the turn.
-	if t.since = input.Timestamp; t.path != input.Path {
-		t.path, t.read = input.Path, 0
-	}
+	t.since = input.Timestamp
+	t.Follow(input.Path)
 }
 
 // interrupted reports whether the new lines tell of an interrupt of this turn.
-func (t *transcript) interrupted() (found bool) {
-	file, err := os.Open(t.path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil || info.Size() == t.read {
-		return false
-	} else if info.Size() < t.read {
-		t.read = 0 // It was written anew.
-	}
-	lines := bufio.NewReader(io.NewSectionReader(file, t.read, info.Size()-t.read))
-	for line, err := lines.ReadBytes('\n'); err == nil; line, err = lines.ReadBytes('\n') {
-		t.read += int64(len(line))
-		found = found || t.tellsOfInterrupt(line)
-	}
-	return found
-}
+func (t *transcript) interrupted() bool { return t.Any(t.tellsOfInterrupt) }
 
 func (t *transcript) tellsOfInterrupt(line []byte) bool {
 	type call struct {
