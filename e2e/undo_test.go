@@ -257,3 +257,15 @@ func TestUndoClearsABlockAndKeepsNothingOfItsTurn(t *testing.T) {
 	requireNoTrace(u, []string{u.koloniHome}, value)
 	u.inside("ls; git status --short", "-w", "fix").ok().prints("README\nkept\n")
 }
+
+func TestWorkThatChangesOutsideATurnIsAnnounced(t *testing.T) {
+	u := newUser(t)
+	c := u.up()
+	u.inside("touch new", "-w", "try").ok()
+	until := follow(t, c.person)
+	u.koloni("undo", "try").ok()
+	u.koloni("diff", "try").ok().says("no unmerged work")
+	if heard := until(wire.EventWorkspaceChanged); heard[len(heard)-1].Project != u.project {
+		t.Errorf("heard %+v", heard)
+	}
+}

@@ -73,7 +73,14 @@ func (o *Orchestrator) withBranch(ctx context.Context, w *workspace, use func(*b
 			h.unlock, h.branch = nil, nil
 		}
 	}()
-	return use(h.branch)
+	b := h.branch
+	tip, merged, block, inTurn := b.Tip, b.Merged, b.Block, h.turns > 0
+	err := use(b)
+	// What a turn changes is announced by its end.
+	if !inTurn && (b.Tip != tip || b.Merged != merged || b.Block != block) {
+		o.events.Publish(w.event(wire.EventWorkspaceChanged))
+	}
+	return err
 }
 
 func (o *Orchestrator) takeBranch(ctx context.Context, w *workspace) error {

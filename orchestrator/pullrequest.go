@@ -24,7 +24,9 @@ const publishTime = time.Hour
 
 // OpenPullRequest passes the gate as a kept branch does, pushes the commit that was checked, and proposes it.
 func (o *Orchestrator) OpenPullRequest(ctx context.Context, id string, request wire.NewPullRequest) (reply wire.PullRequest, err error) {
-	request.Gate.Keep = true
+	if request.Gate.Keep = true; request.Token == "" && request.APIURL == "" { // as from the page, which has no variables
+		request.Token, request.APIURL = github.TokenInEnv()
+	}
 	err = o.onBranchOf(ctx, id, func(w *workspace, b *branches.Branch) error {
 		// The project's checks may take long, so first find what else is amiss.
 		p, err := o.newPublication(ctx, w, b, request)

@@ -53,7 +53,7 @@ export function askForPullRequest(landing) {
     title: 'Open a pull request?', verb: 'Push and open',
     body: [what(landing), field('Title', title), field('Description', body), h('div', { class: 'inline-form' }, field('Into the branch', base), field('Of the remote', remote)),
       tick('As a draft', draft),
-      tick('Also publish my own commits that the remote lacks', mine), h('p', { class: 'fine' }, 'This publishes the work on GitHub, with the login of ', code('gh'), '.')],
+      tick('Also publish my own commits that the remote lacks', mine), h('p', { class: 'fine' }, 'This publishes the work on GitHub, with the controller’s ', code('GH_TOKEN'), ' or the login of ', code('gh'), '.')],
   }, landed(landing, async () => {
     const { url, number, created } = await api.pullRequest(landing.workspace.id, {
       gate: landing.request, title: title.value, body: body.value, base: base.value, remote: remote.value, draft: draft.checked, include_my_commits: mine.checked,
