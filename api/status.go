@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
 func (s *server) addControllerRoutes() {
@@ -29,15 +28,13 @@ func (s *server) addControllerRoutes() {
 		func(context.Context, *noInput) (json.RawMessage, error) { return document() })
 }
 
-func (s *server) status(context.Context, *noInput) (wire.Status, error) {
+func (s *server) status(ctx context.Context, _ *noInput) (wire.Status, error) {
 	workspaces, running := s.orchestrator.Activity()
 	status := wire.Status{
 		Version: s.options.Version, PID: os.Getpid(), URL: s.url, UptimeS: time.Since(s.started).Seconds(),
 		Workspaces: orEmpty(workspaces), Running: orEmpty(running),
 	}
 	// Broken settings are for the doctor to report, and must not block a shutdown.
-	if settings, err := config.NewSource(s.options.Dirs).Current(); err == nil {
-		status.Engine = settings.Engine
-	}
+	status.Engine, _ = s.orchestrator.Engine(ctx)
 	return status, nil
 }

@@ -123,8 +123,8 @@ func checkBranchName(name string) error {
 }
 
 // onBranch returns the row of a new branch workspace. With no name it makes one up.
-func onBranch(project, name string) store.Workspace {
-	stored := inPlace(newID("ws"), project)
+func onBranch(project, name string, on platform) store.Workspace {
+	stored := inPlace(newID("ws"), project, on)
 	stored.Name = cmp.Or(name, "agent-"+stored.ID[len(stored.ID)-6:])
 	stored.InPlace, stored.Branch = false, "koloni/"+stored.Name
 	return stored
@@ -196,7 +196,7 @@ func (o *Orchestrator) cloneProject(ctx context.Context, stored store.Workspace)
 }
 
 // namedWorkspace returns the project's branch workspace with this name or id, and makes it on first use.
-func (o *Orchestrator) namedWorkspace(ctx context.Context, project, name string) (*workspace, error) {
+func (o *Orchestrator) namedWorkspace(ctx context.Context, project, name string, choose func() (platform, error)) (*workspace, error) {
 	record, err := o.record()
 	if err != nil {
 		return nil, err
@@ -212,7 +212,11 @@ func (o *Orchestrator) namedWorkspace(ctx context.Context, project, name string)
 	if err != nil {
 		return nil, err
 	}
-	stored = onBranch(project, name)
+	on, err := choose()
+	if err != nil {
+		return nil, err
+	}
+	stored = onBranch(project, name, on)
 	stored.Level = rules.Level.AtMost(rules.MostLevel)
 	if stored, err = o.cloneProject(ctx, stored); err == nil {
 		o.events.Publish(wire.Event{Type: wire.EventWorkspaceCreated, Project: project, Workspace: stored.ID})

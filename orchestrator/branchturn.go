@@ -148,7 +148,7 @@ func (o *Orchestrator) scriptView(w *workspace, t *turn) (*sandbox.View, error) 
 	if err != nil {
 		return nil, err
 	}
-	view, err := o.host.View(rules, w.stored.Project, agentWants(w.stored.Grants))
+	view, err := o.host.View(rules, w.stored.Project, agentWants(w.stored.Grants, w.stored.Image))
 	if err != nil {
 		return nil, err
 	}

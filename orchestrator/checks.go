@@ -124,7 +124,7 @@ func (o *Orchestrator) runChecks(ctx context.Context, w *workspace, b *branches.
 	if err != nil || len(rules.Merge.Checks) == 0 {
 		return nil, err
 	}
-	err = o.withThrowaway(ctx, b, commit, func(clean *workspace) error {
+	err = o.withThrowaway(ctx, w, b, commit, func(clean *workspace) error {
 		if failed, err := o.runSetup(ctx, clean, rules.Workspace, hostEnv); err != nil {
 			return err
 		} else if failed != nil {
@@ -147,8 +147,8 @@ func (o *Orchestrator) runChecks(ctx context.Context, w *workspace, b *branches.
 
 // withThrowaway calls use with a workspace at a commit of from's quarantine. It is not
 // recorded, so nobody else can find it, and after a crash koloni gc deletes it.
-func (o *Orchestrator) withThrowaway(ctx context.Context, from *branches.Branch, commit string, use func(*workspace) error) (err error) {
-	stored := onBranch(from.Project, from.Name)
+func (o *Orchestrator) withThrowaway(ctx context.Context, like *workspace, from *branches.Branch, commit string, use func(*workspace) error) (err error) {
+	stored := onBranch(from.Project, from.Name, platformOf(like.stored.Workspace))
 	dir := o.workspaceDir(stored.ID)
 	options, err := o.cloneOptions(stored)
 	if err != nil {
@@ -158,6 +158,7 @@ func (o *Orchestrator) withThrowaway(ctx context.Context, from *branches.Branch,
 	if err != nil {
 		return err
 	}
+	w.daemon.Store(like.daemon.Load())
 	defer func() {
 		w.life.end(&sandbox.Stop{Reason: "the checks ended"})
 		err = errors.Join(err, w.sandbox.Remove())
@@ -184,7 +185,7 @@ func (o *Orchestrator) withThrowaway(ctx context.Context, from *branches.Branch,
 // runSettingsLine runs a line of the settings as a turn of its own, in a workspace whose files the caller has
 // to itself. Unlike a koloni run, it is lent no standing secret, and its end commits nothing.
 func (o *Orchestrator) runSettingsLine(ctx context.Context, w *workspace, line string, grants wire.Grants, hostEnv []string) (wire.CheckRun, error) {
-	t, project := &turn{workspace: w, grants: grants, wants: wantsOf(grants, hostEnv, agentUmask)}, w.stored.Project
+	t, project := &turn{workspace: w, grants: grants, wants: wantsOf(grants, w.stored.Image, hostEnv, agentUmask)}, w.stored.Project
 	if err := o.beginTurn(t, wire.LongestTime); err != nil {
 		return wire.CheckRun{}, err
 	}

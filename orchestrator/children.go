@@ -58,6 +58,7 @@ func (o *Orchestrator) CreateChild(ctx context.Context, caller Caller, parentID 
 	if err != nil {
 		return wire.Child{}, err
 	}
+	w.daemon.Store(parent.workspace.daemon.Load())
 	o.events.Publish(w.event(wire.EventWorkspaceCreated))
 	var started wire.Turn
 	if err = o.keepUnder(parent.workspace, w); err == nil {
@@ -73,7 +74,7 @@ func (o *Orchestrator) CreateChild(ctx context.Context, caller Caller, parentID 
 // childOf returns the row of a new child. It holds no grants: a child has those only from its parent's turn.
 func childOf(parent wire.Workspace, request wire.NewChild) (store.Workspace, error) {
 	const mostPrefix = 75
-	stored := onBranch(parent.Project, "")
+	stored := onBranch(parent.Project, "", platformOf(parent))
 	prefix := strings.TrimRight(parent.Name[:min(len(parent.Name), mostPrefix)], "./")
 	stored.Name = prefix + "." + cmp.Or(request.Name, stored.ID[len(stored.ID)-6:])
 	stored.Branch, stored.Level = "koloni/"+stored.Name, cmp.Or(request.Level, parent.Level)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
 
 // Doctor tries what commands need, and says how to mend what does not work.
@@ -16,14 +17,30 @@ func (o *Orchestrator) Doctor(ctx context.Context) wire.Report {
 	_, err = o.record()
 	checks = append(checks, check("record", "in "+o.dirs.State, wire.CheckFailed, err))
 	if rules != nil {
-		found := o.host.Diagnose(ctx, rules, agentWants(wire.Grants{}))
-		checks = append(checks, check("containers", "the native engine ran a command", wire.CheckFailed, found.Container))
-		if found.Container == nil {
-			checks = append(checks, check("caches", "package caches can be lent copy-on-write", wire.CheckWarning, found.CopyOnWrite))
-		}
+		checks = append(checks, o.checkEngine(ctx, rules)...)
 	}
-	checks = slices.Concat(checks, o.engine.Check(ctx), mounts.Check())
+	checks = append(checks, mounts.Check()...)
 	return wire.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c wire.Check) bool { return c.Result == wire.CheckFailed })}
+}
+
+// checkEngine tries the one that the settings lead to.
+func (o *Orchestrator) checkEngine(ctx context.Context, rules *sandbox.Rules) (checks []wire.Check) {
+	name, note, err := o.engines.choose(ctx, "", "", rules.Settings)
+	if err != nil {
+		return []wire.Check{check("containers", "", wire.CheckFailed, err)}
+	} else if note != "" {
+		checks = append(checks, check("native", "", wire.CheckWarning, o.engines.nativeRefusal()))
+	}
+	e := o.engines.at(endpointOf(name, "", rules.Settings))
+	what, err := e.describe(ctx)
+	if err != nil {
+		return append(checks, check("containers", "", wire.CheckFailed, err))
+	}
+	found := o.host.Diagnose(ctx, e.Engine, rules, agentWants(wire.Grants{}, wire.HostImage))
+	if checks = append(checks, check("containers", what+" ran a command", wire.CheckFailed, found.Container)); found.Container == nil {
+		checks = append(checks, check("caches", "package caches can be lent copy-on-write", wire.CheckWarning, found.CopyOnWrite))
+	}
+	return append(checks, e.Check(ctx)...)
 }
 
 // check takes any lines of an error after the first for its cure.

@@ -43,7 +43,7 @@ type enclosed struct {
 
 // newEnclosure returns one with its network off. The caller must close it.
 func (o *Orchestrator) newEnclosure(given enclosed) (e *enclosure, err error) {
-	w, wants := given.workspace, agentWants(given.grants)
+	w, wants := given.workspace, agentWants(given.grants, wire.HostImage)
 	e = &enclosure{enclosed: given, policy: &netpolicy.Policy{Canary: string(w.link.canary), Swaps: given.loans.Swaps()}}
 	// This link serves nobody. It only works the grants out, as a workspace's does.
 	planner := &link{o: o, workspace: w, rules: given.rules, hostEnv: wants.HostEnv, presets: map[string]images.Preset{}}
@@ -65,6 +65,7 @@ func (o *Orchestrator) newEnclosure(given enclosed) (e *enclosure, err error) {
 	if e.sandbox, err = o.host.Bare(w.stored.Project, given.dir); err != nil {
 		return nil, err
 	}
+	e.sandbox.RunOn(func() (engine.Engine, error) { return o.engineOf(w) })
 	e.session = netpolicy.NewSession(e, o.authority)
 	e.gateway = netpolicy.NewGateway(func(net.Conn) *netpolicy.Session { return e.session })
 	e.sandbox.ConnectTo(e.gateway)

@@ -11,7 +11,6 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/config"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/secrets"
 	"github.com/koloni-dev/koloni/orchestrator/shell"
@@ -19,18 +18,6 @@ import (
 
 // mostPaths is how many paths one request may grant.
 const mostPaths = 1000
-
-const hostImage = "host"
-
-func checkRuntime(engine, image string) error {
-	if engine != "" && engine != native.Name {
-		return fault.Invalid.Errorf("this version has no engine %.100q, only %s; leave the engine out", engine, native.Name)
-	}
-	if image != "" && image != hostImage {
-		return fault.Invalid.Errorf("this version has no image %.100q, only %s, which is this machine's own programs; leave the image out", image, hostImage)
-	}
-	return nil
-}
 
 func checkLevel(level wire.Level) error {
 	if level != "" && !slices.Contains(wire.Levels, level) {
@@ -94,8 +81,8 @@ func combine(wide, narrow wire.Grants) wire.Grants {
 // givesAccess reports whether g has more than limits.
 func givesAccess(g wire.Grants) bool { return len(g.Env)+len(g.Read)+len(g.Write)+len(g.Cache) > 0 }
 
-func wantsOf(g wire.Grants, hostEnv []string, umask uint32) sandbox.Wants {
-	return sandbox.Wants{HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
+func wantsOf(g wire.Grants, image string, hostEnv []string, umask uint32) sandbox.Wants {
+	return sandbox.Wants{Image: image, HostEnv: hostEnv, Read: g.Read, Write: g.Write, Cache: g.Cache, MemoryBytes: g.MemoryBytes, Pids: g.Pids, Umask: umask}
 }
 
 // environment returns the variables of a command that is about to start, with the secrets that it may have.

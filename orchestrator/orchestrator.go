@@ -18,8 +18,6 @@ import (
 	"github.com/koloni-dev/koloni/netpolicy/authority"
 	"github.com/koloni-dev/koloni/orchestrator/cards"
 	"github.com/koloni-dev/koloni/orchestrator/config"
-	"github.com/koloni-dev/koloni/orchestrator/engine"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native"
 	"github.com/koloni-dev/koloni/orchestrator/events"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/store"
@@ -43,7 +41,7 @@ type Options struct {
 // An Orchestrator is safe for concurrent use.
 type Orchestrator struct {
 	dirs    config.Dirs
-	engine  engine.Engine
+	engines *engines
 	host    *sandbox.Host
 	events  *events.Log // nil unless serving
 	desk    *cards.Desk // likewise
@@ -77,18 +75,19 @@ type Orchestrator struct {
 // New returns an Orchestrator. Unless it is to serve, it has not yet touched anything.
 func New(options Options) (*Orchestrator, error) {
 	o := &Orchestrator{
-		dirs: options.Dirs, onHeld: options.OnHeld, onAlert: options.OnAlert, engine: native.New(), life: newLifetime(nil),
+		dirs: options.Dirs, onHeld: options.OnHeld, onAlert: options.OnAlert, engines: newEngines(options.Dirs.State), life: newLifetime(nil),
 		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, running: map[string]*action{},
 		tokens: map[tokens.Hash]*turn{}, sessions: map[tokens.Hash]*session{}, keys: map[tokens.Hash]*key{},
 	}
 	o.record, o.authority = sync.OnceValues(o.openRecord), sync.OnceValues(authority.New)
 	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
 	if !options.Serve {
-		o.host = sandbox.NewHost(o.dirs, o.engine, 0)
+		o.host = sandbox.NewHost(o.dirs, o.engines.native(), 0)
 		return o, nil
 	}
-	o.host, o.events = sandbox.NewHost(o.dirs, o.engine, poolSize), events.NewLog()
-	if _, err := o.host.Rules(); err != nil {
+	o.host, o.events = sandbox.NewHost(o.dirs, o.engines.native(), poolSize), events.NewLog()
+	rules, err := o.host.Rules()
+	if err != nil {
 		return nil, err
 	}
 	record, keys, err := o.liveKeys()
@@ -99,7 +98,10 @@ func New(options Options) (*Orchestrator, error) {
 		o.honour(k)
 	}
 	o.desk = cards.NewDesk(record, o.events.Publish)
-	o.engine.Sweep()
+	o.engines.native().Sweep()
+	if rules.Engine != wire.EngineAuto {
+		o.engines.at(endpointOf(rules.Engine, "", rules.Settings)) // whose first use sweeps it
+	}
 	left, _ := os.ReadDir(o.workspacesDir()) // there may be none
 	for _, dir := range left {
 		// Its next use tries again, and says why it cannot.
@@ -158,11 +160,17 @@ func (o *Orchestrator) Events(ctx context.Context, caller Caller, afterID int64)
 	}
 }
 
+// tell is for news that has no event.
+func (o *Orchestrator) tell(project, text string) {
+	if o.onAlert != nil {
+		o.onAlert(project, text)
+	}
+}
+
 // alert tells the person of event, wherever they may be looking.
 func (o *Orchestrator) alert(event wire.Event) {
-	if o.events.Publish(event); o.onAlert != nil {
-		o.onAlert(event.Project, event.Text)
-	}
+	o.events.Publish(event)
+	o.tell(event.Project, event.Text)
 }
 
 // Activity lists the workspaces with a live turn or a running command, and those commands.

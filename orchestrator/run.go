@@ -43,23 +43,48 @@ func (o *Orchestrator) Run(ctx context.Context, request wire.NewRun, streams Str
 		return nil, fault.Invalid.Errorf("there is no program to run; name one")
 	}
 	project, err := o.resolveProject(request.Project)
-	if err = cmp.Or(err, checkRuntime(request.Engine, request.Image), CheckGrants(request.Grants)); err != nil {
+	if err = cmp.Or(err, CheckGrants(request.Grants)); err != nil {
 		return nil, err
 	}
-	var w *workspace
-	if request.Workspace == "" {
-		w, err = o.personalWorkspace(project)
-	} else if w, err = o.namedWorkspace(ctx, project, request.Workspace); err == nil {
-		err = o.setUp(ctx, w, images.FilterEnv(request.HostEnv))
-	}
+	w, image, err := o.workspaceOfRun(ctx, project, request, streams.OnNotice)
 	if err != nil {
 		return nil, err
 	}
-	return o.runIn(ctx, w, request, streams)
+	if w.noteDaemon(request.Daemons); request.Workspace != "" {
+		if err := o.setUp(ctx, w, images.FilterEnv(request.HostEnv)); err != nil {
+			return nil, err
+		}
+	}
+	return o.runIn(ctx, w, image, request, streams)
 }
 
-func (o *Orchestrator) runIn(ctx context.Context, w *workspace, request wire.NewRun, streams Streams) (*Run, error) {
-	t := &turn{workspace: w, grants: combine(request.Grants, wire.Grants{}), wants: wantsOf(request.Grants, images.FilterEnv(request.HostEnv), request.Umask&0o777)}
+func (o *Orchestrator) workspaceOfRun(ctx context.Context, project string, request wire.NewRun, tell func(string)) (w *workspace, image string, err error) {
+	if tell == nil {
+		tell = func(string) {}
+	}
+	asked := platform{request.Engine, request.Image}
+	choose := func() (platform, error) {
+		rules, err := o.host.RulesFor(project)
+		if err != nil {
+			return platform{}, err
+		}
+		return o.choosePlatform(ctx, Person, rules, asked, request.Daemons[wire.EngineDocker], tell)
+	}
+	if request.Workspace != "" {
+		if w, err = o.namedWorkspace(ctx, project, request.Workspace, choose); err != nil {
+			return nil, "", err
+		}
+		return w, w.stored.Image, checkPlatform(w.stored.Workspace, asked)
+	}
+	on, err := choose()
+	if err == nil {
+		w, err = o.personalWorkspace(project, on.engine)
+	}
+	return w, on.image, err
+}
+
+func (o *Orchestrator) runIn(ctx context.Context, w *workspace, image string, request wire.NewRun, streams Streams) (*Run, error) {
+	t := &turn{workspace: w, grants: combine(request.Grants, wire.Grants{}), wants: wantsOf(request.Grants, image, images.FilterEnv(request.HostEnv), request.Umask&0o777)}
 	if err := o.beginTurn(t, wire.LongestTime); err != nil {
 		return nil, err
 	}

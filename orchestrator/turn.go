@@ -89,8 +89,8 @@ func (t *turn) outer() *lifetime {
 // mayAsk reports whether somebody could answer a card of t's.
 func (t *turn) mayAsk() bool { return t.token != nil && !t.info.Unattended }
 
-func agentWants(g wire.Grants) sandbox.Wants {
-	return wantsOf(g, images.FilterEnv(os.Environ()), agentUmask)
+func agentWants(g wire.Grants, image string) sandbox.Wants {
+	return wantsOf(g, image, images.FilterEnv(os.Environ()), agentUmask)
 }
 
 // currentView is worked out once, and again whenever the settings change, or what tools need for the network.
@@ -152,7 +152,7 @@ func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID
 		wider, request.Secrets = combine(wider, t.session.grants), slices.Concat(request.Secrets, t.session.grants.Secrets)
 	}
 	t.grants = combine(wider, request.Grants)
-	t.info.Unattended, t.wants, t.mostLevel = request.Unattended, agentWants(t.grants), caller.limits().Level
+	t.info.Unattended, t.wants, t.mostLevel = request.Unattended, agentWants(t.grants, w.stored.Image), caller.limits().Level
 	for _, name := range w.stored.EnvNames {
 		if _, known := t.grants.Env[name]; !known {
 			return wire.Turn{}, fault.Conflict.Errorf("the workspace was given the variable %s before a restart, and koloni stores no values; give it again in the turn's env", name)

@@ -19,7 +19,7 @@ import (
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/netpolicy"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/shell"
 	"github.com/koloni-dev/koloni/orchestrator/store"
@@ -45,6 +45,8 @@ type workspace struct {
 	serverSecrets []string
 	// changedLevel, once set, counts in place of stored.Level. Read it with level.
 	changedLevel atomic.Pointer[wire.Level]
+	// daemon, if set, is the address of its engine's, as the person last gave it.
+	daemon atomic.Pointer[string]
 	// discarded says that its files are about to be deleted.
 	discarded atomic.Bool
 	// turn is the agent's live one and client its session, under the Orchestrator's lock.
@@ -54,6 +56,13 @@ type workspace struct {
 
 func (w *workspace) event(kind wire.EventType) wire.Event {
 	return wire.Event{Type: kind, Project: w.stored.Project, Workspace: w.stored.ID}
+}
+
+// noteDaemon takes effect when w's containers are next made from nothing.
+func (w *workspace) noteDaemon(addresses map[string]string) {
+	if address := addresses[w.stored.Engine]; address != "" {
+		w.daemon.Store(&address)
+	}
 }
 
 // personsGrants are those of its grants that keep other keys from starting its turns.
@@ -80,16 +89,23 @@ func (o *Orchestrator) CreateWorkspace(ctx context.Context, caller Caller, reque
 	if !caller.mayManage(project) {
 		return wire.Workspace{}, fault.Refused.Errorf("this key cannot make workspaces in %.200q; ask the person for one that can", request.Project)
 	}
-	if err = cmp.Or(err, checkRuntime(request.Engine, request.Image), checkLevel(request.Level), CheckGrants(request.Grants)); err != nil {
+	if !caller.person {
+		request.Daemons = nil // A daemon is told of the person's files, and decides what contains a command.
+	}
+	if err = cmp.Or(err, checkLevel(request.Level), CheckGrants(request.Grants)); err != nil {
 		return wire.Workspace{}, err
 	}
 	rules, err := o.host.RulesFor(project)
 	if err != nil {
 		return wire.Workspace{}, err
 	}
-	stored := onBranch(project, request.Name)
+	on, err := o.choosePlatform(ctx, caller, rules, platform{request.Engine, request.Image}, request.Daemons[wire.EngineDocker], func(text string) { o.tell(project, text) })
+	if err != nil {
+		return wire.Workspace{}, err
+	}
+	stored := onBranch(project, request.Name, on)
 	if request.InPlace {
-		stored = inPlace(stored.ID, project)
+		stored = inPlace(stored.ID, project, on)
 		stored.Name = cmp.Or(request.Name, filepath.Base(project))
 	}
 	stored.Level = cmp.Or(request.Level, rules.Level.AtMost(caller.limits().Level)).AtMost(rules.MostLevel)
@@ -101,7 +117,7 @@ func (o *Orchestrator) CreateWorkspace(ctx context.Context, caller Caller, reque
 		stored.Secrets = append(stored.Secrets, wire.Secret{Name: secret.Name, Host: secret.Host})
 	}
 	// Grants that cannot be honoured are refused now, not at the first turn.
-	if err := cmp.Or(o.host.CheckWants(rules, project, agentWants(request.Grants)), o.checkAllPublished(request.Publish)); err != nil {
+	if err := cmp.Or(o.host.CheckWants(rules, project, agentWants(request.Grants, on.image)), o.checkAllPublished(request.Publish)); err != nil {
 		return wire.Workspace{}, err
 	}
 	record, err := o.record()
@@ -122,6 +138,7 @@ func (o *Orchestrator) CreateWorkspace(ctx context.Context, caller Caller, reque
 	if err != nil {
 		return wire.Workspace{}, err
 	}
+	w.noteDaemon(request.Daemons)
 	o.events.Publish(w.event(wire.EventWorkspaceCreated))
 	return o.withWork(stored.Workspace), nil
 }
@@ -141,17 +158,21 @@ func (o *Orchestrator) resolveProject(dir string) (string, error) {
 
 func (o *Orchestrator) workspacesDir() string { return filepath.Join(o.dirs.State, "workspaces") }
 
-func inPlace(id, project string) store.Workspace {
+func inPlace(id, project string, on platform) store.Workspace {
 	return store.Workspace{Workspace: wire.Workspace{
-		ID: id, Project: project, Level: wire.LevelFullAuto, InPlace: true, Engine: native.Name, Image: hostImage, CreatedAt: time.Now().UTC(),
+		ID: id, Project: project, Level: wire.LevelFullAuto, InPlace: true, Engine: on.engine, Image: on.image, CreatedAt: time.Now().UTC(),
 	}}
 }
 
 // personalWorkspace returns the one in which the person's own commands run.
-// Every koloni process comes to the same id, and so to the same home.
-func (o *Orchestrator) personalWorkspace(project string) (*workspace, error) {
-	hash := sha256.Sum256([]byte(project))
-	stored := inPlace("ws_"+idEncoding.EncodeToString(hash[:10]), project)
+// Every koloni process comes to the same id, and so to the same home. Each engine has one, and a run brings its image.
+func (o *Orchestrator) personalWorkspace(project, engine string) (*workspace, error) {
+	key := project
+	if engine != wire.EngineNative {
+		key += "\x00" + engine
+	}
+	hash := sha256.Sum256([]byte(key))
+	stored := inPlace("ws_"+idEncoding.EncodeToString(hash[:10]), project, platform{engine, wire.HostImage})
 	stored.Name, stored.Personal = filepath.Base(project), true
 	return o.adopt(stored)
 }
@@ -171,6 +192,7 @@ func (o *Orchestrator) adopt(stored store.Workspace) (*workspace, error) {
 		stored: stored, life: life, slots: make(chan struct{}, maxRunning), hookSlots: make(chan struct{}, maxHooks),
 		fetching: semaphore.NewWeighted(fetchRoom), sandbox: o.host.Workspace(stored.Project, o.workspaceDir(stored.ID)),
 	}
+	w.sandbox.RunOn(func() (engine.Engine, error) { return o.engineOf(w) })
 	if !stored.InPlace {
 		w.show(&branches.Branch{Dir: o.workspaceDir(stored.ID)}) // so that nothing can ever act on the project itself
 	}

@@ -78,11 +78,12 @@ type NewRun struct {
 	Cwd  []byte   `json:"cwd"`
 	// HostEnv holds the caller's variables that the allow-list lets through,
 	// PATH among them. The toolchains are found from these.
-	HostEnv  []string  `json:"host_env,omitempty"`
-	Umask    uint32    `json:"umask"`
-	Engine   string    `json:"engine,omitempty"`
-	Image    string    `json:"image,omitempty"`
-	Terminal *Terminal `json:"terminal,omitempty"`
+	HostEnv  []string          `json:"host_env,omitempty"`
+	Umask    uint32            `json:"umask"`
+	Engine   string            `json:"engine,omitempty"`
+	Image    string            `json:"image,omitempty"`
+	Daemons  map[string]string `json:"daemons,omitempty" doc:"By engine, its daemon's address, in place of the controller's. Only the person's count."`
+	Terminal *Terminal         `json:"terminal,omitempty"`
 	// MergeOutput sends standard error down standard output's pipe, which
 	// keeps their order when both lead to the same place.
 	MergeOutput bool `json:"merge_output,omitempty"`

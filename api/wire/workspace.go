@@ -57,12 +57,13 @@ type Grants struct {
 
 // NewWorkspace asks for a workspace.
 type NewWorkspace struct {
-	Project string `json:"project" minLength:"1" maxLength:"4096" doc:"The absolute path of the project's folder."`
-	Name    string `json:"name,omitempty" maxLength:"100"`
-	Level   Level  `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"By default, the one in the settings."`
-	InPlace bool   `json:"in_place,omitempty" doc:"Work in the folder itself."`
-	Engine  string `json:"engine,omitempty"`
-	Image   string `json:"image,omitempty"`
+	Project string            `json:"project" minLength:"1" maxLength:"4096" doc:"The absolute path of the project's folder."`
+	Name    string            `json:"name,omitempty" maxLength:"100"`
+	Level   Level             `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"By default, the one in the settings."`
+	InPlace bool              `json:"in_place,omitempty" doc:"Work in the folder itself."`
+	Engine  string            `json:"engine,omitempty" doc:"auto, native, docker or containerd. By default, the one in the settings."`
+	Image   string            `json:"image,omitempty" maxLength:"1000"`
+	Daemons map[string]string `json:"daemons,omitempty" doc:"By engine, its daemon's address, in place of the controller's. Only the person's count."`
 	Grants
 }
 

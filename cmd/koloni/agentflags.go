@@ -57,13 +57,13 @@ func (f *agentFlags) openWorkspace(ctx context.Context, person *client.Client) (
 			return w, false, grants, err
 		}
 	}
-	w, err = person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, Name: f.workspace, Level: f.level, InPlace: f.inPlace, Engine: f.engine, Image: f.image})
+	w, err = person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, Name: f.workspace, Level: f.level, InPlace: f.inPlace, Engine: f.engine, Image: f.image, Daemons: daemonsInEnv()})
 	return w, err == nil, grants, err
 }
 
 func (f *agentFlags) resume(ctx context.Context, person *client.Client, w wire.Workspace) (wire.Workspace, error) {
 	switch {
-	case cmp.Or(f.engine, w.Engine) != w.Engine || cmp.Or(f.image, w.Image) != w.Image:
+	case !w.RunsOn(f.engine, f.image):
 		return w, fault.Conflict.Errorf("the workspace %s has the engine %s and the image %s. Leave out --engine and --image, or choose another name", w.Name, w.Engine, w.Image)
 	case cmp.Or(f.level, w.Level) == w.Level:
 		return w, nil

@@ -181,7 +181,7 @@ func fetchStatus(ctx context.Context) (wire.Status, error) {
 
 func printStatus(status wire.Status) error {
 	if status.Engine == "" {
-		say("the settings cannot be read, so no command can run; koloni doctor says why")
+		say("no command can run; koloni doctor says why")
 	}
 	fmt.Printf("koloni %s is up at %s (process %d, %s engine, for %s)\n",
 		status.Version, status.URL, status.PID, cmp.Or(status.Engine, "no"), span(time.Duration(status.UptimeS)*time.Second))

@@ -123,7 +123,7 @@ func describeRun(flags runFlags, args []string, project, cwd string, settings *c
 	syscall.Umask(umask)
 	command := wire.NewRun{
 		Project: project, Workspace: flags.workspace, Cwd: []byte(cwd), HostEnv: hostEnv, Umask: uint32(umask),
-		Engine: flags.engine, Image: flags.image, Grants: grants,
+		Engine: flags.engine, Image: flags.image, Daemons: daemonsInEnv(), Grants: grants,
 	}
 	for _, arg := range args {
 		command.Args = append(command.Args, []byte(arg))

@@ -39,7 +39,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.timeout, "timeout", "", "stop the command after `DURATION`, such as 30s")
 	flags.StringVar(&f.memory, "memory", "", "limit its memory to `SIZE`, such as 512m")
 	flags.StringVar(&f.pids, "pids", "", "limit it to `N` processes and threads")
-	flags.StringVar(&f.engine, "engine", "", "the container engine `NAME`: native")
+	flags.StringVar(&f.engine, "engine", "", "the container engine `NAME`: "+strings.Join(wire.Engines, ", "))
 	flags.StringVar(&f.image, "image", "", "the image `REF`: host")
 	f.network.register(cmd)
 	flags.StringArrayVar(&f.secrets, "secret", nil, "lend your variable `NAME` by value, or as NAME@HOST for that host alone")
@@ -51,8 +51,19 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	complete(cmd, "timeout", oneOf("30s", "5m", "1h"))
 	complete(cmd, "memory", oneOf("512m", "2g", "8g"))
 	complete(cmd, "pids", oneOf("256", "1024"))
-	complete(cmd, "engine", oneOf("native"))
+	complete(cmd, "engine", oneOf(wire.Engines...))
 	complete(cmd, "image", oneOf("host"))
+}
+
+// daemonsInEnv passes on DOCKER_HOST and its like, because a controller cannot see the caller's environment.
+func daemonsInEnv() map[string]string {
+	addresses := map[string]string{}
+	for _, engine := range []string{wire.EngineDocker, wire.EngineContainerd} {
+		if address := os.Getenv(wire.AddressVariable(engine)); address != "" {
+			addresses[engine] = address
+		}
+	}
+	return addresses
 }
 
 func completeVariables(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

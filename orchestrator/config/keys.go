@@ -18,7 +18,12 @@ import (
 func (l *layer) fields() []field {
 	s := &l.Settings
 	return []field{
-		setting(l, "engine", &s.Engine, text(oneOf("native")), anyChangeLoosens),
+		setting(l, "engine", &s.Engine, text(oneOf(wire.Engines...)), anyChangeLoosens),
+		l.personal(section("docker", plain("host", &s.Docker.Host, text(notEmpty)))),
+		l.personal(section("containerd",
+			plain("address", &s.Containerd.Address, text(notEmpty)),
+			plain("runtime", &s.Containerd.Runtime, text(notEmpty)),
+		)),
 		setting(l, "image", &s.Image, text(oneOf("host")), anyChangeLoosens),
 		l.personal(plain("port", &s.Port, number[int](0, 65535))),
 		setting(l, "level", &s.Level, text(oneOf(wire.Levels...)), l.levelIsCeiling),

@@ -16,6 +16,8 @@ const LeastPids = 2
 // defaults filled in. They are shared, so callers must not change them.
 type Settings struct {
 	Engine, Image string
+	Docker        struct{ Host string }
+	Containerd    struct{ Address, Runtime string }
 	Port          int
 	Cache         []string
 	// Read and Write are absolute, or relative to the project.
@@ -149,8 +151,8 @@ type Classifier struct {
 // Defaults returns the settings that apply without a file.
 func Defaults() *Settings {
 	return &Settings{
-		Engine: "native",
-		Image:  "host",
+		Engine: wire.EngineAuto,
+		Image:  wire.HostImage,
 		Port:   7433,
 		Level:  wire.LevelAsk,
 		Limits: Limits{

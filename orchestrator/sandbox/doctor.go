@@ -14,7 +14,7 @@ import (
 type Diagnosis struct{ Container, CopyOnWrite error }
 
 // Diagnose runs a command in an empty project of its own, and leaves nothing behind.
-func (h *Host) Diagnose(ctx context.Context, rules *Rules, wants Wants) (found Diagnosis) {
+func (h *Host) Diagnose(ctx context.Context, e engine.Engine, rules *Rules, wants Wants) (found Diagnosis) {
 	project, err := os.MkdirTemp("", "koloni-doctor-")
 	if err == nil {
 		defer os.Remove(project)
@@ -23,7 +23,7 @@ func (h *Host) Diagnose(ctx context.Context, rules *Rules, wants Wants) (found D
 	if err != nil {
 		return Diagnosis{Container: fmt.Errorf("make a folder to try: %w", err)}
 	}
-	apart := NewHost(h.dirs, h.engine, 0)
+	apart := NewHost(h.dirs, e, 0)
 	apart.current = rules
 	w := apart.Workspace(project, filepath.Join(h.dirs.Project(project), "workspace"))
 	defer func() {

@@ -64,7 +64,7 @@ func (w *Workspace) rehearse(ctx context.Context, view *View, process engine.Pro
 		unlock()
 		vacate()
 	})
-	double := &Workspace{host: w.host, project: w.project, dir: dir, original: w}
+	double := &Workspace{host: w.host, project: w.project, dir: dir, engine: w.engine, original: w}
 	double.branch.Store(w.branch.Load())
 	defer double.Rest()
 	defer double.Retain()()

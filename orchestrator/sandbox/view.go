@@ -18,6 +18,8 @@ import (
 
 // Wants is what one turn asks of its containers, beyond the settings.
 type Wants struct {
+	// Image is as a workspace keeps it. "" is the host's.
+	Image string
 	// HostEnv is the caller's environment, after images.FilterEnv.
 	HostEnv []string
 	// Read and Write are absolute, or relative to the project.

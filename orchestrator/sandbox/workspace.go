@@ -30,6 +30,8 @@ type Workspace struct {
 	host    *Host
 	project string
 	dir     string
+	// engine, if set, takes the place of the Host's.
+	engine func() (engine.Engine, error)
 	// original is set if this is the throwaway copy of another, for a trial run.
 	original *Workspace
 	// gateway is nil for one with no way out.
@@ -69,6 +71,9 @@ type pool struct {
 func (h *Host) Workspace(project, dir string) *Workspace {
 	return &Workspace{host: h, project: project, dir: dir}
 }
+
+// RunOn must come before the first use. It calls find each time that the workspace wakes from rest.
+func (w *Workspace) RunOn(find func() (engine.Engine, error)) { w.engine = find }
 
 // Retain keeps the workspace ready until release is called.
 func (w *Workspace) Retain() (release func()) {
@@ -145,10 +150,17 @@ func (w *Workspace) OpenEarly(ctx context.Context) {
 }
 
 func (w *Workspace) openSpace(ctx context.Context) (err error) {
-	if w.space == nil {
-		w.lowers.reset()
-		w.space, err = w.host.engine.Open(ctx, filepath.Join(w.dir, engineFolder))
+	if w.space != nil {
+		return nil
 	}
+	e := w.host.engine
+	if w.engine != nil {
+		if e, err = w.engine(); err != nil {
+			return err
+		}
+	}
+	w.lowers.reset()
+	w.space, err = e.Open(ctx, filepath.Join(w.dir, engineFolder))
 	return err
 }
 
