@@ -38,6 +38,8 @@ type Request struct {
 	Spec *specs.Spec
 	// Anchor is the container whose network it joins. Without one, it has its own, with only loopback.
 	Anchor Instance
+	// Dir is a private folder of the host's in which the runtime may keep files. It outlasts the container.
+	Dir string
 }
 
 // An Instance is a running container. Reading and writing reach its standard output and input.
@@ -53,4 +55,19 @@ type Instance interface {
 }
 
 // Layers are the folders of an overlay mount.
-type Layers struct{ Lower, Upper, Work string }
+type Layers struct {
+	Lower, Upper, Work string
+	// Owner is as a Request's.
+	Owner string
+}
+
+// A Refresher is a Runtime that can make an overlay forget the names that it did not find.
+type Refresher interface {
+	Refresh(ctx context.Context, source string) error
+}
+
+// A Killer is an Instance whose processes can be ended sooner than it can be removed.
+type Killer interface {
+	// Kill reports whether no process is left. If one may be, Close is called.
+	Kill() bool
+}

@@ -15,20 +15,16 @@ import (
 
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/orchestrator/engine/program"
+	"github.com/koloni-dev/koloni/orchestrator/engine/syscallfilter"
 )
-
-var rlimitNumbers = map[string]int{
-	"RLIMIT_CORE":   unix.RLIMIT_CORE,
-	"RLIMIT_NOFILE": unix.RLIMIT_NOFILE,
-	"RLIMIT_FSIZE":  unix.RLIMIT_FSIZE,
-}
 
 const readOnlyAttributes = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 
 // newBlueprint reduces a spec to the keeper's terms. Limits on memory and
 // processes are left to the caller.
 func newBlueprint(spec *specs.Spec) (*keeper.Blueprint, error) {
-	if err := checkSupported(spec); err != nil {
+	if err := engine.CheckSpec(spec); err != nil {
 		return nil, err
 	}
 	b := &keeper.Blueprint{Hostname: spec.Hostname, Masked: spec.Linux.MaskedPaths, ReadOnly: spec.Linux.ReadonlyPaths, Umask: 0o022}
@@ -38,13 +34,13 @@ func newBlueprint(spec *specs.Spec) (*keeper.Blueprint, error) {
 	}
 	for _, name := range slices.Concat(b.Masked, b.ReadOnly) {
 		if !strings.HasPrefix(name, "/proc/") {
-			return nil, unsupported("a masked or read-only path outside /proc, such as " + name)
+			return nil, engine.Unsupported("a masked or read-only path outside /proc, such as " + name)
 		}
 	}
 	for _, limit := range spec.Process.Rlimits {
-		number, known := rlimitNumbers[limit.Type]
+		number, known := program.RlimitNumber(limit.Type)
 		if !known {
-			return nil, unsupported(limit.Type)
+			return nil, engine.Unsupported(limit.Type)
 		}
 		b.Rlimits = append(b.Rlimits, keeper.Rlimit{Resource: number, Soft: limit.Soft, Hard: limit.Hard})
 	}
@@ -58,10 +54,16 @@ func newBlueprint(spec *specs.Spec) (*keeper.Blueprint, error) {
 		}
 	}
 	if len(b.Fresh) < 2 || b.Fresh[0].Type != "proc" {
-		return nil, unsupported("mounts that do not start with /proc and go on to /dev/pts or /dev/shm")
+		return nil, engine.Unsupported("mounts that do not start with /proc and go on to /dev/pts or /dev/shm")
 	}
+	// The kernel compiles a filter each time one is loaded, which would be a sixth
+	// of a container's cost. So the zygote loads it once, and containers inherit
+	// it. The calls that make a container must then get through, and do so by
+	// showing a random number that only the zygote and its inits hold. A
+	// command that had it would gain nothing: without capabilities, and with no
+	// user namespaces left to it, the kernel refuses it the same calls.
 	_ = binary.Read(rand.Reader, binary.NativeEndian, &b.Pass) // never fails
-	b.Seccomp, err = compileSeccomp(spec.Linux.Seccomp, runtime.GOARCH, b.Pass)
+	b.Seccomp, err = syscallfilter.Compile(spec.Linux.Seccomp, runtime.GOARCH, syscallfilter.Pass{Calls: keeper.SetupCalls, Number: b.Pass})
 	return b, err
 }
 
@@ -117,7 +119,7 @@ type mountOptions struct {
 func parseMountOptions(m specs.Mount) (mountOptions, error) {
 	parsed := mountOptions{bind: m.Type == "bind"}
 	if len(m.UIDMappings)+len(m.GIDMappings) > 0 || !path.IsAbs(m.Destination) || path.Clean(m.Destination) != m.Destination {
-		return parsed, unsupported(fmt.Sprintf("a mount with id mappings or an unclean path, such as %q", m.Destination))
+		return parsed, engine.Unsupported(fmt.Sprintf("a mount with id mappings or an unclean path, such as %q", m.Destination))
 	}
 	for _, option := range m.Options {
 		switch option {
@@ -136,13 +138,13 @@ func parseMountOptions(m specs.Mount) (mountOptions, error) {
 		case "rw", "private", "rprivate":
 		default:
 			if !strings.Contains(option, "=") && option != "newinstance" {
-				return parsed, unsupported("the mount option " + option)
+				return parsed, engine.Unsupported("the mount option " + option)
 			}
 			parsed.data = append(parsed.data, option)
 		}
 	}
 	if parsed.bind && len(parsed.data) > 0 {
-		return parsed, unsupported("the bind mount option " + parsed.data[0])
+		return parsed, engine.Unsupported("the bind mount option " + parsed.data[0])
 	}
 	return parsed, nil
 }
@@ -160,7 +162,7 @@ func addMount(b *keeper.Blueprint, m specs.Mount) error {
 	}
 	for _, fresh := range b.Fresh {
 		if strings.HasPrefix(m.Destination+"/", fresh.Destination+"/") {
-			return unsupported(fmt.Sprintf("a mount inside %s, such as %q", fresh.Destination, m.Destination))
+			return engine.Unsupported(fmt.Sprintf("a mount inside %s, such as %q", fresh.Destination, m.Destination))
 		}
 	}
 	destination := keeper.Path(m.Destination)
@@ -183,7 +185,7 @@ func addMount(b *keeper.Blueprint, m specs.Mount) error {
 	case m.Type == "proc" && m.Destination == "/proc", m.Type == "tmpfs" && m.Destination != "/dev", m.Type == "devpts":
 		b.Tree = append(b.Tree, keeper.Mount{Kind: keeper.Folder, Destination: destination})
 	default:
-		return unsupported(fmt.Sprintf("a %s mount like that at %q", m.Type, m.Destination))
+		return engine.Unsupported(fmt.Sprintf("a %s mount like that at %q", m.Type, m.Destination))
 	}
 	// These four attributes have the same bits as mount(2)'s flags.
 	b.Fresh = append(b.Fresh, keeper.Filesystem{Type: m.Type, Destination: m.Destination, Flags: uintptr(options.attributes), Data: strings.Join(options.data, ",")})

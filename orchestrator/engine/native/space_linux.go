@@ -2,7 +2,6 @@ package native
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -17,9 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/rawfd"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/orchestrator/engine/netns"
+	"github.com/koloni-dev/koloni/orchestrator/engine/overlay"
 )
 
 // keeperPatience is how long a keeper may take over anything before it counts as lost.
@@ -30,14 +32,14 @@ type space struct {
 	dir     string
 	cgroups *cgroupSet
 	keeper  *os.Process
-	network network
+	network netns.Network
 
 	calling sync.Mutex // the keeper takes one request at a time
 	socket  *os.File
 
 	viewing sync.Mutex
 	views   map[string]string // by the host's folder
-	layers  []*layer
+	layers  []*overlay.Layer
 }
 
 // A keeperError is a request that a sound keeper could not carry out.
@@ -95,6 +97,19 @@ func (s *space) Load(_ context.Context, spec *specs.Spec) (engine.Template, erro
 
 func (s *space) Network() engine.Network { return &s.network }
 
+// makeSocket has the keeper make one. The user who owns a namespace has every
+// capability there, so all else can be done from outside.
+func (s *space) makeSocket(family, kind, protocol int) (*os.File, error) {
+	_, fd, err := s.call(keeper.Request{Socket: &keeper.Socket{Family: family, Type: kind, Protocol: protocol}})
+	if err != nil {
+		return nil, err
+	}
+	if fd < 0 {
+		return nil, tooManyFiles()
+	}
+	return os.NewFile(uintptr(fd), "socket"), nil
+}
+
 func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 	s.viewing.Lock()
 	defer s.viewing.Unlock()
@@ -102,13 +117,13 @@ func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 		_, _, err := s.call(keeper.Request{Overlay: &keeper.Overlay{Merged: keeper.Path(merged)}})
 		return merged, err
 	}
-	claimed, err := claimLayer(filepath.Join(s.dir, "views", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir)))))
+	claimed, err := overlay.Claim(s.dir, dir)
 	if err != nil {
 		return "", fmt.Errorf("make room for changes to %q: %w", dir, err)
 	}
-	defer claimed.mounted.Close()
+	defer claimed.Mounted.Close()
 	s.layers = append(s.layers, claimed)
-	layer := claimed.dir
+	layer := claimed.Dir
 	// A volatile overlay leaves a mark, in folders that it shuts, and will not mount with that there.
 	for _, shut := range []string{"work", "work/incompat", "work/incompat/volatile"} {
 		_ = os.Chmod(filepath.Join(layer, "work", shut), 0o700) // missing the first time
@@ -116,14 +131,14 @@ func (s *space) CopyOnWrite(_ context.Context, dir string) (string, error) {
 	if err := os.RemoveAll(layer + "/work/work/incompat"); err != nil {
 		return "", err
 	}
-	overlay := keeper.Overlay{Lower: keeper.Path(dir), Upper: keeper.Path(layer + "/upper"), Work: keeper.Path(layer + "/work"), Merged: keeper.Path(layer + "/merged")}
-	if _, _, err := s.call(keeper.Request{Overlay: &overlay}); errors.Is(err, engine.ErrLost) {
+	view := keeper.Overlay{Lower: keeper.Path(dir), Upper: keeper.Path(layer + "/upper"), Work: keeper.Path(layer + "/work"), Merged: keeper.Path(layer + "/merged")}
+	if _, _, err := s.call(keeper.Request{Overlay: &view}); errors.Is(err, engine.ErrLost) {
 		return "", err
 	} else if err != nil {
 		return "", explainOverlay(dir, err)
 	}
-	s.views[dir] = string(overlay.Merged)
-	return s.views[dir], s.Keep(claimed.mounted)
+	s.views[dir] = string(view.Merged)
+	return s.views[dir], s.Keep(claimed.Mounted)
 }
 
 func explainOverlay(dir string, err error) error {
@@ -134,6 +149,11 @@ func explainOverlay(dir string, err error) error {
 		return fault.Unavailable.Errorf("cannot show %q copy-on-write, because a file system is mounted inside it, at %q; unmount that", dir, inside[0].Mountpoint)
 	}
 	return fault.Unavailable.Errorf("cannot show %q copy-on-write (%w): koloni's state must be on a local file system such as ext4, XFS or Btrfs; set KOLONI_HOME to a folder on one", dir, err)
+}
+
+// Changes implements engine.Layered.
+func (s *space) Changes(ctx context.Context, dir string, report func(engine.Change)) error {
+	return overlay.Changes(ctx, s.Additions(dir), dir, report)
 }
 
 // Additions implements engine.Layered.
@@ -150,17 +170,17 @@ func (s *space) Additions(dir string) string {
 func (s *space) Keep(file *os.File) error {
 	s.calling.Lock()
 	defer s.calling.Unlock()
-	return withFD(file, func(fd int) error { return keeper.Send(s.socket, keeper.Request{Keep: true}, fd) })
+	return rawfd.With(file, func(fd int) error { return keeper.Send(s.socket, keeper.Request{Keep: true}, fd) })
 }
 
 // Close has the keeper end every process, and waits until it has.
 func (s *space) Close() error {
-	s.network.close()
+	s.network.Close()
 	s.viewing.Lock()
 	defer s.viewing.Unlock()
 	s.calling.Lock()
 	defer s.calling.Unlock()
-	err := withFD(s.socket, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) })
+	err := rawfd.With(s.socket, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) })
 	if err == nil {
 		_ = s.socket.SetDeadline(time.Now().Add(keeperPatience)) // it is open
 		_, err = s.socket.Read(make([]byte, 1))
@@ -171,20 +191,7 @@ func (s *space) Close() error {
 	s.socket.Close()
 	s.cgroups.close()
 	for _, l := range s.layers {
-		l.used.Close()
+		l.Used.Close()
 	}
 	return nil
-}
-
-// withFD calls use while file cannot be closed.
-func withFD(file syscall.Conn, use func(fd int) error) error {
-	conn, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	if err := conn.Control(func(fd uintptr) { useErr = use(int(fd)) }); err != nil {
-		return err
-	}
-	return useErr
 }

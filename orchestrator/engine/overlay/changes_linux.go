@@ -1,4 +1,4 @@
-package native
+package overlay
 
 import (
 	"bytes"
@@ -18,9 +18,9 @@ import (
 // maxComparedDepth bounds the descriptors in use. A deeper folder counts as one change.
 const maxComparedDepth = 100
 
-// Changes implements engine.Layered, by reading the overlay's upper layer.
-func (s *space) Changes(ctx context.Context, dir string, report func(engine.Change)) error {
-	upper, upperErr := openNode(unix.AT_FDCWD, s.Additions(dir))
+// Changes does engine.Layered's work for the view of dir, by reading its upper folder.
+func Changes(ctx context.Context, upperDir, dir string, report func(engine.Change)) error {
+	upper, upperErr := openNode(unix.AT_FDCWD, upperDir)
 	defer upper.close()
 	lower, lowerErr := openNode(unix.AT_FDCWD, dir)
 	defer lower.close()
@@ -102,6 +102,13 @@ func (n *node) isOpaque() bool {
 	var value [1]byte
 	_, err := unix.Getxattr(nofollow.ProcPath(n.fd), "user.overlay.opaque", value[:])
 	return err == nil && value[0] == 'y'
+}
+
+// Hides reports whether a file of an upper folder, given by a handle, is the mark
+// of a deleted name, and whether it is a folder through which nothing shows.
+func Hides(fd int) (whiteout, opaque bool) {
+	n := &node{fd: fd}
+	return unix.Fstat(fd, &n.stat) == nil && n.isWhiteout(), n.isOpaque()
 }
 
 type comparison struct {

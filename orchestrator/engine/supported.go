@@ -1,4 +1,4 @@
-package native
+package engine
 
 import (
 	"os"
@@ -10,7 +10,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
-// implemented lists the fields of a spec that the engine reads. Any other that
+// implemented lists the fields of a spec that every engine reads. Any other that
 // is set is refused, so a field of a later OCI version cannot be passed over.
 var implemented = []string{
 	"Version", "Hostname", "Mounts", "Annotations", "Root.Path", "Root.Readonly",
@@ -26,40 +26,41 @@ var allNamespaces = []specs.LinuxNamespaceType{
 	specs.UTSNamespace, specs.CgroupNamespace, specs.NetworkNamespace,
 }
 
-func unsupported(what string) error {
-	return fault.Unavailable.Errorf("the native engine does not implement %s: leave it out of the container's spec", what)
+// Unsupported refuses a part of a spec by name.
+func Unsupported(what string) error {
+	return fault.Unavailable.Errorf("the engine does not implement %s: leave it out of the container's spec", what)
 }
 
-// checkSupported refuses a spec that asks for anything but what the engine does.
-func checkSupported(spec *specs.Spec) error {
+// CheckSpec refuses a spec that asks for more than a Sandbox's does.
+func CheckSpec(spec *specs.Spec) error {
 	if field := firstUnimplemented(reflect.ValueOf(spec).Elem(), ""); field != "" {
-		return unsupported(field)
+		return Unsupported(field)
 	}
 	process, linux := spec.Process, spec.Linux
 	if process == nil || linux == nil || spec.Root == nil || linux.Seccomp == nil || linux.Resources == nil ||
 		linux.Resources.Memory == nil || linux.Resources.Pids == nil {
-		return unsupported("a spec without Process, Root, Linux.Seccomp or limits on memory and processes")
+		return Unsupported("a spec without Process, Root, Linux.Seccomp or limits on memory and processes")
 	}
 	memory, pids := linux.Resources.Memory, linux.Resources.Pids
 	uid, gid := uint32(os.Getuid()), uint32(os.Getgid())
 	switch {
 	case !spec.Root.Readonly:
-		return unsupported("a writable Root")
+		return Unsupported("a writable Root")
 	case !process.NoNewPrivileges:
-		return unsupported("a Process that may gain privileges")
+		return Unsupported("a Process that may gain privileges")
 	case process.User.UID != uid || process.User.GID != gid || !mapsOnly(linux.UIDMappings, uid) || !mapsOnly(linux.GIDMappings, gid):
-		return unsupported("a Process.User or id mapping other than the caller's own")
+		return Unsupported("a Process.User or id mapping other than the caller's own")
 	case len(linux.Namespaces) != len(allNamespaces) || slices.ContainsFunc(allNamespaces, func(kind specs.LinuxNamespaceType) bool {
 		return !slices.Contains(linux.Namespaces, specs.LinuxNamespace{Type: kind})
 	}):
-		return unsupported("Linux.Namespaces other than a new one of each kind")
+		return Unsupported("Linux.Namespaces other than a new one of each kind")
 	// Commands cannot make device files, so those in /dev are all that they have.
 	case slices.ContainsFunc(linux.Resources.Devices, func(rule specs.LinuxDeviceCgroup) bool { return rule.Allow }):
-		return unsupported("Linux.Resources.Devices that allow more")
+		return Unsupported("Linux.Resources.Devices that allow more")
 	case memory.Limit == nil || *memory.Limit <= 0 || pids.Limit == nil || *pids.Limit <= 0:
-		return unsupported("unlimited memory or processes")
+		return Unsupported("unlimited memory or processes")
 	case memory.Swap == nil || *memory.Swap != *memory.Limit:
-		return unsupported("Linux.Resources.Memory.Swap beyond the memory limit")
+		return Unsupported("Linux.Resources.Memory.Swap beyond the memory limit")
 	}
 	return nil
 }

@@ -1,0 +1,27 @@
+package overlay
+
+import (
+	"testing"
+	"time"
+)
+
+func TestALayerIsTakenOverFromAMountOnItsWayOut(t *testing.T) {
+	dir := t.TempDir()
+	claim := func() *Layer {
+		l, err := Claim(dir, "/lower")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { l.Used.Close(); l.Mounted.Close() })
+		return l
+	}
+	first := claim()
+	if beside := claim(); beside.Dir == first.Dir {
+		t.Fatal("two open spaces share a layer")
+	}
+	first.Used.Close()
+	time.AfterFunc(50*time.Millisecond, func() { first.Mounted.Close() })
+	if next := claim(); next.Dir != first.Dir {
+		t.Errorf("the next space got %s, not the changes in %s", next.Dir, first.Dir)
+	}
+}
