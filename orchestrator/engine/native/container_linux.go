@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -18,8 +15,11 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/rawfd"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/orchestrator/engine/program"
 )
 
 // A container is the engine's end of one init.
@@ -34,7 +34,8 @@ type container struct {
 	markKilled context.CancelFunc
 
 	used      bool
-	streams   *streams
+	streams   *program.Streams
+	terminal  *os.File // its master side
 	watchdog  *watchdog
 	onSuspend func()
 
@@ -58,11 +59,11 @@ func (c *container) Start(p engine.Process) error {
 		return &engine.StartError{Errno: unix.ENOENT}
 	}
 	job := keeper.Job{
-		Candidates: candidates(p.Args[0], p.Env), Args: p.Args, Env: p.Env, Cwd: p.Cwd,
+		Candidates: program.Candidates(p.Args[0], p.Env), Args: p.Args, Env: p.Env, Cwd: p.Cwd,
 		Report: engine.ReportPath, MaxReportBytes: engine.MaxReportBytes,
 	}
 	if job.Shortcut = p.Shortcut; len(p.Shortcut) > 0 {
-		job.ShortcutCandidates = candidates(p.Shortcut[0], p.Env)
+		job.ShortcutCandidates = program.Candidates(p.Shortcut[0], p.Env)
 	}
 	var terminal *os.File
 	if p.Terminal != nil {
@@ -71,7 +72,9 @@ func (c *container) Start(p engine.Process) error {
 			return fmt.Errorf("open a terminal: %w", err)
 		}
 	}
-	routeStreams(&job, p)
+	ends := program.Ends{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, OnStdinTaken: p.OnStdinTaken}
+	wiring := ends.Wiring(p.Terminal)
+	job.Streams, job.Controlling, job.MergeOutput = wiring.Files, wiring.Controlling, wiring.MergeOutput
 	image, err := job.Encode(c.template.jobAddress)
 	if errno, bad := errors.AsType[syscall.Errno](err); bad {
 		terminal.Close()
@@ -83,28 +86,26 @@ func (c *container) Start(p engine.Process) error {
 	}
 	c.started.Store(true)
 	c.onSuspend = p.OnSuspend
-	c.streams = startStreams(p, &job, &c.pipes, terminal)
+	c.terminal, c.streams = terminal, ends.Carry(wiring, c.takePipe, terminal)
 	if c.cgroup == nil {
 		c.watchdog = startWatchdog(c)
 	}
 	return nil
 }
 
-// candidates lists where execvp would look for program.
-func candidates(program string, env []string) []string {
-	if program == "" || strings.Contains(program, "/") {
-		return []string{program}
+func (c *container) takePipe(stream int) *os.File {
+	fd := c.pipes[stream]
+	c.pipes[stream] = -1
+	return rawfd.Pollable(fd)
+}
+
+func (c *container) openTerminal(want wire.Terminal) (*os.File, error) {
+	root, err := c.enter(keeper.Enter{})
+	if err != nil {
+		return nil, err
 	}
-	var paths []string
-	for _, variable := range env {
-		if dirs, found := strings.CutPrefix(variable, "PATH="); found {
-			for _, dir := range filepath.SplitList(dirs) {
-				paths = append(paths, filepath.Join(dir, program))
-			}
-			break
-		}
-	}
-	return paths
+	defer unix.Close(root)
+	return program.OpenTerminal(root, want)
 }
 
 func (c *container) Wait() (engine.Exit, error) {
@@ -124,7 +125,7 @@ func (c *container) Wait() (engine.Exit, error) {
 			c.waitErr = nil
 		}
 		var delivered bool
-		if c.exit.StdinRead, delivered = c.streams.finish(c.killed); !delivered {
+		if c.exit.StdinRead, delivered = c.streams.Finish(c.killed); !delivered {
 			c.exit.Code, c.exit.Signal = killedCode, unix.SIGKILL
 		}
 	})
@@ -152,10 +153,7 @@ func (c *container) awaitEnd() error {
 		case keeper.SetupFailed:
 			return c.template.setupError(status)
 		case keeper.Exited:
-			ended := syscall.WaitStatus(status.Value)
-			if c.exit.Code = ended.ExitStatus(); ended.Signaled() {
-				c.exit.Code, c.exit.Signal = 128+int(ended.Signal()), ended.Signal()
-			}
+			c.exit.Code, c.exit.Signal = program.Ending(syscall.WaitStatus(status.Value))
 			report := make([]byte, min(status.ReportBytes, engine.MaxReportBytes))
 			if _, err := io.ReadFull(c.socket, report); err == nil {
 				c.exit.Report = report
@@ -171,7 +169,7 @@ func (c *container) awaitEnd() error {
 // initExited waits up to timeoutMS, or without end if that is negative. An
 // init exits only after all else in its PID namespace.
 func initExited(init *os.File, timeoutMS int) (exited bool) {
-	_ = withFD(init, func(fd int) error { // closed means not known
+	_ = rawfd.With(init, func(fd int) error { // closed means not known
 		for {
 			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, timeoutMS)
 			if exited = n > 0; !errors.Is(err, unix.EINTR) {
@@ -182,15 +180,12 @@ func initExited(init *os.File, timeoutMS int) (exited bool) {
 	return exited
 }
 
-// groupSignals are those that a terminal or a shell sends to a whole job.
-var groupSignals = []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGTSTP, unix.SIGCONT}
-
 func (c *container) Signal(sig syscall.Signal) error {
 	if c.streams == nil || sig < 1 || sig > 64 {
 		return fmt.Errorf("cannot send signal %d", sig)
 	}
 	request := byte(sig)
-	if slices.Contains(groupSignals, sig) {
+	if program.IsForGroup(sig) {
 		request |= keeper.ToGroup
 	}
 	_, err := c.socket.Write([]byte{request})
@@ -198,10 +193,10 @@ func (c *container) Signal(sig syscall.Signal) error {
 }
 
 func (c *container) Resize(rows, cols uint16) error {
-	if c.streams == nil || c.streams.terminal == nil {
+	if c.terminal == nil {
 		return errors.New("the command has no terminal")
 	}
-	return resize(c.streams.terminal, rows, cols)
+	return program.Resize(c.terminal, rows, cols)
 }
 
 func (c *container) Mount(mounts []specs.Mount) error {
@@ -243,7 +238,7 @@ func (c *container) openRoot() (*os.Root, error) {
 // enter changes the container's mounts, and returns its root folder.
 func (c *container) enter(changes keeper.Enter) (root int, err error) {
 	root = -1
-	err = withFD(c.init, func(pidfd int) (err error) {
+	err = rawfd.With(c.init, func(pidfd int) (err error) {
 		_, root, err = c.template.space.call(keeper.Request{Enter: &changes}, pidfd)
 		return err
 	})
@@ -257,7 +252,7 @@ func (c *container) Kill() {
 		return
 	}
 	// The init is asked to do it, so that the container can still be sealed.
-	_ = withFD(c.socket, func(fd int) error { // failing that, the init is killed
+	_ = rawfd.With(c.socket, func(fd int) error { // failing that, the init is killed
 		return unix.Send(fd, []byte{keeper.KillAll}, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 	})
 	time.AfterFunc(initPatience, func() {
@@ -272,7 +267,7 @@ const initPatience = 200 * time.Millisecond
 
 func (c *container) killInit() {
 	// It fails only if the init has gone already.
-	_ = withFD(c.init, func(pidfd int) error { return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) })
+	_ = rawfd.With(c.init, func(pidfd int) error { return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) })
 }
 
 func (c *container) Close() error {

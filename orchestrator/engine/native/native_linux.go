@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/rawfd"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
@@ -43,7 +44,7 @@ func (e *Engine) Open(_ context.Context, dir string) (engine.Space, error) {
 	defer keeperSocket.Close()
 
 	s := &space{dir: dir, socket: ours, cgroups: newCgroupSet(e.cgroups()), views: map[string]string{}}
-	s.network.space = s
+	s.network.Socket, s.network.Keep, s.network.Lost = s.makeSocket, s.Keep, engine.ErrLost
 	uid, gid := os.Getuid(), os.Getgid()
 	process := &exec.Cmd{
 		Path: "/proc/self/exe",
@@ -91,11 +92,5 @@ func socketPair() (ours *os.File, theirs int, err error) {
 	if err != nil {
 		return nil, -1, fmt.Errorf("make a socket: %w", err)
 	}
-	return pollable(fds[0]), fds[1], nil
-}
-
-// pollable wraps fd so that waiting on it holds no thread, and can be cut short.
-func pollable(fd int) *os.File {
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK) // fails only on a bad descriptor
-	return os.NewFile(uintptr(fd), "container")
+	return rawfd.Pollable(fds[0]), fds[1], nil
 }

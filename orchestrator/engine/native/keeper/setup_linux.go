@@ -114,16 +114,25 @@ func (s *setup) protectProc(b *Blueprint, emptyFolder string) error {
 	return nil
 }
 
-// confineWrites does nothing on a kernel without Landlock. It cannot be done
-// once in the zygote, because Landlock forbids all later mounts.
-func (s *setup) confineWrites(folder string) {
+// WriteRights returns the Landlock rights that confine writing, or 0 on a kernel without Landlock.
+func WriteRights() uint64 {
 	version, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
-		return
+		return 0
 	}
 	rights := uint64(unix.LANDLOCK_ACCESS_FS_WRITE_FILE)
 	if version >= 2 {
 		rights |= unix.LANDLOCK_ACCESS_FS_REFER // or no file could move between folders
+	}
+	return rights
+}
+
+// confineWrites does nothing on a kernel without Landlock. It cannot be done
+// once in the zygote, because Landlock forbids all later mounts.
+func (s *setup) confineWrites(folder string) {
+	rights := WriteRights()
+	if rights == 0 {
+		return
 	}
 	const rulesFD, folderFD = SocketFD + 1, SocketFD + 2
 	s.add("make Landlock rules", unix.SYS_LANDLOCK_CREATE_RULESET, address(s.arena, rights), unsafe.Sizeof(rights))

@@ -1,4 +1,4 @@
-package native
+package netns
 
 import (
 	"encoding/binary"

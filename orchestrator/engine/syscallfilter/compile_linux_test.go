@@ -1,4 +1,4 @@
-package native
+package syscallfilter
 
 import (
 	"encoding/binary"
@@ -39,7 +39,7 @@ func compareWithProfile(t *testing.T, sandbox engine.Sandbox) {
 		t.Fatal(err)
 	}
 	const pass = 0x0123456789abcdef
-	compiled, err := compileSeccomp(spec.Linux.Seccomp, runtime.GOARCH, pass)
+	compiled, err := Compile(spec.Linux.Seccomp, runtime.GOARCH, Pass{keeper.SetupCalls, pass})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package native
+package netns
 
 import (
 	"context"
@@ -33,7 +33,8 @@ func loopback(addr netip.Addr) netip.Prefix {
 	return netip.PrefixFrom(netip.IPv6Loopback(), 128)
 }
 
-func (n *network) Route(_ context.Context, reach, except []netip.Prefix) error {
+// Route implements engine.Network.
+func (n *Network) Route(_ context.Context, reach, except []netip.Prefix) error {
 	if slices.ContainsFunc(slices.Concat(reach, except), func(p netip.Prefix) bool { return !p.IsValid() }) {
 		return fault.Invalid.Errorf("a route needs an IP address and a length that fits it")
 	}
@@ -52,7 +53,7 @@ func (n *network) Route(_ context.Context, reach, except []netip.Prefix) error {
 	return nil
 }
 
-func (n *network) wantedRoutes(reach, except []netip.Prefix) map[netip.Prefix]routeKind {
+func (n *Network) wantedRoutes(reach, except []netip.Prefix) map[netip.Prefix]routeKind {
 	wanted := make(map[netip.Prefix]routeKind, len(reach)+len(except))
 	add := func(prefixes []netip.Prefix, kind routeKind) {
 		for _, prefix := range prefixes {
@@ -69,7 +70,7 @@ func (n *network) wantedRoutes(reach, except []netip.Prefix) map[netip.Prefix]ro
 }
 
 // changeRoutes narrows before it widens, so that no moment has more open than the start or the end.
-func (n *network) changeRoutes(wanted map[netip.Prefix]routeKind) error {
+func (n *Network) changeRoutes(wanted map[netip.Prefix]routeKind) error {
 	for _, order := range [][2]routeKind{{excepted, reached}, {reached, excepted}} {
 		for prefix, kind := range wanted {
 			if kind == order[0] && n.routes[prefix] != kind {
@@ -93,7 +94,7 @@ func (n *network) changeRoutes(wanted map[netip.Prefix]routeKind) error {
 
 // askRoute works on the local table, since only for an address there does the
 // kernel refuse a connection to a closed port.
-func (n *network) askRoute(action, flags uint16, prefix netip.Prefix, kind routeKind) error {
+func (n *Network) askRoute(action, flags uint16, prefix netip.Prefix, kind routeKind) error {
 	route := [][]byte{
 		// struct rtmsg
 		{byte(family(prefix.Addr())), byte(prefix.Bits()), 0, 0, unix.RT_TABLE_LOCAL, unix.RTPROT_STATIC, unix.RT_SCOPE_HOST, byte(kind), 0, 0, 0, 0},
@@ -110,7 +111,7 @@ func (n *network) askRoute(action, flags uint16, prefix netip.Prefix, kind route
 }
 
 // prepareRoutes does what must come before the first route.
-func (n *network) prepareRoutes() error {
+func (n *Network) prepareRoutes() error {
 	if n.routes != nil {
 		return nil
 	}
@@ -131,7 +132,7 @@ func (n *network) prepareRoutes() error {
 }
 
 // loopbacks has an entry for each family that works, IPv4 first.
-func (n *network) loopbacks() []netip.Prefix {
+func (n *Network) loopbacks() []netip.Prefix {
 	all := []netip.Prefix{loopback(netip.IPv4Unspecified())}
 	if n.hasIPv6 {
 		all = append(all, loopback(netip.IPv6Unspecified()))
@@ -141,7 +142,7 @@ func (n *network) loopbacks() []netip.Prefix {
 
 // routeOnlyTCP replaces the rule that shows the local table to all traffic with
 // one for loopback and one for TCP. All else then finds no route.
-func (n *network) routeOnlyTCP(own netip.Prefix) error {
+func (n *Network) routeOnlyTCP(own netip.Prefix) error {
 	rule := func(action uint16, priority uint32, bits int, match []byte) []byte {
 		// struct fib_rule_hdr
 		header := []byte{byte(family(own.Addr())), byte(bits), 0, 0, unix.RT_TABLE_LOCAL, 0, 0, unix.FR_ACT_TO_TBL, 0, 0, 0, 0}

@@ -1,4 +1,4 @@
-package native
+package netns_test
 
 import (
 	"errors"
@@ -12,16 +12,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/rawfd"
 	"github.com/koloni-dev/koloni/internal/testenv"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/enginetest"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/orchestrator/engine/native"
+	"github.com/koloni-dev/koloni/orchestrator/engine/netns"
 )
 
-func newNetwork(t *testing.T) (*enginetest.Fixture, *network) {
+func newNetwork(t *testing.T) (*enginetest.Fixture, *netns.Network) {
 	testenv.Containers(t)
-	f := enginetest.NewFixture(t, New())
-	return f, &f.Space.(*space).network
+	f := enginetest.NewFixture(t, native.New())
+	return f, f.Space.Network().(*netns.Network)
 }
 
 func must(t testing.TB, err error) {
@@ -42,8 +44,8 @@ func greet(l net.Listener) {
 func TestInterceptsWithIPv6Off(t *testing.T) {
 	f, n := newNetwork(t)
 	if f.HasIPv6() {
-		_, err := n.ask(unix.NETLINK_ROUTE, message(unix.RTM_DELADDR, unix.NLM_F_ACK,
-			[]byte{unix.AF_INET6, 128, 0, 0}, native32(loopbackIndex), attribute(unix.IFA_LOCAL, net.IPv6loopback)))
+		_, err := netns.Ask(n, unix.NETLINK_ROUTE, netns.Message(unix.RTM_DELADDR, unix.NLM_F_ACK,
+			[]byte{unix.AF_INET6, 128, 0, 0}, netns.Native32(netns.LoopbackIndex), netns.Attribute(unix.IFA_LOCAL, net.IPv6loopback)))
 		must(t, err)
 	}
 	go greet(f.Intercept())
@@ -54,10 +56,10 @@ func TestInterceptsWithIPv6Off(t *testing.T) {
 func TestListensWhereNftablesRefuses(t *testing.T) {
 	f, n := newNetwork(t)
 	// A chain of the same name with no hook cannot be given one.
-	batch := redirection(loopback(netip.IPv4Unspecified()), 1)
-	inTheWay := netfilterMessage(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_NEWCHAIN, unix.NLM_F_CREATE, unix.AF_INET,
-		text(unix.NFTA_CHAIN_TABLE, "koloni"), text(unix.NFTA_CHAIN_NAME, "divert"))
-	_, _ = n.ask(unix.NETLINK_NETFILTER, batch[0], batch[1], inTheWay, batch[len(batch)-1]) // without nftables, nothing need be in the way
+	batch := netns.Redirection(netns.Loopback(netip.IPv4Unspecified()), 1)
+	inTheWay := netns.NetfilterMessage(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_NEWCHAIN, unix.NLM_F_CREATE, unix.AF_INET,
+		netns.Text(unix.NFTA_CHAIN_TABLE, "koloni"), netns.Text(unix.NFTA_CHAIN_NAME, "divert"))
+	_, _ = netns.Ask(n, unix.NETLINK_NETFILTER, batch[0], batch[1], inTheWay, batch[len(batch)-1]) // without nftables, nothing need be in the way
 	if _, err := n.Intercept(t.Context()); !errors.Is(err, errors.ErrUnsupported) {
 		t.Fatalf("got %v", err)
 	}
@@ -70,7 +72,7 @@ func TestListensWhereNftablesRefuses(t *testing.T) {
 
 func TestInterceptPassesOverAPortInUse(t *testing.T) {
 	f, n := newNetwork(t)
-	_, err := n.Listen(t.Context(), netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), interceptPorts[0]))
+	_, err := n.Listen(t.Context(), netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), netns.InterceptPorts[0]))
 	must(t, err)
 	go greet(f.Intercept())
 	f.Route("198.18.0.0/15", "")
@@ -80,14 +82,14 @@ func TestInterceptPassesOverAPortInUse(t *testing.T) {
 func TestLoopbackIsNotTracked(t *testing.T) {
 	f, n := newNetwork(t)
 	f.Intercept()
-	for _, own := range n.loopbacks() {
-		l, err := n.listen(netip.AddrPortFrom(own.Addr(), 80))
+	for _, own := range netns.Loopbacks(n) {
+		l, err := n.Listen(t.Context(), netip.AddrPortFrom(own.Addr(), 80))
 		must(t, err)
-		_, err = n.Dial(t.Context(), addrPort(l.Addr()))
+		_, err = n.Dial(t.Context(), netns.AddrPort(l.Addr()))
 		must(t, err)
-		accepted, err := l.accept()
+		accepted, err := l.Accept()
 		must(t, err)
-		if _, err := dialledPort(accepted); !errors.Is(err, unix.ENOENT) {
+		if _, err := netns.DialledPort(accepted.(*netns.Conn)); !errors.Is(err, unix.ENOENT) {
 			t.Errorf("asking connection tracking about %v gave %v", own, err)
 		}
 	}
@@ -97,11 +99,11 @@ func TestInterceptNeverGivesALoopbackAddress(t *testing.T) {
 	f, n := newNetwork(t)
 	go greet(f.Intercept())
 	f.Route("198.18.0.0/15", "")
-	socket, err := n.socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
+	socket, err := n.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
 	must(t, err)
 	defer socket.Close()
-	must(t, withFD(socket, func(fd int) error { return unix.Bind(fd, sockaddr(netip.MustParseAddrPort("198.18.0.5:0"))) }))
-	must(t, connect(t.Context(), socket, netip.MustParseAddrPort("127.0.0.1:5432")))
+	must(t, rawfd.With(socket, func(fd int) error { return unix.Bind(fd, netns.Sockaddr(netip.MustParseAddrPort("198.18.0.5:0"))) }))
+	must(t, netns.Connect(t.Context(), socket, netip.MustParseAddrPort("127.0.0.1:5432")))
 	if said, _ := io.ReadAll(socket); len(said) > 0 {
 		t.Errorf("it was served, with %q", said)
 	}
@@ -112,7 +114,7 @@ func TestAListenerIsNobodysPeer(t *testing.T) {
 	address := netip.MustParseAddrPort("127.0.0.1:80")
 	_, err := n.Listen(t.Context(), address)
 	must(t, err)
-	if inode := n.socketInode(address, netip.MustParseAddrPort("127.0.0.1:81")); inode != 0 {
+	if inode := netns.SocketInode(n, address, netip.MustParseAddrPort("127.0.0.1:81")); inode != 0 {
 		t.Errorf("found socket %d", inode)
 	}
 }
@@ -164,8 +166,8 @@ func TestClosedSocketsAreForgotten(t *testing.T) {
 	accepted, err := l.Accept()
 	must(t, err)
 	must(t, errors.Join(l.Close(), packets.Close(), dialled.Close(), accepted.Close()))
-	if len(n.held) > 0 {
-		t.Errorf("still held: %v", n.held)
+	if held := netns.Held(n); len(held) > 0 {
+		t.Errorf("still held: %v", held)
 	}
 }
 
@@ -180,24 +182,23 @@ func BenchmarkNetwork(b *testing.B) {
 	ctx := b.Context()
 	steps := []struct {
 		name string
-		take func(*space) error
+		take func(engine.Space) error
 	}{
-		{"ListenPacket", func(s *space) error {
-			_, err := s.network.ListenPacket(ctx, netip.MustParseAddrPort("127.0.0.1:53"))
+		{"ListenPacket", func(s engine.Space) error {
+			_, err := s.Network().ListenPacket(ctx, netip.MustParseAddrPort("127.0.0.1:53"))
 			return err
 		}},
-		{"Intercept", func(s *space) error { _, err := s.network.Intercept(ctx); return err }},
-		{"FirstRoute", func(s *space) error { return s.network.Route(ctx, reach, except) }},
-		{"EndOfTurn", func(s *space) error { return s.network.Route(ctx, nil, except) }},
-		{"StartOfTurn", func(s *space) error { return s.network.Route(ctx, reach, except) }},
-		{"Close", (*space).Close},
+		{"Intercept", func(s engine.Space) error { _, err := s.Network().Intercept(ctx); return err }},
+		{"FirstRoute", func(s engine.Space) error { return s.Network().Route(ctx, reach, except) }},
+		{"EndOfTurn", func(s engine.Space) error { return s.Network().Route(ctx, nil, except) }},
+		{"StartOfTurn", func(s engine.Space) error { return s.Network().Route(ctx, reach, except) }},
+		{"Close", engine.Space.Close},
 	}
 	times := make([][]time.Duration, len(steps))
-	for e := New(); b.Loop(); {
-		opened, err := e.Open(ctx, b.TempDir())
+	for e := native.New(); b.Loop(); {
+		s, err := e.Open(ctx, b.TempDir())
 		must(b, err)
-		s := opened.(*space)
-		_, _, err = s.call(keeper.Request{})
+		_, err = s.Network().Listen(ctx, netip.MustParseAddrPort("127.0.0.1:80"))
 		must(b, err)
 		for i, step := range steps {
 			start := time.Now()

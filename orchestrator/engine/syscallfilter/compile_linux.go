@@ -1,4 +1,5 @@
-package native
+// Package syscallfilter compiles a spec's seccomp profile to classic BPF.
+package syscallfilter
 
 import (
 	"encoding/binary"
@@ -10,7 +11,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/internal/fault"
 )
 
 // Offsets in the kernel's struct seccomp_data, on a little-endian machine.
@@ -28,15 +29,19 @@ type span struct {
 	verdict program
 }
 
-// compileSeccomp turns an allow-list into a binary search over ranges of system calls.
-//
-// The kernel compiles a filter each time one is loaded, which would be a sixth
-// of a container's cost. So the zygote loads it once, and containers inherit
-// it. The calls that make a container must then get through, and do so by
-// showing pass, a random number that only the zygote and its inits hold. A
-// command that had it would gain nothing: without capabilities, and with no
-// user namespaces left to it, the kernel refuses it the same calls.
-func compileSeccomp(profile *specs.LinuxSeccomp, goarch string, pass uint64) ([]byte, error) {
+// A Pass lets some calls through a filter that would refuse them: those among
+// Calls whose sixth argument is Number.
+type Pass struct {
+	Calls  []int
+	Number uint64
+}
+
+func unsupported(what string) error {
+	return fault.Unavailable.Errorf("koloni does not implement %s: leave it out of the container's spec", what)
+}
+
+// Compile turns an allow-list into a binary search over ranges of system calls.
+func Compile(profile *specs.LinuxSeccomp, goarch string, pass Pass) ([]byte, error) {
 	machine, err := arch.GetInfo(goarch)
 	if err != nil {
 		return nil, err
@@ -46,7 +51,7 @@ func compileSeccomp(profile *specs.LinuxSeccomp, goarch string, pass uint64) ([]
 	}
 	refuse := returnErrno(profile.DefaultErrnoRet)
 
-	rules := make([][]specs.LinuxSyscall, slices.Max(keeper.SetupCalls)+1) // by system call
+	rules := make([][]specs.LinuxSyscall, slices.Max(append([]int{0}, pass.Calls...))+1) // by system call
 	for _, rule := range profile.Syscalls {
 		for _, name := range rule.Names {
 			// The list also names calls of other machines.
@@ -62,8 +67,8 @@ func compileSeccomp(profile *specs.LinuxSeccomp, goarch string, pass uint64) ([]
 		if err != nil {
 			return nil, err
 		}
-		if slices.Contains(keeper.SetupCalls, number) {
-			verdict = append(allowWithPass(pass), verdict...)
+		if slices.Contains(pass.Calls, number) {
+			verdict = append(allowWithPass(pass.Number), verdict...)
 		}
 		if number == 0 || !slices.Equal(verdict, spans[len(spans)-1].verdict) {
 			spans = append(spans, span{uint32(number), verdict})

@@ -1,4 +1,4 @@
-package native
+package program
 
 import (
 	"io"
@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/koloni-dev/koloni/internal/rawfd"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,7 +22,7 @@ type input struct {
 }
 
 func (in *input) feed(from io.Reader, onTaken func()) {
-	chunk := chunks.Get().(*[chunkBytes]byte)
+	chunk := chunks.Get().(*[ChunkBytes]byte)
 	defer chunks.Put(chunk)
 	for {
 		n, err := from.Read(chunk[:])
@@ -69,7 +70,7 @@ func (in *input) end() {
 		return
 	}
 	// Without a probe, all that was written counts as taken.
-	_ = withFD(in.pipe, func(fd int) (err error) {
+	_ = rawfd.With(in.pipe, func(fd int) (err error) {
 		in.probe, err = os.OpenFile("/proc/self/fd/"+strconv.Itoa(fd), os.O_RDONLY|unix.O_NONBLOCK, 0)
 		return err
 	})
@@ -92,7 +93,7 @@ func (in *input) finish() (taken int64) {
 }
 
 func bytesIn(pipe *os.File) (n int, err error) {
-	err = withFD(pipe, func(fd int) (err error) {
+	err = rawfd.With(pipe, func(fd int) (err error) {
 		n, err = unix.IoctlGetInt(fd, unix.TIOCINQ)
 		return err
 	})

@@ -1,4 +1,6 @@
-package native
+// Package netns works one network namespace through sockets that were made in
+// it. A socket stays in its namespace, so the caller may be inside or outside.
+package netns
 
 import (
 	"context"
@@ -15,15 +17,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/orchestrator/engine"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
-// A network works a keeper's network namespace from outside. A socket stays in
-// the namespace that made it, and the user who owns a namespace has every
-// capability there, so the keeper has only to make sockets.
-type network struct {
-	space *space
+// A Network is an engine.Network. Set its exported fields before any use.
+type Network struct {
+	// Socket makes a socket in the namespace, as socket(2) does.
+	Socket func(family, kind, protocol int) (*os.File, error)
+	// Keep, if set, is offered each socket whose last close is slow.
+	Keep func(*os.File) error
+	// Lost is wrapped by the errors that come after Close, and by those of Socket once the namespace has gone.
+	Lost error
 
 	holding sync.Mutex
 	held    map[io.Closer]struct{} // what to close with the Space
@@ -39,12 +43,12 @@ type network struct {
 }
 
 // hold has c closed with the Space, unless release comes first.
-func (n *network) hold(c io.Closer) error {
+func (n *Network) hold(c io.Closer) error {
 	n.holding.Lock()
 	defer n.holding.Unlock()
 	if n.closed {
 		c.Close()
-		return fmt.Errorf("%w: %w", engine.ErrLost, net.ErrClosed)
+		return fmt.Errorf("%w: %w", n.Lost, net.ErrClosed)
 	}
 	if n.held == nil {
 		n.held = map[io.Closer]struct{}{}
@@ -54,14 +58,15 @@ func (n *network) hold(c io.Closer) error {
 }
 
 // release closes c.
-func (n *network) release(c io.Closer) error {
+func (n *Network) release(c io.Closer) error {
 	n.holding.Lock()
 	delete(n.held, c)
 	n.holding.Unlock()
 	return c.Close()
 }
 
-func (n *network) close() {
+// Close closes all that the Network has returned.
+func (n *Network) Close() {
 	n.holding.Lock()
 	held := n.held
 	n.held, n.closed = nil, true
@@ -71,19 +76,8 @@ func (n *network) close() {
 	}
 }
 
-// socket has the keeper make one.
-func (n *network) socket(family, kind, protocol int) (*os.File, error) {
-	_, fd, err := n.space.call(keeper.Request{Socket: &keeper.Socket{Family: family, Type: kind, Protocol: protocol}})
-	if err != nil {
-		return nil, err
-	}
-	if fd < 0 {
-		return nil, tooManyFiles()
-	}
-	return os.NewFile(uintptr(fd), "socket"), nil
-}
-
-func (n *network) Listen(_ context.Context, address netip.AddrPort) (net.Listener, error) {
+// Listen implements engine.Network.
+func (n *Network) Listen(_ context.Context, address netip.AddrPort) (net.Listener, error) {
 	l, err := n.listen(unmapped(address))
 	if err != nil {
 		return nil, fmt.Errorf("listen at %v inside: %w", address, err)
@@ -91,16 +85,16 @@ func (n *network) Listen(_ context.Context, address netip.AddrPort) (net.Listene
 	return l, nil
 }
 
-func (n *network) listen(address netip.AddrPort) (*listener, error) {
+func (n *Network) listen(address netip.AddrPort) (*listener, error) {
 	if !address.IsValid() {
 		return nil, fault.Invalid.Errorf("an IP address is needed")
 	}
-	file, err := n.socket(family(address.Addr()), unix.SOCK_STREAM, 0)
+	file, err := n.Socket(family(address.Addr()), unix.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	err = withFD(file, func(fd int) error {
+	err = rawfd.With(file, func(fd int) error {
 		err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 		if err == nil && !address.Addr().IsLoopback() {
 			// It can then be bound before its route comes, and a connection can say goodbye after that has gone.
@@ -124,7 +118,8 @@ func (n *network) listen(address netip.AddrPort) (*listener, error) {
 	return &listener{Listener: tcp, network: n}, n.hold(tcp)
 }
 
-func (n *network) ListenPacket(_ context.Context, address netip.AddrPort) (net.PacketConn, error) {
+// ListenPacket implements engine.Network.
+func (n *Network) ListenPacket(_ context.Context, address netip.AddrPort) (net.PacketConn, error) {
 	udp, err := n.listenPacket(unmapped(address))
 	if err != nil {
 		return nil, fmt.Errorf("listen at UDP %v inside: %w", address, err)
@@ -132,13 +127,13 @@ func (n *network) ListenPacket(_ context.Context, address netip.AddrPort) (net.P
 	return &packetConn{udp.(*net.UDPConn), n}, nil
 }
 
-func (n *network) listenPacket(address netip.AddrPort) (net.PacketConn, error) {
+func (n *Network) listenPacket(address netip.AddrPort) (net.PacketConn, error) {
 	file, err := n.loopbackSocket(address.Addr(), unix.SOCK_DGRAM)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if err := withFD(file, func(fd int) error { return unix.Bind(fd, sockaddr(address)) }); err != nil {
+	if err := rawfd.With(file, func(fd int) error { return unix.Bind(fd, sockaddr(address)) }); err != nil {
 		return nil, err
 	}
 	udp, err := net.FilePacketConn(file)
@@ -148,14 +143,15 @@ func (n *network) listenPacket(address netip.AddrPort) (net.PacketConn, error) {
 	return udp, n.hold(udp)
 }
 
-func (n *network) loopbackSocket(addr netip.Addr, kind int) (*os.File, error) {
+func (n *Network) loopbackSocket(addr netip.Addr, kind int) (*os.File, error) {
 	if !addr.IsLoopback() {
 		return nil, fault.Invalid.Errorf("a loopback address is needed, such as 127.0.0.1")
 	}
-	return n.socket(family(addr), kind, 0)
+	return n.Socket(family(addr), kind, 0)
 }
 
-func (n *network) Dial(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+// Dial implements engine.Network.
+func (n *Network) Dial(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
 	c, err := n.dial(ctx, unmapped(address))
 	if err != nil {
 		return nil, fmt.Errorf("connect to %v inside: %w", address, err)
@@ -163,7 +159,7 @@ func (n *network) Dial(ctx context.Context, address netip.AddrPort) (net.Conn, e
 	return c, nil
 }
 
-func (n *network) dial(ctx context.Context, address netip.AddrPort) (*conn, error) {
+func (n *Network) dial(ctx context.Context, address netip.AddrPort) (*Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -213,7 +209,7 @@ func connect(ctx context.Context, socket *os.File, address netip.AddrPort) error
 
 type listener struct {
 	net.Listener
-	network *network
+	network *Network
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -224,7 +220,7 @@ func (l *listener) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-func (l *listener) accept() (*conn, error) {
+func (l *listener) accept() (*Conn, error) {
 	tcp, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
@@ -234,25 +230,30 @@ func (l *listener) accept() (*conn, error) {
 
 func (l *listener) Close() error { return l.network.release(l.Listener) }
 
-// A conn has all of TCPConn's methods, so it can be spliced and half closed.
-type conn struct {
+// A Conn has all of TCPConn's methods, so it can be spliced and half closed.
+type Conn struct {
 	*net.TCPConn
-	network       *network
+	network       *Network
 	local, remote netip.AddrPort
 	intercepted   bool // local is then what was dialled, not what the socket has
 }
 
-func (n *network) newConn(tcp net.Conn) (*conn, error) {
-	return &conn{TCPConn: tcp.(*net.TCPConn), network: n, local: addrPort(tcp.LocalAddr()), remote: addrPort(tcp.RemoteAddr())}, n.hold(tcp)
+func (n *Network) newConn(tcp net.Conn) (*Conn, error) {
+	return &Conn{TCPConn: tcp.(*net.TCPConn), network: n, local: addrPort(tcp.LocalAddr()), remote: addrPort(tcp.RemoteAddr())}, n.hold(tcp)
 }
 
-func (c *conn) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(c.local) }
-func (c *conn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.remote) }
-func (c *conn) Close() error         { return c.network.release(c.TCPConn) }
+// LocalAddr implements net.Conn.
+func (c *Conn) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(c.local) }
+
+// RemoteAddr implements net.Conn.
+func (c *Conn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.remote) }
+
+// Close implements net.Conn.
+func (c *Conn) Close() error { return c.network.release(c.TCPConn) }
 
 type packetConn struct {
 	*net.UDPConn
-	network *network
+	network *Network
 }
 
 func (c *packetConn) Close() error { return c.network.release(c.UDPConn) }

@@ -1,4 +1,4 @@
-package native
+package program
 
 import (
 	"os"
@@ -6,27 +6,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
+	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
 // terminalPath is the first terminal in a container's own devpts.
 const terminalPath = "/dev/pts/0"
 
-// openTerminal makes terminalPath, and returns its master side. No command has
-// run in the container yet, so its paths can be trusted.
-func (c *container) openTerminal(want wire.Terminal) (*os.File, error) {
-	root, err := c.enter(keeper.Enter{})
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(root)
+// OpenTerminal makes a container's terminal, and returns its master side. root is the container's.
+// No command may have run there yet, so that its paths can be trusted.
+func OpenTerminal(root int, want wire.Terminal) (*os.File, error) {
 	fd, err := unix.Openat(root, "dev/pts/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	master := pollable(fd)
+	master := rawfd.Pollable(fd)
 	if err = setUpTerminal(fd, want.Stdin); err == nil {
-		err = resize(master, want.Rows, want.Cols)
+		err = Resize(master, want.Rows, want.Cols)
 	}
 	if err != nil {
 		master.Close()
@@ -51,8 +46,9 @@ func setUpTerminal(master int, takesInput bool) error {
 	return unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)
 }
 
-func resize(master *os.File, rows, cols uint16) error {
-	return withFD(master, func(fd int) error {
+// Resize changes the size of a terminal.
+func Resize(master *os.File, rows, cols uint16) error {
+	return rawfd.With(master, func(fd int) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols})
 	})
 }

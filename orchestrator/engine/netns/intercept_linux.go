@@ -1,4 +1,4 @@
-package native
+package netns
 
 import (
 	"context"
@@ -12,14 +12,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
 // interceptPorts are tried in turn for the one listener. IANA has assigned none
 // of them, and the kernel gives none to a server that asks for any port.
 var interceptPorts = [...]uint16{4, 6, 8, 10, 12, 14, 16}
 
-func (n *network) Intercept(context.Context) (net.Listener, error) {
+// Intercept implements engine.Network.
+func (n *Network) Intercept(context.Context) (net.Listener, error) {
 	n.routing.Lock()
 	defer n.routing.Unlock()
 	if n.intercepting {
@@ -33,7 +34,7 @@ func (n *network) Intercept(context.Context) (net.Listener, error) {
 	return interceptor{l}, nil
 }
 
-func (n *network) intercept() (l *listener, err error) {
+func (n *Network) intercept() (l *listener, err error) {
 	if err := n.prepareRoutes(); err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func (n *network) intercept() (l *listener, err error) {
 		}
 		l.Close()
 		// A missing module, or a ban on netfilter for ordinary users, has many numbers.
-		if _, refused := errors.AsType[syscall.Errno](err); refused && !errors.Is(err, engine.ErrLost) {
+		if _, refused := errors.AsType[syscall.Errno](err); refused && !errors.Is(err, n.Lost) {
 			err = fmt.Errorf("%w: nftables cannot redirect here: %w", errors.ErrUnsupported, err)
 		}
 		return nil, err
@@ -86,14 +87,14 @@ func (i interceptor) Accept() (net.Conn, error) {
 }
 
 // dialledPort asks connection tracking for the port that the redirection replaced.
-func dialledPort(c *conn) (uint16, error) {
+func dialledPort(c *Conn) (uint16, error) {
 	level := uintptr(unix.SOL_IP)
 	if c.local.Addr().Is6() {
 		level = unix.SOL_IPV6 // where the option has the same number
 	}
 	var address [unix.SizeofSockaddrInet6]byte // both families have the port in one place
 	length := uint32(len(address))
-	err := withFD(c, func(fd int) error {
+	err := rawfd.With(c, func(fd int) error {
 		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), level, unix.SO_ORIGINAL_DST, uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&length)), 0)
 		if errno != 0 {
 			return errno

@@ -1,4 +1,4 @@
-package native
+package netns
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/koloni-dev/koloni/internal/rawfd"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,7 +22,7 @@ type netlink struct {
 }
 
 // ask sends messages over a netlink protocol. It returns the body of the reply, if there is one.
-func (n *network) ask(protocol int, messages ...[]byte) ([]byte, error) {
+func (n *Network) ask(protocol int, messages ...[]byte) ([]byte, error) {
 	link, err := n.netlink(protocol)
 	if err != nil {
 		return nil, err
@@ -29,21 +30,21 @@ func (n *network) ask(protocol int, messages ...[]byte) ([]byte, error) {
 	return link.exchange(slices.Concat(messages...))
 }
 
-func (n *network) netlink(protocol int) (*netlink, error) {
+func (n *Network) netlink(protocol int) (*netlink, error) {
 	n.linking.Lock()
 	defer n.linking.Unlock()
 	if link := n.netlinks[protocol]; link != nil {
 		return link, nil
 	}
-	socket, err := n.socket(unix.AF_NETLINK, unix.SOCK_RAW, protocol)
+	socket, err := n.Socket(unix.AF_NETLINK, unix.SOCK_RAW, protocol)
 	if err == nil {
 		err = n.hold(socket)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if protocol == unix.NETLINK_NETFILTER {
-		_ = n.space.Keep(socket) // its last close can wait for RCU; failing this, Close is only slower
+	if protocol == unix.NETLINK_NETFILTER && n.Keep != nil {
+		_ = n.Keep(socket) // its last close can wait for RCU; failing this, Close is only slower
 	}
 	if n.netlinks == nil {
 		n.netlinks = map[int]*netlink{}
@@ -58,7 +59,7 @@ func (l *netlink) exchange(request []byte) (reply []byte, err error) {
 	defer l.mu.Unlock()
 	var acknowledged bool
 	var refusal error
-	err = withFD(l.socket, func(fd int) error {
+	err = rawfd.With(l.socket, func(fd int) error {
 		if _, err := unix.Write(fd, request); err != nil {
 			return err
 		}
