@@ -18,8 +18,8 @@ const anchorMemoryBytes, anchorPids = 1 << 30, 256
 
 // An anchor is the container that holds a Space's network. The Space is lost with it.
 type anchor struct {
-	Instance Instance
-	network  engine.Network
+	instance Instance
+	network  *guest.Anchor
 }
 
 // awaitAnchor starts one if there is none. A start goes on even if ctx ends.

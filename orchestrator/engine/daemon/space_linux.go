@@ -79,7 +79,7 @@ func (s *space) Load(_ context.Context, spec *specs.Spec) (engine.Template, erro
 		return nil, err
 	}
 	defer s.busy.Done()
-	t := &template{space: s, setup: guest.Setup{Spec: spec}, networked: hasSockets(spec)}
+	t := &template{space: s, spec: spec, networked: hasSockets(spec)}
 	if t.networked {
 		go s.awaitAnchor(s.life) //nolint:errcheck // Create tries again, and has someone to tell
 	}
@@ -120,7 +120,7 @@ func (s *space) Close() error {
 // A template is a spec in a daemon's terms.
 type template struct {
 	space     *space
-	setup     guest.Setup
+	spec      *specs.Spec
 	layout    *layout
 	networked bool
 }
@@ -136,17 +136,18 @@ func (t *template) Create(ctx context.Context) (engine.Container, error) {
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
 	var joined Instance
+	setup := guest.Setup{Spec: t.spec}
 	if t.networked {
 		a, err := s.awaitAnchor(ctx)
 		if err != nil {
 			return nil, s.blame(err)
 		}
-		joined = a.Instance
+		joined, setup.Anchor = a.instance, a.network
 	}
 	c := &container{space: s, links: t.layout.links}
 	var err error
 	c.conn, err = s.start(ctx, t.layout, joined, func(conn *conn) (err error) {
-		c.Init, err = guest.ConnectInit(ctx, conn, t.setup)
+		c.Init, err = guest.ConnectInit(ctx, conn, setup)
 		return err
 	})
 	if err != nil {
