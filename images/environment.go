@@ -96,7 +96,7 @@ func (v *view) baseEnv(env environment, person account) []string {
 	if inside["PATH"] = translateAll(env.path(), v.searchablePath); inside["PATH"] == "" {
 		inside["PATH"] = defaultPath
 	}
-	inside["HOME"], inside["USER"], inside["LOGNAME"], inside["SHELL"] = person.home, person.name, person.name, person.shell
+	person.addTo(inside)
 	if !v.exists("/etc/bash.bashrc") {
 		// This machine's bash was not built to read that file.
 		inside["PS1"] = prompt

@@ -46,31 +46,38 @@ func (a account) passwdAndGroup() (passwd, group string) {
 	return passwd, group + "nogroup:x:65534:\n"
 }
 
-// generatedEtc returns the files that koloni writes, by their paths in the
-// root filesystem.
-func (v *view) generatedEtc(env environment, person account) map[string]string {
+func (a account) addTo(env environment) {
+	env["HOME"], env["USER"], env["LOGNAME"], env["SHELL"] = a.home, a.name, a.name, a.shell
+}
+
+// commonEtc returns the files that koloni writes for every image, by their
+// paths in the root filesystem.
+func (v *view) commonEtc(env environment, person account) map[string]string {
 	files := map[string]string{
 		"etc/hostname":      "koloni\n",
 		"etc/hosts":         "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 koloni\n",
 		"etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\nprotocols: files\nservices: files\n",
 		// koloni answers there. Where it does not listen, a look-up fails at once.
 		"etc/resolv.conf": "nameserver 127.0.0.1\noptions timeout:5 attempts:2\n",
-		"etc/bash.bashrc": "case $- in *i*) PS1='" + prompt + "' ;; esac\n",
-		// Unlike a distribution's, it leaves PATH alone.
-		"etc/profile": "[ -z \"${BASH-}\" ] || . /etc/bash.bashrc\n",
-		"etc/shells":  "/bin/sh\n" + person.shell + "\n",
 
 		// Mount points.
 		spareTrustFolder[1:] + "/" + bundleName: "",
 		npmrcInside[1:]:                         "",
-
-		standInFor(""):             "",
-		standInFor("settings.xml"): "<settings/>\n",
-		standInFor("state"):        "{}\n",
 	}
 	files[chromiumFlagsFile], files[chromiumPolicies+"/quiet.json"] = chromiumFlags, chromiumQuiet
 	files[passwdFile], files["etc/group"] = person.passwdAndGroup()
 	files["etc/gitconfig"], files["etc/gitignore"] = v.gitSettings(env)
+	return files
+}
+
+// generatedEtc is commonEtc and what the host image alone has.
+func (v *view) generatedEtc(env environment, person account) map[string]string {
+	files := v.commonEtc(env, person)
+	files["etc/bash.bashrc"] = "case $- in *i*) PS1='" + prompt + "' ;; esac\n"
+	// Unlike a distribution's, it leaves PATH alone.
+	files["etc/profile"] = "[ -z \"${BASH-}\" ] || . /etc/bash.bashrc\n"
+	files["etc/shells"] = "/bin/sh\n" + person.shell + "\n"
+	files[standInFor("")], files[standInFor("settings.xml")], files[standInFor("state")] = "", "<settings/>\n", "{}\n"
 	if tools := v.miseTools(env); tools != "" {
 		files["etc/mise/config.toml"] = tools
 	}

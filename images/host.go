@@ -3,7 +3,8 @@
 //
 // The image "host" is the machine's own programs and the toolchains on the
 // person's PATH, read-only, with a generated /etc and no home folder. What it
-// shows never depends on a file or link in the project.
+// shows never depends on a file or link in the project. An OCI image has
+// nothing of the machine's, and only some of its /etc is generated.
 package images
 
 import (
@@ -27,20 +28,24 @@ type HostOptions struct {
 
 // An Image is all that a container sees besides its workspace.
 type Image struct {
-	// Rootfs holds etc/ and links such as bin -> usr/bin. It is named after
-	// its content and never changes.
+	// Rootfs holds etc/ and, for the host, links such as bin -> usr/bin. It is named
+	// after its content and never changes. A container's own comes from Fit.
 	Rootfs string
 	// Mounts has each folder before what lies in it.
 	Mounts []specs.Mount
 	// Lent lists the host's paths that are shown, each at its own path.
 	Lent []Lent
 	Env  []string
-	// Shell is bash's path inside, or "" if there is none.
+	// Shell is the path inside of bash, or else of an OCI image's sh, or "".
 	Shell string
 
-	visible   func(path string) bool
-	planOnce  sync.Once
-	trustPlan trustPlan
+	// unpacked is the folder of an OCI image's files. made tells it from the same image, removed and added again.
+	unpacked string
+	made     int64
+	// visible is true for a path that shows the host's, or that in unpacked.
+	visible  func(path string) bool
+	planOnce sync.Once
+	plan     trustPlan
 }
 
 // Lent is a path of the host's in which secret files must be hidden.

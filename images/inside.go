@@ -3,6 +3,7 @@ package images
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,11 +13,17 @@ import (
 // onHost returns where the host keeps what a container has at path, in whose
 // folders there is no link.
 func (i *Image) onHost(path string) string {
-	if i.visible(path) {
-		return path
+	switch {
+	case path == "": // where a loop of links leads
+		return ""
+	case i.visible(path):
+		return i.unpacked + path
 	}
 	return i.Rootfs + path
 }
+
+// Has reports whether an absolute path leads to something of the image's.
+func (i *Image) Has(path string) bool { return reachable(i.onHost(i.follow(path))) }
 
 func (i *Image) readlink(path string) (string, error) { return os.Readlink(i.onHost(path)) }
 
@@ -44,7 +51,8 @@ func (i *Image) findFiles(paths []string, covered string) (found []string) {
 		if path = nofollow.TraceWith(path, readlink).Target; slices.Contains(found, path) {
 			continue
 		}
-		if info, err := os.Lstat(i.onHost(path)); err == nil && !info.IsDir() {
+		dir := i.follow(filepath.Dir(path))
+		if info, err := os.Lstat(i.onHost(filepath.Join(dir, filepath.Base(path)))); path != "" && dir != "" && err == nil && !info.IsDir() {
 			found = append(found, path)
 		}
 	}

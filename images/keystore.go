@@ -18,7 +18,7 @@ func (i *Image) javaKeystores() []string {
 	env, paths := parseEnv(i.Env), []string{"/etc/ssl/certs/java/cacerts"}
 	homes := []string{env["JAVA_HOME"]}
 	for _, dir := range env.path() {
-		if java := dir + "/java"; reachable(i.onHost(java)) {
+		if java := dir + "/java"; i.Has(java) {
 			homes = append(homes, filepath.Dir(filepath.Dir(i.follow(java))))
 		}
 	}
@@ -30,7 +30,7 @@ func (i *Image) javaKeystores() []string {
 	slices.Sort(homes)
 	for _, home := range slices.Compact(homes) {
 		for _, security := range []string{home + "/lib/security", home + "/jre/lib/security"} {
-			if strings.HasPrefix(home, "/") && reachable(security) {
+			if strings.HasPrefix(home, "/") && i.Has(security) {
 				// The second, if there is one, is read instead of the first.
 				paths = append(paths, security+"/cacerts", security+"/jssecacerts")
 			}

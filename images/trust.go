@@ -30,10 +30,10 @@ const (
 	wgetrcName   = "wgetrc"
 )
 
-// systemBundles are where Debian, Fedora, Arch and Alpine keep their roots.
+// systemBundles are where Debian, Fedora, Arch, Alpine and SUSE keep their roots.
 var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/certs/ca-bundle.crt", "/etc/ssl/cert.pem",
-	"/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem",
 }
 
 // Trust returns the mounts and variables by which tools inside trust authority.
@@ -41,8 +41,7 @@ var systemBundles = []string{
 // the certificates in caFiles. It writes into dir, which is absolute, free of
 // links, and the caller's to remove. Any calls may share a dir, also at once.
 func (i *Image) Trust(dir string, authority *x509.Certificate, withPublicRoots bool, caFiles []string) (mounts []specs.Mount, env []string, err error) {
-	i.planOnce.Do(func() { i.trustPlan = i.planTrust() })
-	plan := i.trustPlan
+	plan := i.trustPlan()
 	inputs := []string{i.Rootfs, string(authority.Raw), strings.Join(slices.Concat(plan.bundles, plan.keystores), "\x00")}
 	extras := [][]byte{authority.Raw}
 	if withPublicRoots {
@@ -68,7 +67,7 @@ func (i *Image) Trust(dir string, authority *x509.Certificate, withPublicRoots b
 	if err != nil {
 		return nil, nil, fault.Unavailable.Errorf("cannot write the certificates for containers in %s: %w; free some space there", dir, err)
 	}
-	return plan.mounts(dir), plan.env(), nil
+	return plan.mounts(dir), plan.env(parseEnv(i.Env)), nil
 }
 
 // A trustPlan says where a container has what is replaced. Its paths are
@@ -78,14 +77,16 @@ type trustPlan struct {
 	bundles, keystores []string
 }
 
-func (i *Image) planTrust() trustPlan {
-	plan := trustPlan{folder: spareTrustFolder}
-	if info, err := os.Lstat(i.Rootfs + systemTrustFolder); err == nil && info.IsDir() {
-		plan.folder = systemTrustFolder
-	}
-	plan.bundles = i.findFiles(systemBundles, plan.folder)
-	plan.keystores = i.findFiles(i.javaKeystores(), plan.folder)
-	return plan
+func (i *Image) trustPlan() trustPlan {
+	i.planOnce.Do(func() {
+		i.plan.folder = spareTrustFolder
+		if i.follow(systemTrustFolder) == systemTrustFolder && isDir(i.Rootfs+systemTrustFolder) {
+			i.plan.folder = systemTrustFolder
+		}
+		i.plan.bundles = i.findFiles(systemBundles, i.plan.folder)
+		i.plan.keystores = i.findFiles(i.javaKeystores(), i.plan.folder)
+	})
+	return i.plan
 }
 
 // replacements yields each path that is replaced, and the name of the file that takes its place.
@@ -134,11 +135,11 @@ func (p trustPlan) mounts(dir string) []specs.Mount {
 	return mounts
 }
 
-func (p trustPlan) env() []string {
+func (p trustPlan) env(given environment) []string {
 	env := []string{
 		// With the first alone, Node 20 parses all its own roots at each
 		// start. The first still serves when a script replaces the second.
-		"NODE_EXTRA_CA_CERTS=" + p.folder + "/" + extrasName, "NODE_OPTIONS=--use-openssl-ca",
+		"NODE_EXTRA_CA_CERTS=" + p.folder + "/" + extrasName, "NODE_OPTIONS=" + strings.TrimSpace(given["NODE_OPTIONS"]+" --use-openssl-ca"),
 		"DENO_CERT=" + p.folder + "/" + extrasName,
 		// wget reads no variable for it, and GnuTLS may ask p11-kit instead of the bundle.
 		"SYSTEM_WGETRC=" + p.folder + "/" + wgetrcName,
