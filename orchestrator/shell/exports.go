@@ -15,7 +15,7 @@ func ValidName(name string) bool {
 	return name != ""
 }
 
-// parseExports reads what bash's "export -p" prints. The command could have
+// parseExports reads what a shell's "export -p" prints. The command could have
 // written anything in its place, so this expands nothing and does not recurse.
 func parseExports(text string) (variables Variables, whole bool) {
 	variables = make(Variables, 32)
@@ -35,6 +35,8 @@ func parseExports(text string) (variables Variables, whole bool) {
 			value, text, ok = unquote(rest[2:], '"')
 		case strings.HasPrefix(rest, `=$'`):
 			value, text, ok = unquote(rest[3:], '\'')
+		case strings.HasPrefix(rest, `='`):
+			value, text, ok = unquotePosix(rest[1:])
 		default: // no value, or an array, which no program is given
 			_, text, _ = strings.Cut(rest, "\n")
 			continue

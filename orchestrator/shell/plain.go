@@ -26,10 +26,10 @@ func MayChangeShell(name string) bool { return slices.Contains(ownWords, name) }
 // steeringVariables change how bash finds or runs a program, or how echo behaves.
 var steeringVariables = []string{"BASH_ENV", "BASHOPTS", "EXECIGNORE", "POSIXLY_CORRECT", "SHELLOPTS"}
 
-// Shortcut returns the program and arguments that the bash at bashPath would
+// Shortcut returns the program and arguments that the shell at shellPath would
 // become for a line such as "git log -3", or nil for any line that takes more.
 // Starting bash first would be a third of a short command's time.
-func Shortcut(bashPath, line string, variables Variables) []string {
+func Shortcut(shellPath, line string, variables Variables) []string {
 	words := plainWords(line)
 	if len(words) == 0 || len(line) > maxStringBytes || words[0] == "" || strings.ContainsAny(words[0], "=%") || MayChangeShell(words[0]) || words[0] == "pwd" ||
 		slices.ContainsFunc(steeringVariables, func(name string) bool { _, set := variables[name]; return set }) {
@@ -40,7 +40,7 @@ func Shortcut(bashPath, line string, variables Variables) []string {
 		if strings.Contains(line, `\`) || len(words) > 1 && strings.HasPrefix(words[1], "-") {
 			return nil
 		}
-		words[0] = path.Join(path.Dir(bashPath), words[0])
+		words[0] = path.Join(path.Dir(shellPath), words[0])
 	}
 	return words
 }

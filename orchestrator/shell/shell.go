@@ -1,4 +1,4 @@
-// Package shell makes separate runs of bash feel like one session: the working
+// Package shell makes separate runs of bash, or of sh, feel like one session: the working
 // folder and the exported variables pass from each line to the next.
 package shell
 
@@ -33,13 +33,17 @@ const (
 // the next bash starts and could keep it from ever reporting again.
 var notCarried = []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_ENV", "BASH_XTRACEFD", "__koloni_line", "__koloni_status"}
 
-// Args returns the arguments with which the bash at path runs line. One that
+// Args returns the arguments with which the shell at path runs line. One that
 // sets nothing, neither the folder nor a variable, needs no wrapper.
 func Args(path, line string, setsNothing bool) []string {
-	if setsNothing && len(line) <= maxStringBytes {
-		return []string{path, "-c", "--", line, "bash"}
+	name, around := "bash", wrapper
+	if !IsBash(path) {
+		name, around = "sh", posixWrapper
 	}
-	args := []string{path, "-c", wrapper, "bash"}
+	if setsNothing && len(line) <= maxStringBytes {
+		return []string{path, "-c", "--", line, name}
+	}
+	args := []string{path, "-c", around, name}
 	for ; len(line) > maxStringBytes; line = line[maxStringBytes:] {
 		args = append(args, line[:maxStringBytes])
 	}
@@ -155,7 +159,7 @@ func (s *Session) Update(cwd string, given Variables, report []byte, mayCarry fu
 		s.changed = Changes{}
 	}
 	for name := range given {
-		if _, kept := ended[name]; !kept && carries(name, "") {
+		if _, kept := ended[name]; !kept && ValidName(name) && carries(name, "") {
 			s.changed[name] = nil
 		}
 	}
