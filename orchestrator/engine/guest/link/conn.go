@@ -92,7 +92,12 @@ func (c *Conn) isClosed() bool { return c.closed.Load() || c.in.Session().IsClos
 func (c *Conn) CloseWrite() error { return c.out.Close() }
 
 // CloseRead makes the other end's writes fail.
-func (c *Conn) CloseRead() error { return c.in.Close() }
+func (c *Conn) CloseRead() error {
+	if c.closed.Load() { // an Abort may have yet to write its byte
+		return net.ErrClosed
+	}
+	return c.in.Close()
+}
 
 // Close does not wait for the other end, which can still read all that was written.
 func (c *Conn) Close() error {
@@ -105,7 +110,10 @@ func (c *Conn) Close() error {
 // Abort is Close, except that the other end reads ECONNRESET in place of the end.
 func (c *Conn) Abort() error {
 	return c.end(func() {
-		_, _ = c.in.Write([]byte{0}) // the other end has gone already
+		// The other end answers by closing the way back, and only then is out closed.
+		if _, err := c.in.Write([]byte{0}); err != nil {
+			c.out.Close()
+		}
 		c.in.Close()
 	})
 }
