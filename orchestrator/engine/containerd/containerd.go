@@ -59,8 +59,9 @@ type Runtime struct {
 	containers containers.ContainersClient
 	tasks      tasks.TasksClient
 
-	mu   sync.Mutex
-	conn *grpc.ClientConn
+	mu        sync.Mutex
+	conn      *grpc.ClientConn
+	leftovers []string // containers that were closed while the daemon was away
 }
 
 // New touches nothing until the Runtime is used.

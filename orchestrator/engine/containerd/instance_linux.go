@@ -1,0 +1,106 @@
+package containerd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	tasks "github.com/containerd/containerd/api/services/tasks/v1"
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/rawfd"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+)
+
+// An instance is a daemon.Instance, and a daemon.Killer.
+type instance struct {
+	runtime *Runtime
+	id      string
+	anchor  *instance
+	pipes   pipes
+
+	// pid and pidfd are of runc's process 1, or of gVisor's sandbox. A container inside a sandbox has neither.
+	pid   int
+	pidfd *os.File
+
+	closing  sync.Once
+	closeErr error
+}
+
+func (i *instance) Read(p []byte) (int, error)  { return i.pipes.out.Read(p) }
+func (i *instance) Write(p []byte) (int, error) { return i.pipes.in.Write(p) }
+
+// hold keeps the means to end the container without the daemon.
+func (i *instance) hold(pid int) error {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err == nil {
+		if cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid)); bytes.Contains(cgroups, []byte(cgroupPath(i.id))) {
+			i.pid, i.pidfd = pid, os.NewFile(uintptr(fd), "pidfd")
+			return nil
+		}
+		unix.Close(fd)
+		err = errors.New("it is not in its cgroup")
+	}
+	return fault.Unavailable.Errorf("cannot find the process that containerd started (%w): run koloni beside containerd, not in a container of its own, on Linux 5.3 or later", err)
+}
+
+// ended waits for the process. Process 1 ends only after all others in its namespace.
+func (i *instance) ended(patience time.Duration) bool {
+	var ready int
+	err := rawfd.With(i.pidfd, func(fd int) (err error) {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			ready, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(patience.Milliseconds()))
+		}
+		return err
+	})
+	return err != nil || ready > 0
+}
+
+func (i *instance) openNetwork() (*os.File, error) {
+	network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", i.pid))
+	// While it lives, its number has not gone to another.
+	if err != nil || i.ended(0) {
+		network.Close()
+		return nil, fmt.Errorf("%w: its workspace's network has ended", engine.ErrLost)
+	}
+	return network, nil
+}
+
+func (i *instance) Kill() bool {
+	return i.pidfd != nil && rawfd.With(i.pidfd, func(fd int) error {
+		if err := unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0); !errors.Is(err, unix.ESRCH) {
+			return err
+		}
+		return nil
+	}) == nil && i.ended(i.runtime.patience)
+}
+
+func (i *instance) Struck() engine.Limit { return struck(i.id) }
+
+func (i *instance) Trouble() error {
+	if said := i.pipes.lastWords(); said != "" {
+		return fmt.Errorf("%w: it said %q", engine.ErrLost, said)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	exit, err := i.runtime.tasks.Wait(ctx, &tasks.WaitRequest{ContainerID: i.id})
+	if err != nil {
+		return fmt.Errorf("%w: its streams ended, and containerd at %s cannot say why (%w): see its log", engine.ErrLost, i.runtime.address, err)
+	}
+	return fmt.Errorf("%w: containerd says that it ended with status %d", engine.ErrLost, exit.ExitStatus)
+}
+
+func (i *instance) Close() error {
+	i.closing.Do(func() {
+		i.pipes.close()
+		i.Kill()
+		i.closeErr = i.runtime.removeOrKeep(i.id)
+		i.pidfd.Close()
+	})
+	return i.closeErr
+}

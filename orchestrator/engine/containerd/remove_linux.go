@@ -1,0 +1,83 @@
+package containerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	containers "github.com/containerd/containerd/api/services/containers/v1"
+	tasks "github.com/containerd/containerd/api/services/tasks/v1"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// remove ends a container in whatever state, also one that was never made.
+func (r *Runtime) remove(ctx context.Context, id string) error {
+	defer drain(id)()
+	// Either of these fails for a task that has ended, and Delete tells what matters.
+	if _, err := r.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(unix.SIGKILL)}); err != nil && !answered(err) {
+		return err
+	}
+	// Waiting would not end for a task that gVisor has yet to start.
+	_, err := r.tasks.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	if answered(err) && status.Code(err) != codes.NotFound {
+		_, _ = r.tasks.Wait(ctx, &tasks.WaitRequest{ContainerID: id})
+		_, err = r.tasks.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	}
+	if err == nil || status.Code(err) == codes.NotFound {
+		_, err = r.containers.Delete(ctx, &containers.DeleteContainerRequest{ID: id})
+	}
+	if err != nil && status.Code(err) != codes.NotFound {
+		return fmt.Errorf("remove the container %s: %w", id, err)
+	}
+	return os.RemoveAll(pipesDir(id))
+}
+
+func answered(err error) bool {
+	_, is := errors.AsType[refusal](err)
+	return is
+}
+
+// removeOrKeep keeps for later what a daemon that is away cannot remove now.
+func (r *Runtime) removeOrKeep(id string) error {
+	err := r.remove(context.Background(), id)
+	if err != nil && !answered(err) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.leftovers = append(r.leftovers, id)
+	}
+	return err
+}
+
+func (r *Runtime) removeLeftovers() {
+	r.mu.Lock()
+	leftovers := r.leftovers
+	r.leftovers = nil
+	r.mu.Unlock()
+	for _, id := range leftovers {
+		_ = r.removeOrKeep(id) // Close has reported it
+	}
+}
+
+// Sweep implements daemon.Runtime.
+func (r *Runtime) Sweep(ctx context.Context, gone func(owner string) bool) error {
+	if err := r.usable(); err != nil {
+		return err
+	}
+	defer sweepViews()
+	listed, err := r.containers.List(ctx, &containers.ListContainersRequest{Filters: []string{fmt.Sprintf("labels.%q", ownerLabel)}})
+	if err != nil {
+		return err
+	}
+	var removals errgroup.Group
+	removals.SetLimit(4)
+	for _, c := range listed.Containers {
+		if gone(c.Labels[ownerLabel]) {
+			removals.Go(func() error { return r.remove(ctx, c.ID) })
+		}
+	}
+	return removals.Wait()
+}
