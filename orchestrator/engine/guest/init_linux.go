@@ -57,6 +57,7 @@ func ConnectInit(ctx context.Context, conn io.ReadWriteCloser, s Setup) (*Init, 
 			err = i.conns.Control.Send(setup)
 		}
 		if err == nil {
+			i.conns.Control.Sign(setup.Key)
 			err = i.conns.Control.Receive(&answer, maxEventBytes)
 		}
 		if err != nil {

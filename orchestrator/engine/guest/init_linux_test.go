@@ -115,7 +115,11 @@ func TestAHostileInit(t *testing.T) {
 			_ = c.Control.Send(link.Event{Exit: &link.Exit{}})
 			i.Kill()
 		}, false},
-		"says too much":  {func(c link.InitConns, _ net.Conn, _ *Init) { _, _ = c.Control.Write([]byte{0x10, 0, 0, 0}) }, true},
+		"says too much": {func(c link.InitConns, _ net.Conn, _ *Init) { _, _ = c.Control.Write([]byte{0x10, 0, 0, 0}) }, true},
+		"is impersonated": {func(c link.InitConns, _ net.Conn, _ *Init) {
+			c.Control.Sign([]byte("a guess"))
+			_ = errors.Join(c.Stdout.Close(), c.Stderr.Close(), c.Control.Send(link.Event{Exit: &link.Exit{}}))
+		}, true},
 		"pings":          {func(_ link.InitConns, raw net.Conn, _ *Init) { _, _ = raw.Write([]byte{1: 2, 11: 0}) }, true},
 		"opens a stream": {func(_ link.InitConns, raw net.Conn, _ *Init) { _, _ = raw.Write([]byte{1: 1, 3: 1, 7: 2, 11: 0}) }, true},
 	} {
@@ -125,6 +129,9 @@ func TestAHostileInit(t *testing.T) {
 			ready := make(chan link.InitConns, 1)
 			go func() {
 				conns, _ := link.NewInitConns(link.Guest(theirs).Accept) // ConnectInit tells
+				var setup link.Setup
+				_ = conns.Control.Receive(&setup, 1<<20)
+				conns.Control.Sign(setup.Key)
 				_ = conns.Control.Send(link.Event{Ready: true})
 				ready <- conns
 			}()

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"crypto/rand"
 	"runtime"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -22,7 +23,7 @@ type Setup struct {
 }
 
 func (s Setup) message() (link.Setup, error) {
-	m := link.Setup{Umask: 0o022, Report: engine.ReportPath, MaxReportBytes: engine.MaxReportBytes}
+	m := link.Setup{Key: []byte(rand.Text()), Umask: 0o022, Report: engine.ReportPath, MaxReportBytes: engine.MaxReportBytes}
 	spec := s.Spec
 	if spec == nil || spec.Process == nil || spec.Linux == nil || spec.Linux.Seccomp == nil {
 		return m, fault.Invalid.Errorf("a container's spec needs a Process and Linux.Seccomp")

@@ -17,6 +17,7 @@ var (
 	Sockaddr         = sockaddr
 	Connect          = connect
 	Ask              = (*Network).ask
+	ListedInode      = (*Network).listedInode
 	Loopbacks        = (*Network).loopbacks
 	SocketInode      = (*Network).socketInode
 )

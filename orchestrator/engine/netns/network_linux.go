@@ -26,6 +26,8 @@ type Network struct {
 	Socket func(family, kind, protocol int) (*os.File, error)
 	// Keep, if set, is offered each socket whose last close is slow.
 	Keep func(*os.File) error
+	// Tables, if set, is a folder that shows the namespace's sockets, as /proc/net does inside it.
+	Tables string
 	// Lost is wrapped by the errors that come after Close, and by those of Socket once the namespace has gone.
 	Lost error
 

@@ -119,6 +119,25 @@ func TestAListenerIsNobodysPeer(t *testing.T) {
 	}
 }
 
+func TestTablesGiveASocketsInode(t *testing.T) {
+	for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
+		l, err := net.Listen("tcp", address)
+		if err != nil && address[0] == '[' {
+			continue // there is no IPv6
+		}
+		must(t, err)
+		defer l.Close()
+		dialled, err := net.Dial("tcp", l.Addr().String())
+		must(t, err)
+		defer dialled.Close()
+		var want unix.Stat_t
+		must(t, rawfd.With(dialled.(*net.TCPConn), func(fd int) error { return unix.Fstat(fd, &want) }))
+		if got := netns.ListedInode(&netns.Network{Tables: "/proc/net"}, netns.AddrPort(dialled.LocalAddr()), netns.AddrPort(l.Addr())); uint64(got) != want.Ino {
+			t.Errorf("%s: got %d, want %d", address, got, want.Ino)
+		}
+	}
+}
+
 func TestManyQuestionsAboutConnectionsHoldFewDescriptors(t *testing.T) {
 	f, n := newNetwork(t)
 	address := netip.MustParseAddrPort("127.0.0.1:80")

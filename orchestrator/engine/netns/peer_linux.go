@@ -2,7 +2,13 @@ package netns
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -70,10 +76,47 @@ func (n *Network) socketInode(local, remote netip.AddrPort) uint32 {
 		[]byte{byte(family(local.Addr())), unix.IPPROTO_TCP, 0, 0}, native32(anything),
 		big16(local.Port()), big16(remote.Port()), padded(local.Addr()), padded(remote.Addr()),
 		native32(loopbackIndex), native32(anything), native32(anything)))
+	if errors.Is(err, unix.EPROTONOSUPPORT) && n.Tables != "" {
+		return n.listedInode(local, remote)
+	}
 	const stateAt, inodeAt = 1, 68 // in struct inet_diag_msg
 	// For want of a connection, the kernel offers a listener on its port.
 	if err != nil || len(reply) < inodeAt+4 || reply[stateAt] == unix.BPF_TCP_LISTEN {
 		return 0
 	}
 	return binary.NativeEndian.Uint32(reply[inodeAt:])
+}
+
+// listedInode is socketInode for a kernel without sock_diag, such as gVisor. It reads the tables that proc_net(5) describes.
+func (n *Network) listedInode(local, remote netip.AddrPort) uint32 {
+	const localAt, remoteAt, inodeAt = 1, 2, 9
+	// An IPv6 socket can be connected to an IPv4 address.
+	for _, table := range []string{"/tcp", "/tcp6"} {
+		wantLocal, wantRemote := listed(local, table == "/tcp6"), listed(remote, table == "/tcp6")
+		text, _ := os.ReadFile(n.Tables + table) // there may be no IPv6
+		for line := range strings.Lines(string(text)) {
+			if !strings.Contains(line, wantLocal) {
+				continue
+			}
+			if fields := strings.Fields(line); len(fields) > inodeAt && fields[localAt] == wantLocal && fields[remoteAt] == wantRemote {
+				if inode, _ := strconv.ParseUint(fields[inodeAt], 10, 32); inode != 0 {
+					return uint32(inode)
+				}
+			}
+		}
+	}
+	return 0
+}
+
+// listed writes an address as those tables do, in words of this machine's byte order.
+func listed(address netip.AddrPort, asIPv6 bool) string {
+	addr := address.Addr()
+	if asIPv6 {
+		addr = netip.AddrFrom16(addr.As16())
+	}
+	var text []byte
+	for word := range slices.Chunk(addr.AsSlice(), 4) {
+		text = fmt.Appendf(text, "%08X", binary.NativeEndian.Uint32(word))
+	}
+	return fmt.Sprintf("%s:%04X", text, address.Port())
 }

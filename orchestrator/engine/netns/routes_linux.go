@@ -104,10 +104,34 @@ func (n *Network) askRoute(action, flags uint16, prefix netip.Prefix, kind route
 		// From a loopback address, a port in TIME_WAIT can be used again.
 		route = append(route, attribute(unix.RTA_OIF, native32(loopbackIndex)), attribute(unix.RTA_PREFSRC, loopback(prefix.Addr()).Addr().AsSlice()))
 	}
-	if _, err := n.ask(unix.NETLINK_ROUTE, message(action, flags|unix.NLM_F_ACK, route...)); err != nil {
+	_, err := n.ask(unix.NETLINK_ROUTE, message(action, flags|unix.NLM_F_ACK, route...))
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		err = n.askAddress(action == unix.RTM_NEWROUTE && kind == reached, prefix)
+	}
+	if err != nil {
 		return fmt.Errorf("%v: %w", prefix, err)
 	}
 	return nil
+}
+
+// askAddress stands in for routes under gVisor, which takes none. There an address on lo
+// makes its whole prefix the namespace's own. An exception cannot be stated, but gVisor
+// cannot intercept either, so a connection to one is refused for want of a listener.
+func (n *Network) askAddress(add bool, prefix netip.Prefix) error {
+	action, addr := uint16(unix.RTM_NEWADDR), prefix.Addr()
+	if !add {
+		if n.routes[prefix] != reached {
+			return nil
+		}
+		action = unix.RTM_DELADDR
+	}
+	if !prefix.IsSingleIP() {
+		addr = addr.Next()
+	}
+	// struct ifaddrmsg
+	_, err := n.ask(unix.NETLINK_ROUTE, message(action, unix.NLM_F_ACK,
+		[]byte{byte(family(addr)), byte(prefix.Bits()), 0, unix.RT_SCOPE_HOST}, native32(loopbackIndex), attribute(unix.IFA_LOCAL, addr.AsSlice())))
+	return err
 }
 
 // prepareRoutes does what must come before the first route.

@@ -24,7 +24,7 @@ type anchor struct {
 }
 
 func runAnchor() error {
-	a := &anchor{network: netns.Network{Socket: makeSocket, Lost: net.ErrClosed}}
+	a := &anchor{network: netns.Network{Socket: makeSocket, Tables: "/proc/net", Lost: net.ErrClosed}}
 	for host := connect(); ; {
 		conn, err := host.Accept()
 		if err != nil {

@@ -124,5 +124,9 @@ func openOOMScore() oomScore {
 	return oomScore{file, own}
 }
 
-func (s oomScore) raise()   { _, _ = s.file.WriteAt([]byte("1000"), 0) }
-func (s oomScore) restore() { _, _ = s.file.WriteAt(s.own, 0) }
+func (s oomScore) raise() { _, _ = s.file.WriteAt([]byte("1000"), 0) }
+
+func (s oomScore) restore() {
+	_, _ = s.file.WriteAt(s.own, 0)
+	s.file.Close()
+}

@@ -56,6 +56,7 @@ func (s *supervisor) serve() (last link.Event, err error) {
 	if err := s.Control.Receive(&s.setup, maxMessageBytes); err != nil {
 		return last, err
 	}
+	s.Control.Sign(s.setup.Key)
 	if err := confine(s.setup); err != nil {
 		return last, err
 	}

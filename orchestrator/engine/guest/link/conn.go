@@ -22,6 +22,7 @@ type Conn struct {
 
 	closed, aborted             atomic.Bool // by this end, and by the other
 	readDeadline, writeDeadline deadline
+	key                         []byte // see Sign
 	message                     []byte // what Receive has so far
 }
 

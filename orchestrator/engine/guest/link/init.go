@@ -30,6 +30,8 @@ func NewInitConns(next func() (*Conn, error)) (c InitConns, err error) {
 
 // A Setup is what an init applies to its program.
 type Setup struct {
+	// Key signs all that follows on Control.
+	Key     []byte
 	Umask   uint32
 	Rlimits []Rlimit
 	// WritesOnlyIn, if set, is where Landlock lets files be opened for writing.

@@ -1,6 +1,8 @@
 package link
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -11,8 +13,22 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
-// A message is four bytes of length, and then JSON.
+// A message is four bytes of length, and then JSON, after a signature if there is a key.
 const lengthBytes = 4
+
+// Sign has all later messages signed and checked, once both ends have called it.
+// Under gVisor a command can open its init's standard streams through /proc, but
+// not its memory. So it can break the link, and cannot speak for the init.
+func (c *Conn) Sign(key []byte) { c.key = key }
+
+func (c *Conn) signature(text []byte) []byte {
+	if c.key == nil {
+		return nil
+	}
+	mac := hmac.New(sha256.New, c.key)
+	mac.Write(text)
+	return mac.Sum(nil)
+}
 
 // Send writes one message. Any goroutine may call it.
 func (c *Conn) Send(message any) error {
@@ -20,7 +36,8 @@ func (c *Conn) Send(message any) error {
 	if err != nil {
 		return err
 	}
-	_, err = c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), text...))
+	signature := c.signature(text)
+	_, err = c.Write(slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(signature)+len(text))), signature, text))
 	return err
 }
 
@@ -38,6 +55,12 @@ func (c *Conn) Receive(message any, maxBytes int) error {
 	}
 	text := c.message[lengthBytes:]
 	c.message = nil
+	if c.key != nil {
+		if len(text) < sha256.Size || !hmac.Equal(text[:sha256.Size], c.signature(text[sha256.Size:])) {
+			return errors.New("a message is forged")
+		}
+		text = text[sha256.Size:]
+	}
 	return json.Unmarshal(text, message)
 }
 
