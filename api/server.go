@@ -77,6 +77,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addSessionRoutes()
 	s.addUndoRoutes()
 	s.addScrubRoute()
+	s.addImageRoutes()
 	s.addBranchRoutes()
 	s.addChildRoutes()
 	s.addReviewRoutes()

@@ -24,7 +24,7 @@ const (
 )
 
 // CollectGarbage deletes the branch workspaces whose work has been merged or that never
-// had any, those in place whose project is gone, and what crashes have left.
+// had any, those in place whose project is gone, unused images with no name, and what crashes have left.
 func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewCollection) (done wire.Collection, err error) {
 	record, err := o.record()
 	if err != nil {
@@ -68,7 +68,9 @@ func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewColle
 			done.Removed = append(done.Removed, item)
 		}
 	}
-	return done, ctx.Err()
+	images, err := o.collectImages(ctx, request.DryRun)
+	done.Removed = append(done.Removed, images...)
+	return done, cmp.Or(err, ctx.Err())
 }
 
 func (o *Orchestrator) judgeGarbage(ctx context.Context, id string, unused time.Duration) (why, keep string, err error) {

@@ -195,8 +195,9 @@ func newGCCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "gc", Short: "Free the disk of workspaces that are done with", Args: atMost(0),
 		Long: `Delete the branch workspaces whose work was merged, those with no work that have
-lain unused for a day, workspaces in place whose project is gone, and what
-crashes have left. Unmerged work is never deleted: koloni discard does that.`,
+lain unused for a day, workspaces in place whose project is gone, images with no
+name and no workspace, and what crashes have left. Unmerged work is never
+deleted: koloni discard does that.`,
 		Example: "  koloni gc --dry-run\n  koloni gc",
 	}
 	var request wire.NewCollection

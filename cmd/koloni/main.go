@@ -64,7 +64,7 @@ else of yours, with the network off but for the hosts that you grant.`,
 		newCardsCommand(), newApproveCommand(), newDenyCommand(), newWatchCommand(),
 		newExplainCommand(), newRulesCommand(), newKeysCommand(), newInitCommand(), newTrustCommand(),
 		newWorkspacesCommand(), newDiffCommand(), newCheckCommand(), newMergeCommand(), newDiscardCommand(), newGCCommand(),
-		newReviewCommand(), newPRCommand(), newUpdateCommand(), newMergeBackCommand(),
+		newReviewCommand(), newPRCommand(), newUpdateCommand(), newMergeBackCommand(), newImagesCommand(),
 		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newOpenCommand(), newLevelCommand(), newMCPCommand(), newAgentCommand(), newMarkTurnCommand(),
 	)
 	return root
@@ -72,7 +72,7 @@ else of yours, with the network off but for the hosts that you grant.`,
 
 // laterCommands are names that are kept for what this version does not have.
 var laterCommands = []string{
-	"ci", "images",
+	"ci",
 }
 
 func refuseUnknownCommand(root *cobra.Command, args []string) error {

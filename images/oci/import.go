@@ -38,6 +38,7 @@ func (s *Store) importPath(ctx context.Context, path, name string) (Image, error
 		return Image{}, fault.Invalid.Errorf("%w; give a file that you can read", err)
 	}
 	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })() // a pipe may keep a read waiting
 	if info, err := file.Stat(); err == nil && info.IsDir() {
 		r, isImage, err := folderArchive(file).recipe(ctx, name)
 		if err != nil {

@@ -10,11 +10,12 @@ import (
 
 const (
 	digestPrefix = "sha256:"
-	// ShortDigits is how many digits of a digest are enough to name an image.
-	ShortDigits = 12
-	// MaxNameBytes is the length of the longest reference.
-	MaxNameBytes = 512
+	shortDigits  = 12
+	maxRefBytes  = 512
 )
+
+// Short returns enough of a digest to name its image.
+func Short(digest string) string { return strings.TrimPrefix(digest, digestPrefix)[:shortDigits] }
 
 func isDigest(s string) bool {
 	digits, ok := strings.CutPrefix(s, digestPrefix)
@@ -37,7 +38,7 @@ func PinnedTo(ref, digest string) bool {
 
 func parseReference(ref string) (name.Reference, error) {
 	parsed, err := name.ParseReference(ref)
-	if _, hasDigest := digestIn(ref); err != nil || len(ref) > MaxNameBytes || hasDigest != strings.Contains(ref, "@") ||
+	if _, hasDigest := digestIn(ref); err != nil || len(ref) > maxRefBytes || hasDigest != strings.Contains(ref, "@") ||
 		strings.Contains("/"+ref+"/", "/../") || strings.Contains("/"+ref+"/", "//") {
 		return nil, fault.Invalid.Errorf("%.100q is not an image's name; write [REGISTRY/]NAME[:TAG] or NAME@sha256:DIGEST, with NAME in lower case", ref)
 	}

@@ -40,6 +40,9 @@ func Open(dir string) *Store {
 	return &Store{dir: dir, limits: limits{bytes: MaxBytes, entries: MaxEntries, text: MaxPathText}}
 }
 
+// In returns the store that koloni keeps in its cache folder.
+func In(cacheDir string) *Store { return Open(filepath.Join(cacheDir, "images", "oci")) }
+
 // An Image is one that is in the store.
 type Image struct {
 	Names  []string // such as alpine:3; none once its tag has moved on
@@ -131,7 +134,7 @@ func (s *Store) find(ref string, names map[string]string) (image Image, name str
 // byPrefix returns the one digest that starts so, or "".
 func (s *Store) byPrefix(ref string) string {
 	prefix := strings.TrimPrefix(ref, digestPrefix)
-	if len(prefix) < ShortDigits {
+	if len(prefix) < shortDigits {
 		return ""
 	}
 	ids, _ := s.slots(imagesDir) // then there is none

@@ -3,18 +3,15 @@ package github
 import (
 	"cmp"
 	"context"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/netpolicy/hosts"
 	"github.com/koloni-dev/koloni/netpolicy/upstream"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/hooks"
@@ -118,17 +115,9 @@ func (a Access) transport() (http.RoundTripper, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &http.Transport{
-		TLSClientConfig: dialer.TLSConfig(""), TLSHandshakeTimeout: requestTime, ResponseHeaderTimeout: requestTime, DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			host, digits, _ := net.SplitHostPort(address) // The transport has joined them.
-			port, err := strconv.ParseUint(digits, 10, 16)
-			if err != nil {
-				return nil, err
-			}
-			return dialer.DialService(ctx, hosts.Target{Host: host, Port: uint16(port)})
-		},
-	}, nil
+	transport := dialer.ServiceTransport()
+	transport.TLSHandshakeTimeout, transport.ResponseHeaderTimeout, transport.DisableKeepAlives = requestTime, requestTime, true
+	return transport, nil
 }
 
 // gitEnv has git go the same way as transport does.
