@@ -176,6 +176,11 @@ func (i *Init) await() (engine.Exit, error) {
 			i.link.Close()
 			return killed, nil
 		}
+		select {
+		case <-i.link.Done():
+		default: // it is there, and talks nonsense
+			i.link.Close()
+		}
 		return killed, fmt.Errorf("%w: its init ended before the command did; run the command again", engine.ErrLost)
 	}
 	exit := engine.Exit{Leftovers: int64(said.Leftovers), StdinRead: min(max(said.StdinRead, 0), i.streams.stdinSent.Load())}

@@ -8,8 +8,9 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/koloni-dev/koloni/internal/rawfd"
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
 // A netlink is a socket for requests to the kernel about one network namespace.

@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/koloni-dev/koloni/internal/rawfd"
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
 // input feeds a program's standard input, and counts how much it takes.
