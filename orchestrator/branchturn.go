@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/haul"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
@@ -109,7 +110,7 @@ func (o *Orchestrator) freshen(ctx context.Context, w *workspace, b *branches.Br
 	return cmp.Or(err, o.checkUsable(w, b))
 }
 
-// inside runs koloni's own scripts in w, whose branch must be held, with the programs that t had, if t is not nil.
+// inside runs koloni's own scripts in w, whose branch must be held, with this machine's programs: those on t's PATH, if t is not nil.
 func (o *Orchestrator) inside(w *workspace, t *turn) branches.Inside {
 	return func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
 		view, err := o.scriptView(w, t)
@@ -139,16 +140,18 @@ func (o *Orchestrator) inside(w *workspace, t *turn) branches.Inside {
 }
 
 func (o *Orchestrator) scriptView(w *workspace, t *turn) (*sandbox.View, error) {
+	wants := agentWants(wire.Grants{}, wire.HostImage)
 	if t != nil {
-		if view := t.lastView(); view != nil {
+		if view := t.lastView(); view != nil && view.OnHostImage() {
 			return view.Sealed(), nil
 		}
+		wants.HostEnv, wants.Umask = t.wants.HostEnv, t.wants.Umask
 	}
 	rules, err := o.host.RulesFor(w.stored.Project)
 	if err != nil {
 		return nil, err
 	}
-	view, err := o.host.View(rules, w.stored.Project, agentWants(w.stored.Grants, w.stored.Image))
+	view, err := o.host.View(rules, w.stored.Project, wants)
 	if err != nil {
 		return nil, err
 	}

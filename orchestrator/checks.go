@@ -195,7 +195,10 @@ func (o *Orchestrator) runSettingsLine(ctx context.Context, w *workspace, line s
 	if err = cmp.Or(err, o.recordTurn(t)); err != nil {
 		return wire.CheckRun{}, err
 	}
-	args := []string{cmp.Or(view.Shell, "bash"), "--noprofile", "--norc", "-c", line}
+	if err := view.CheckShell(); err != nil {
+		return wire.CheckRun{}, err
+	}
+	args := shell.Script(view.Shell, line)
 	c := &command{program: args[0], timeout: view.Rules.Limits.Timeout, action: action{
 		turn: t, view: view, stdout: output.NewBuffer(0, explainedBytes), stderr: output.NewBuffer(0, 0),
 		info:  wire.Command{Action: wire.ActionCommand, Command: line, Cwd: project},

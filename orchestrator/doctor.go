@@ -2,11 +2,15 @@ package orchestrator
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
 
@@ -39,8 +43,21 @@ func (o *Orchestrator) checkEngine(ctx context.Context, rules *sandbox.Rules) (c
 	found := o.host.Diagnose(ctx, e.Engine, rules, agentWants(wire.Grants{}, wire.HostImage))
 	if checks = append(checks, check("containers", what+" ran a command", wire.CheckFailed, found.Container)); found.Container == nil {
 		checks = append(checks, check("caches", "package caches can be lent copy-on-write", wire.CheckWarning, found.CopyOnWrite))
+		checks = append(checks, o.checkImage(ctx, e.Engine, rules)...)
 	}
 	return append(checks, e.Check(ctx)...)
+}
+
+// checkImage tries the OCI image that the settings name, and pulls none.
+func (o *Orchestrator) checkImage(ctx context.Context, e engine.Engine, rules *sandbox.Rules) []wire.Check {
+	if rules.Image == wire.HostImage {
+		return nil
+	}
+	err, otherwise := o.host.Diagnose(ctx, e, rules, agentWants(wire.Grants{}, rules.Image)).Container, wire.CheckFailed
+	if errors.Is(err, fault.NotFound) {
+		err, otherwise = fmt.Errorf("%s is not on this machine yet\nYour first command pulls it, or run: koloni images pull %[1]s", rules.Image), wire.CheckWarning
+	}
+	return []wire.Check{check("image", rules.Image+" ran a shell line", otherwise, err)}
 }
 
 // check takes any lines of an error after the first for its cure.

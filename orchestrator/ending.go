@@ -120,6 +120,10 @@ func (c *command) explainStart(failure *engine.StartError) (code int, note strin
 }
 
 func (c *command) explainMissing(program string) string {
+	if !c.view.OnHostImage() {
+		return fmt.Sprintf("the program %.100q was not found. Containers have the image's programs and PATH, and none of this machine's: install it in the project, or %s an image that has it",
+			program, c.knob("choose", "ask the person for"))
+	}
 	return fmt.Sprintf("the program %.100q was not found. Containers have this machine's programs: install it there, and put its folder on the PATH of %s",
 		program, c.knob("your shell", "koloni up"))
 }
@@ -130,8 +134,18 @@ var (
 	noRouteSigns = []string{"etwork is unreachable", "ENETUNREACH", "No route to host", "EHOSTUNREACH"}
 )
 
+// foreignSigns are what loaders and shells print of a program that was built for another system.
+var foreignSigns = []string{
+	"bad interpreter", "required file not found", "invalid ELF header", "Error loading shared library", "Error relocating",
+	"error while loading shared libraries", "cannot open shared object file", "version `GLIBC", "NODE_MODULE_VERSION",
+}
+
 // explainOutput recognises failures that come from being in a container.
 func (c *command) explainOutput(code int, tail []byte) string {
+	shows := func(sign string) bool { return bytes.Contains(tail, []byte(sign)) }
+	if !c.view.OnHostImage() && slices.ContainsFunc(foreignSigns, shows) {
+		return "what was built or installed on this machine, such as node_modules or .venv, may not suit the image; if that is the cause, delete it and install it again with a command"
+	}
 	if code == wire.ExitNotFound {
 		// As bash and dash put it.
 		for _, sign := range []string{": command not found", ": not found"} {
@@ -140,7 +154,6 @@ func (c *command) explainOutput(code int, tail []byte) string {
 			}
 		}
 	}
-	shows := func(sign string) bool { return bytes.Contains(tail, []byte(sign)) }
 	if noRoute := slices.ContainsFunc(noRouteSigns, shows); c.trouble.last() == (wire.Reason{}) && (noRoute || slices.ContainsFunc(refusedSigns, shows)) {
 		return c.turn.link.explainConnect(tail, noRoute)
 	}

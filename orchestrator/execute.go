@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/events"
 	"github.com/koloni-dev/koloni/orchestrator/output"
@@ -73,9 +72,10 @@ func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) 
 	if err != nil {
 		return nil, err
 	}
-	if view.Shell == "" {
-		return nil, fault.Unavailable.Errorf("shell lines need bash, and this machine has none; install it")
+	if err := view.CheckShell(); err != nil {
+		return nil, err
 	}
+	asked.NoBash = !shell.IsBash(view.Shell)
 	half := int(view.Rules.Limits.OutputBytes / 2)
 	l := &line{request: request, carried: w.session.Changes()}
 	l.program, l.timeout = view.Shell, t.timeout(request, view.Rules.Limits.Timeout)

@@ -75,6 +75,13 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 	told := asked.Path
 	a := &action{turn: t, view: view, cardKind: wire.CardRead, shown: func() wire.Action { return asked }}
 	job, err := prepare(files.Workspace{Project: w.stored.Project, Tmp: w.sandbox.Tmp(), Guard: guard, Clone: w.sandbox.Clone(guard), Access: w.sandbox.Access(view), OutputBytes: view.Rules.Limits.OutputBytes, Mask: w.masker.set()})
+	// These actions are done on the host, whose file of that name is not the one that commands see.
+	outside := err == nil && job.Place.Outside && !view.OnHostImage()
+	if outside && view.ImageHas(absolute(w.stored.Project, told)) {
+		err = &files.Refusal{Reason: wire.Reason{Rule: "in-image", Matched: told, Why: "it is the image's, which file actions do not reach", Next: "Use a command, such as cat, ls or grep."}}
+	} else if outside {
+		a.notes = append(a.notes, "this path is on the person's machine, and not in the image that commands see")
+	}
 	if refused, ok := errors.AsType[*files.Refusal](err); ok {
 		a.judge = func(*policy.Policy) (policy.Verdict, error) { return policy.Refuse(refused.Reason), nil }
 	} else if err != nil {

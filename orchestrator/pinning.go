@@ -2,16 +2,54 @@ package orchestrator
 
 import (
 	"context"
+	"errors"
+	"fmt"
+
+	"github.com/docker/go-units"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images/oci"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
-// pinImage returns the name under which a workspace keeps the image ref.
-func (o *Orchestrator) pinImage(_ context.Context, _ Caller, _ *sandbox.Rules, ref string, _ func(string)) (string, error) {
-	if ref != wire.HostImage {
-		return "", fault.Invalid.Errorf("this version has no image %.100q, only %s, which is this machine's own programs; leave the image out", ref, wire.HostImage)
+// pinImage returns the name under which a workspace keeps the image ref, wherever its tag moves to.
+func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, tell func(string)) (string, error) {
+	if ref == wire.HostImage {
+		return ref, nil
 	}
-	return ref, nil
+	if _, err := config.ImageName(ref); err != nil {
+		return "", fault.Invalid.Errorf("the image %w", err)
+	}
+	image, err := o.imageStore().Find(ref)
+	digest := image.Digest
+	if errors.Is(err, fault.NotFound) {
+		digest, err = o.pullMissing(ctx, caller, ref, tell)
+	}
+	if err != nil || oci.PinnedTo(ref, digest) {
+		return ref, err
+	}
+	return ref + "@" + digest, nil
+}
+
+// pullMissing is for the person alone, since it uses their logins and reaches whatever host ref names.
+func (o *Orchestrator) pullMissing(ctx context.Context, caller Caller, ref string, tell func(string)) (digest string, err error) {
+	if !caller.person {
+		return "", fault.Refused.Errorf("the image %s is not on this machine, and only the person can get one; ask them to run: koloni images pull %[1]s", ref)
+	}
+	tell(fmt.Sprintf("the image %s is not on this machine; pulling it", ref))
+	pulled, err := o.PullImage(ctx, wire.ImagePull{Ref: ref}, nil)
+	if err == nil {
+		tell(fmt.Sprintf("pulled %s (%s)", ref, units.HumanSize(float64(pulled.SizeBytes))))
+	}
+	return pulled.Digest, err
+}
+
+// holdImage keeps a pinned image from being removed until release is called.
+func (o *Orchestrator) holdImage(pinned string) (release func(), err error) {
+	if pinned == wire.HostImage {
+		return func() {}, nil
+	}
+	_, release, err = o.imageStore().Hold(pinned)
+	return release, err
 }

@@ -28,7 +28,7 @@ func (o *Orchestrator) choosePlatform(ctx context.Context, caller Caller, rules 
 			return chosen, fault.Refused.Errorf("only the page key can choose another engine than the settings' own; leave the engine out")
 		}
 	}
-	chosen.image, err = o.pinImage(ctx, caller, rules, cmp.Or(asked.image, rules.Image), tell)
+	chosen.image, err = o.pinImage(ctx, caller, cmp.Or(asked.image, rules.Image), tell)
 	return chosen, err
 }
 

@@ -85,17 +85,24 @@ func (o *Orchestrator) workspaceOfRun(ctx context.Context, project string, reque
 
 func (o *Orchestrator) runIn(ctx context.Context, w *workspace, image string, request wire.NewRun, streams Streams) (*Run, error) {
 	t := &turn{workspace: w, grants: combine(request.Grants, wire.Grants{}), wants: wantsOf(request.Grants, image, images.FilterEnv(request.HostEnv), request.Umask&0o777)}
+	release, err := o.holdImage(image)
+	if err != nil {
+		return nil, err
+	}
 	if err := o.beginTurn(t, wire.LongestTime); err != nil {
+		release()
 		return nil, err
 	}
 	c, err := o.startRun(ctx, t, request, streams)
 	if err != nil {
 		t.life.end(&sandbox.Stop{Reason: "it could not start"})
+		release()
 		return nil, err
 	}
 	run := &Run{process: c.process, done: make(chan struct{})}
 	go func() {
 		defer close(run.done)
+		defer release()
 		outcome, err := c.await(ctx)
 		run.result = wire.RunResult{Command: o.finish(c, outcome, err), StdinRead: outcome.StdinRead}
 		if *run.result.Command.ExitCode == outcome.Code {

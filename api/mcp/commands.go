@@ -17,7 +17,7 @@ const (
 )
 
 type runArguments struct {
-	Command    string   `json:"command" jsonschema:"A line for bash."`
+	Command    string   `json:"command" jsonschema:"A shell line."`
 	TimeoutS   float64  `json:"timeout_s,omitempty" jsonschema:"Stop it after so many seconds. Usually 600, and in the background never."`
 	Background bool     `json:"background,omitempty" jsonschema:"Return once it has started, with an id for output and stop. For servers and watchers."`
 	Cwd        string   `json:"cwd,omitempty" jsonschema:"Where it starts: absolute, or relative to the project. By default, where the last command ended."`

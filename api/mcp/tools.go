@@ -33,7 +33,7 @@ const (
 var ownTools = sync.OnceValue(func() []tool {
 	return []tool{
 		define("run", destroys|reachesOut, (*server).run,
-			"Run a bash line in a new container that holds the project. Gives its output, and its exit status unless that is 0. It has no terminal."),
+			"Run a line of bash (of sh, if the image has no bash) in a new container that holds the project. Gives its output, and its exit status unless that is 0. It has no terminal."),
 		define("output", reads, (*server).output,
 			"Read on in a long result, or get the new output and the state of a background command."),
 		define("stop", destroys|repeatable, (*server).stop, "Stop a background command, and give its last output."),

@@ -4,7 +4,7 @@ import "time"
 
 // NewCommand asks for a shell line to run in a new container.
 type NewCommand struct {
-	Command    string   `json:"command" minLength:"1" doc:"A line for bash, of at most 1 MiB."`
+	Command    string   `json:"command" minLength:"1" doc:"A line for bash, or for sh in an image with no bash, of at most 1 MiB."`
 	Cwd        string   `json:"cwd,omitempty" maxLength:"4096" doc:"Where this command starts: absolute, or relative to the project. By default, where the last one ended."`
 	Stdin      string   `json:"stdin,omitempty"`
 	TimeoutS   float64  `json:"timeout_s,omitempty" minimum:"0" maximum:"31536000"`

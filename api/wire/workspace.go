@@ -62,7 +62,7 @@ type NewWorkspace struct {
 	Level   Level             `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"By default, the one in the settings."`
 	InPlace bool              `json:"in_place,omitempty" doc:"Work in the folder itself."`
 	Engine  string            `json:"engine,omitempty" doc:"auto, native, docker or containerd. By default, the one in the settings."`
-	Image   string            `json:"image,omitempty" maxLength:"1000"`
+	Image   string            `json:"image,omitempty" maxLength:"1000" doc:"host, or an OCI image, which is pinned to its digest. By default, the one in the settings. Only the person's request pulls one."`
 	Daemons map[string]string `json:"daemons,omitempty" doc:"By engine, its daemon's address, in place of the controller's. Only the person's count."`
 	Grants
 }

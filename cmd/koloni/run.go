@@ -24,8 +24,9 @@ func newRunCommand() *cobra.Command {
 		Use:   "run [flags] [--] PROGRAM [ARGS...]",
 		Short: "Run one command in a new container",
 		Long: `Run one command in a new container that holds the project and this machine's
-programs. It reaches only the hosts that the flags and the settings grant. Secret
-files are hidden, and files that steer git, editors and agents are read-only.
+programs, or those of --image. It reaches only the hosts that the flags and the
+settings grant. Secret files are hidden, and files that steer git, editors and
+agents are read-only.
 
 The exit status is the command's own, or 124 for a time-out, 125 when koloni
 failed, 126 when it refused, and 127 for a program that is not there.`,

@@ -40,7 +40,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.memory, "memory", "", "limit its memory to `SIZE`, such as 512m")
 	flags.StringVar(&f.pids, "pids", "", "limit it to `N` processes and threads")
 	flags.StringVar(&f.engine, "engine", "", "the container engine `NAME`: "+strings.Join(wire.Engines, ", "))
-	flags.StringVar(&f.image, "image", "", "the image `REF`: host")
+	flags.StringVar(&f.image, "image", "", "run in the image `REF`, such as node:24, or host for this machine's programs")
 	f.network.register(cmd)
 	flags.StringArrayVar(&f.secrets, "secret", nil, "lend your variable `NAME` by value, or as NAME@HOST for that host alone")
 	flags.StringVarP(&f.workspace, "workspace", "w", "", "work on the branch workspace `NAME`, which is made on first use")
@@ -52,7 +52,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	complete(cmd, "memory", oneOf("512m", "2g", "8g"))
 	complete(cmd, "pids", oneOf("256", "1024"))
 	complete(cmd, "engine", oneOf(wire.Engines...))
-	complete(cmd, "image", oneOf("host"))
+	complete(cmd, "image", completeImages)
 }
 
 // daemonsInEnv passes on DOCKER_HOST and its like, because a controller cannot see the caller's environment.
@@ -64,6 +64,18 @@ func daemonsInEnv() map[string]string {
 		}
 	}
 	return addresses
+}
+
+func completeImages(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	names := []string{wire.HostImage}
+	_ = with(openBackend, func(b backend) error { // failing that, there is only the host
+		images, err := b.Images(cmd.Context())
+		for _, image := range images {
+			names = append(names, image.Names...)
+		}
+		return err
+	})
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func completeVariables(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

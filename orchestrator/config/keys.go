@@ -24,7 +24,7 @@ func (l *layer) fields() []field {
 			plain("address", &s.Containerd.Address, text(notEmpty)),
 			plain("runtime", &s.Containerd.Runtime, text(notEmpty)),
 		)),
-		setting(l, "image", &s.Image, text(oneOf("host")), anyChangeLoosens),
+		setting(l, "image", &s.Image, text(ImageName), anyChangeLoosens),
 		l.personal(plain("port", &s.Port, number[int](0, 65535))),
 		setting(l, "level", &s.Level, text(oneOf(wire.Levels...)), l.levelIsCeiling),
 		setting(l, "deletes", &s.DeletesAllowed, text(deletesAllowed), allowingLoosens),

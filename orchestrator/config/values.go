@@ -163,6 +163,15 @@ func madeOf(s, marks string) bool {
 	})
 }
 
+// ImageName returns s if it could name an image. The store of images has the last word.
+func ImageName(s string) (string, error) {
+	const mostBytes = 512
+	if len(s) > mostBytes || !madeOf(s, "._-/:@[]") {
+		return "", fmt.Errorf("%.100q is no name of an image; write host, NAME[:TAG] or NAME@sha256:DIGEST", s)
+	}
+	return s, nil
+}
+
 func isVariableName(s string) bool { return madeOf(s, "_") && !unicode.IsDigit(rune(s[0])) }
 
 // The errors of the next four never quote the text, since it may hold a secret.

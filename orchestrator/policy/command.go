@@ -20,6 +20,8 @@ type Command struct {
 	Cwd string
 	// Read and Write are the paths that the agent asks to have opened.
 	Read, Write []string
+	// NoBash says that another sh runs the line, which is still read as bash would.
+	NoBash bool
 }
 
 // Validate refuses what is no command at all.
@@ -82,7 +84,9 @@ func (p *Policy) Command(c Command) (Verdict, error) {
 	if v.Decision == wire.DecisionAsk && visible.Hides(c.Line) {
 		v.Ask(wire.Reason{Rule: "hidden-characters", Why: "it has control, invisible or direction-changing characters, which are shown as escapes"})
 	}
-	if v.Ordinary {
+	if v.Ordinary && c.NoBash && shell.MeansOtherToSh(c.Line) {
+		v.RuleEligible, v.NoRule = false, "the image's sh may read it otherwise than bash"
+	} else if v.Ordinary {
 		p.applyAllowRules(c, line, pattern, &v)
 	}
 	if v.Decision == wire.DecisionAsk && (v.Ordinary || isHarmful && onlyDeletes) {

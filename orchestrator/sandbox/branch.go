@@ -42,7 +42,8 @@ func (w *Workspace) OnBranch(b Branch) {
 
 // Sealed returns the View for koloni's own scripts in a branch workspace. They
 // can write the clone and scratch space, and have no sockets, no grants, no
-// dependency folders, an empty home and only the image's variables.
+// dependency folders, an empty home and only the image's variables. They need
+// bash and git, and must not trust an OCI image, so v is of the host image.
 func (v *View) Sealed() *View {
 	sealed := &View{
 		Rules: v.Rules, Env: withScratch(v.image.Env), Shell: v.Shell, MemoryBytes: v.Rules.Limits.Memory(), Pids: v.Rules.Limits.Pids,

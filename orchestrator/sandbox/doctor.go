@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -41,8 +40,8 @@ func (w *Workspace) tryShell(ctx context.Context, rules *Rules, wants Wants) err
 	if err != nil {
 		return err
 	}
-	if view.Shell == "" {
-		return errors.New("this machine has no bash, which agents' commands need; install it")
+	if err := view.CheckShell(); err != nil {
+		return err
 	}
 	process, err := w.Start(ctx, Launch{View: view, Describe: func(bool) engine.Process {
 		return engine.Process{Args: []string{view.Shell, "-c", "true"}, Env: view.Env, Cwd: w.project}

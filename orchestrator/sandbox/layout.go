@@ -29,6 +29,9 @@ const sealedFolder = "sealed"
 // A layout is what the containers of one pool see.
 type layout struct {
 	mounts []specs.Mount
+	// rootfs and beneath are the image's part, on which mounts go.
+	rootfs  string
+	beneath []specs.Mount
 	// own gives, for the host's folders that take the workspace's own files, where each is mounted.
 	own  map[string]string
 	void string
@@ -88,7 +91,11 @@ func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, f
 			}
 		}
 	}
-	l.mounts = mounts.Arrange(slices.Concat(own, view.image.Mounts, view.network, caches, plan.Mounts), l.void)
+	network := view.image.Undiverted(view.network, slices.Concat(own, plan.Mounts))
+	l.mounts = mounts.Arrange(slices.Concat(own, view.image.Mounts, network, caches, plan.Mounts), l.void)
+	if l.rootfs, l.beneath, err = view.image.Fit(l.mounts); err != nil {
+		return l, err
+	}
 	if err = makeMountPoints(l.mounts, l.void, home, tmp); err == nil && w.original != nil {
 		l.copies, err = w.swapForCopies(ctx, l.mounts, slices.Concat(plan.Mounts, own))
 	}

@@ -37,7 +37,7 @@ type View struct {
 	Rules *Rules
 	// Env is the environment that the image and the caches call for.
 	Env []string
-	// Shell is bash's path inside, or "" if there is none.
+	// Shell is as in images.Image.
 	Shell             string
 	MemoryBytes, Pids int64
 
@@ -64,7 +64,7 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 		_, blocked := rules.Matcher.Blocked(path)
 		return blocked
 	}
-	image, err := images.Host(images.HostOptions{Env: wants.HostEnv, Home: rules.Home, Project: project, CacheDir: h.dirs.Cache, Blocked: blocked})
+	image, err := h.findImage(wants.Image, images.HostOptions{Env: wants.HostEnv, Home: rules.Home, Project: project, CacheDir: h.dirs.Cache, Blocked: blocked})
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 }
 
 func (v *View) describe() string {
-	return fmt.Sprintf("%q %#v %#v %q %#v %d %d %d", v.image.Rootfs, v.image.Mounts, v.network, v.caches, v.access, v.MemoryBytes, v.Pids, v.umask)
+	return fmt.Sprintf("%s %#v %q %#v %d %d %d", v.image.Key(), v.network, v.caches, v.access, v.MemoryBytes, v.Pids, v.umask)
 }
 
 func withScratch(env []string) []string {

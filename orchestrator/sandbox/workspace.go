@@ -250,7 +250,7 @@ func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, 
 		return nil, err
 	}
 	spec, err := engine.Sandbox{
-		Rootfs: view.image.Rootfs, Mounts: laid.mounts, Umask: view.umask, Aloof: view.isReadOnly() || view.sealed,
+		Rootfs: laid.rootfs, Mounts: slices.Concat(laid.beneath, laid.mounts), Umask: view.umask, Aloof: view.isReadOnly() || view.sealed,
 		MemoryBytes: view.MemoryBytes, Pids: view.Pids, FileBytes: view.diskBytes,
 	}.Spec(ctx)
 	if err != nil {

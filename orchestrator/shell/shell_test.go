@@ -27,6 +27,44 @@ func newTerminal(t *testing.T, base ...string) *terminal {
 	return &terminal{T: t, bash: testenv.Program(t, "bash", "bash"), dir: t.TempDir(), base: append(base, "PATH=/usr/bin:/bin")}
 }
 
+// inEveryShell runs test with the path of bash, of dash and of busybox's sh.
+func inEveryShell(t *testing.T, test func(t *testing.T, shell string)) {
+	for name, debianPackage := range map[string]string{"bash": "bash", "dash": "dash", "busybox": "busybox-static"} {
+		t.Run(name, func(t *testing.T) {
+			path := testenv.Program(t, name, debianPackage)
+			if name != "bash" {
+				link := filepath.Join(t.TempDir(), "sh")
+				if err := os.Symlink(path, link); err != nil {
+					t.Fatal(err)
+				}
+				path = link
+			}
+			test(t, path)
+		})
+	}
+}
+
+func TestEveryShellCarriesOverAndEndsAsItsLineDoes(t *testing.T) {
+	inEveryShell(t, func(t *testing.T, shell string) {
+		for ending, status := range map[string]int{
+			"": 0, "exit 3": 3, "set -e; false": 1, "trap true EXIT; (exit 4)": 4, "set -a": 0, "set -u": 0, "set -C; IFS=x": 0, "no-such-program": 127,
+			": " + strings.Repeat("é", 200_000): 0,
+		} {
+			s := newTerminal(t, "GIVEN=1", "KEPT=1", "not.a.name=1")
+			s.bash = shell
+			if _, code := s.run("mkdir sub; cd sub; export NEW=$# EMPTY= NONE; PLAIN=1; unset GIVEN\n" + ending); code != status {
+				t.Errorf("%.60q ended with %d", ending, code)
+			}
+			if got, _ := s.run(`echo "${PWD##*/} $NEW ${EMPTY-unset} ${NONE-unset} ${PLAIN-unset} ${GIVEN-unset} $KEPT"`); got != "sub 0  unset unset unset 1\n" {
+				t.Errorf("after %.60q: got %q", ending, got)
+			}
+			if got := s.Changes().Names(); !slices.Equal(got, []string{"EMPTY", "GIVEN", "NEW"}) {
+				t.Errorf("after %.60q: carried %q", ending, got)
+			}
+		}
+	})
+}
+
 func carryAll(_, _ string) bool { return true }
 
 func (s *terminal) run(line string) (output string, code int) {
@@ -78,7 +116,9 @@ func TestFolderAndVariablesCarryOver(t *testing.T) {
 	}
 }
 
-func TestAnyValueSurvives(t *testing.T) {
+func TestAnyValueSurvives(t *testing.T) { inEveryShell(t, anyValueSurvives) }
+
+func anyValueSurvives(t *testing.T, shell string) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"a", " ", "\n", "\"", "'", "\\", "$", "`", "=", "é", "\u202e", "\x1b", "\x01", "\x7f", "\xff", "\t", "\r", "\a", "$(x)", "\"\ndeclare -x X=\"1"}
 	for _, locale := range []string{"LANG=C", "LANG=C.UTF-8"} {
@@ -88,6 +128,7 @@ func TestAnyValueSurvives(t *testing.T) {
 				value += pieces[random.IntN(len(pieces))]
 			}
 			s := newTerminal(t, locale, "FROM="+value)
+			s.bash = shell
 			s.run(`export TO="$FROM"`)
 			if got := s.changed["TO"]; got == nil || *got != value || s.changed["FROM"] != nil || s.changed["X"] != nil {
 				t.Fatalf("%s: %q gave %v", locale, value, s.changed)
@@ -117,7 +158,7 @@ func TestLinesAtTheSameTimeKeepEachOthersChanges(t *testing.T) {
 }
 
 func FuzzReport(f *testing.F) {
-	for _, seed := range []string{"", "declare -x A=\"", "declare -x A=$'\\000'\n", "declare -x =\"\\", "x\x00export A=\"1\"\nB"} {
+	for _, seed := range []string{"", "declare -x A=\"", "declare -x A=$'\\000'\n", "declare -x =\"\\", "export A=''\"'\"'b'\n", "x\x00export A=\"1\"\nB"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, report []byte) {
