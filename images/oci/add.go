@@ -2,6 +2,7 @@ package oci
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
 	"encoding/json"
@@ -75,7 +76,7 @@ func (s *Store) fillLayers(ctx context.Context, r recipe, layers []slot, report 
 		}
 	}
 	// The largest first, so that none is left to run alone.
-	slices.SortStableFunc(missing, func(a, b int) int { return int(r.layers[b].size>>10 - r.layers[a].size>>10) })
+	slices.SortStableFunc(missing, func(a, b int) int { return cmp.Compare(r.layers[b].size, r.layers[a].size) })
 	b := &budget{limits: s.limits}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelLayers)

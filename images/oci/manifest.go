@@ -1,7 +1,6 @@
 package oci
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -190,11 +189,11 @@ func forThisMachine(manifests []v1.Descriptor) (v1.Descriptor, error) {
 	if len(fit) == 0 {
 		return v1.Descriptor{}, wrongPlatform(offered)
 	}
-	rank := func(d v1.Descriptor) []byte {
+	rank := func(d v1.Descriptor) string {
 		if d.Platform == nil {
-			return []byte{0xff}
+			return "\xff"
 		}
-		return []byte(d.Platform.Variant)
+		return d.Platform.Variant
 	}
-	return slices.MinFunc(fit, func(a, b v1.Descriptor) int { return bytes.Compare(rank(a), rank(b)) }), nil
+	return slices.MinFunc(fit, func(a, b v1.Descriptor) int { return cmp.Compare(rank(a), rank(b)) }), nil
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
@@ -29,32 +30,34 @@ func (s *Store) Pull(ctx context.Context, ref string, o PullOptions) (Image, err
 	if err != nil {
 		return Image{}, err
 	}
-	r := &registry{repository: parsed.Context(), login: authn.Anonymous}
-	image, err := func() (Image, error) {
-		if o.Keychain != nil {
-			if r.login, err = authn.Resolve(ctx, o.Keychain, r.repository); err != nil {
-				return Image{}, err
-			}
-		}
-		inner := guarded{cmp.Or(o.Transport, http.DefaultTransport), isLoopback(r.repository.RegistryStr()), stallTime}
-		scopes := []string{r.repository.Scope(transport.PullScope)}
-		if r.client.Transport, err = transport.NewWithContext(ctx, r.repository.Registry, r.login, inner, scopes); err != nil {
-			return Image{}, r.explain(err)
-		}
-		text, err := readDocument(r.get(ctx, "manifests/"+parsed.Identifier()))
-		if err != nil {
-			return Image{}, err
-		}
-		if want, ok := digestIn(ref); ok && digestOf(text) != want {
-			return Image{}, mismatch(want)
-		}
-		made, err := source(r.content).recipe(ctx, text)
-		if err != nil {
-			return Image{}, err
-		}
-		return s.add(ctx, familiar(parsed), made, o.Progress)
-	}()
+	image, err := s.pull(ctx, parsed, o)
 	return image, s.failed("pull", ref, err)
+}
+
+func (s *Store) pull(ctx context.Context, ref name.Reference, o PullOptions) (image Image, err error) {
+	r := &registry{repository: ref.Context(), login: authn.Anonymous}
+	if o.Keychain != nil {
+		if r.login, err = authn.Resolve(ctx, o.Keychain, r.repository); err != nil {
+			return Image{}, err
+		}
+	}
+	inner := guarded{cmp.Or(o.Transport, http.DefaultTransport), isLoopback(r.repository.RegistryStr()), stallTime}
+	scopes := []string{r.repository.Scope(transport.PullScope)}
+	if r.client.Transport, err = transport.NewWithContext(ctx, r.repository.Registry, r.login, inner, scopes); err != nil {
+		return Image{}, r.explain(err)
+	}
+	text, err := readDocument(r.get(ctx, "manifests/"+ref.Identifier()))
+	if err != nil {
+		return Image{}, err
+	}
+	if want := ref.Identifier(); isDigest(want) && digestOf(text) != want {
+		return Image{}, mismatch(want)
+	}
+	made, err := source(r.content).recipe(ctx, text)
+	if err != nil {
+		return Image{}, err
+	}
+	return s.add(ctx, familiar(ref), made, o.Progress)
 }
 
 func (r *registry) content(ctx context.Context, d v1.Descriptor) (io.ReadCloser, error) {

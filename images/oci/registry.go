@@ -129,7 +129,11 @@ func (r *registry) explain(err error) error {
 	}
 	// An address that a registry redirects to has a signature in it.
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
+		cause := failed.Err
+		if errors.Is(err, errPlainHTTP) && !errors.Is(cause, errPlainHTTP) { // both schemes were tried
+			cause = fmt.Errorf("%w; %w", cause, errPlainHTTP)
+		}
+		err = cause
 	}
 	return fault.Unavailable.Errorf("%s cannot be read (%w); check the name, the network and network.proxy in your settings", host, err)
 }

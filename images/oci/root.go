@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/fault"
 )
 
 // A rootWriter turns a tree into a root filesystem. It gives the kernel one name at a time,
@@ -40,6 +42,8 @@ func (w *rootWriter) write(parent int, name string, n *node) (err error) {
 		err = unix.Linkat(unix.AT_FDCWD, filepath.Join(w.layers[n.layer], strconv.Itoa(n.number)), parent, name, 0)
 		if errors.Is(err, unix.EMLINK) {
 			return tooLarge("has more hard links to %.200q than this filesystem takes", n.Path)
+		} else if errors.Is(err, unix.EPERM) {
+			return fault.Unavailable.Errorf("the filesystem of %s has no hard links; move koloni's cache to one that has", w.layers[n.layer])
 		}
 	default:
 		return nil

@@ -21,9 +21,10 @@ type slot string
 func (s slot) data() string   { return filepath.Join(string(s), "data") }
 func (s slot) record() string { return filepath.Join(string(s), "record") }
 
+// whole takes an empty record, which a power cut can leave, for none.
 func (s slot) whole() bool {
-	_, err := os.Lstat(s.record())
-	return err == nil
+	info, err := os.Lstat(s.record())
+	return err == nil && info.Size() > 0
 }
 
 // hold keeps the slot from being removed, and makes it, empty, if it is not there.

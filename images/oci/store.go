@@ -227,6 +227,8 @@ func readJSON(path string, v any) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
+	} else if len(text) == 0 {
+		return fs.ErrNotExist
 	}
 	if err := json.Unmarshal(text, v); err != nil {
 		return fmt.Errorf("%s is damaged (%w): delete it, and pull or import again", path, err)
