@@ -13,7 +13,9 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/containerd"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
+	"github.com/koloni-dev/koloni/orchestrator/engine/docker"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native"
 )
 
@@ -39,7 +41,10 @@ type describedRuntime interface {
 }
 
 func newRuntime(at endpoint) describedRuntime {
-	panic(at) // RUNTIMES
+	if at.engine == wire.EngineContainerd {
+		return containerd.New(containerd.Options{Address: at.address, Runtime: at.runtime})
+	}
+	return docker.New(docker.Options{Host: at.address})
 }
 
 // An engineInUse is one that has been asked for.
@@ -71,7 +76,7 @@ func (e *engines) at(where endpoint) engineInUse {
 	found, known := e.inUse[where]
 	if !known {
 		runtime := newRuntime(where)
-		found = engineInUse{nil, runtime.Describe}
+		found = engineInUse{daemon.New(runtime, e.stateDir), runtime.Describe}
 		e.inUse[where] = found
 		go found.Sweep()
 	}
@@ -90,11 +95,11 @@ func (e *engines) choose(ctx context.Context, asked, dockerHost string, settings
 	if refusal == nil {
 		return wire.EngineNative, "", nil
 	}
-	daemon, err := e.at(endpointOf(wire.EngineDocker, dockerHost, settings)).describe(ctx)
+	other, err := e.at(endpointOf(wire.EngineDocker, dockerHost, settings)).describe(ctx)
 	if err != nil {
 		return "", "", errors.Join(refusal, fault.Unavailable.Errorf("Or start Docker or Podman, which koloni then uses: %w", err))
 	}
-	return wire.EngineDocker, "the native engine cannot run here, so commands run on " + daemon + "; koloni doctor says why", nil
+	return wire.EngineDocker, "the native engine cannot run here, so commands run on " + other + "; koloni doctor says why", nil
 }
 
 // Engine returns the name of the one that a workspace gets if it names none.
