@@ -52,6 +52,7 @@ var rows = []row{
 	{"requests: 500 by HTTPS, a connection each", "at most 2 x", requests("--http1.1", "-H", "Connection: close")},
 	{"requests: on one connection", "at most 2 x", requests("--http1.1")},
 	{"requests: on one, by HTTP/2", "at most 2 x", requests()},
+	{"image: pull and unpack 500 MB", "at most 1 x", (*bench).pullImage},
 	{"branch: a new workspace", "at most 1.2 x", (*bench).newWorkspace},
 	{"branch: a command", "at most 0.5 x; at least 2 x", (*bench).branchCommands},
 	{"branch: a turn's end", "2 x, and 50 ms", (*bench).turnEnd},

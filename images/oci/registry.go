@@ -108,6 +108,10 @@ func (d *download) Close() error {
 // explain gives the cause and the next step for a failed request.
 func (r *registry) explain(err error) error {
 	host := r.repository.RegistryStr()
+	// This comes first, since on this machine plain HTTP is tried as well, and is refused.
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fault.Unavailable.Errorf("the certificate of %s is not trusted (%w); if it is your own, add its authority to network.ca in your settings", host, untrusted.Err)
+	}
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		switch code := refusal.StatusCode; {
 		case code == http.StatusNotFound:
@@ -123,9 +127,6 @@ func (r *registry) explain(err error) error {
 	}
 	if errors.Is(err, context.Canceled) {
 		return context.Canceled
-	}
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fault.Unavailable.Errorf("the certificate of %s is not trusted (%w); if it is your own, add its authority to network.ca in your settings", host, untrusted.Err)
 	}
 	// An address that a registry redirects to has a signature in it.
 	if failed, ok := errors.AsType[*url.Error](err); ok {
