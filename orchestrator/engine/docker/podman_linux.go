@@ -1,0 +1,103 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/client"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+)
+
+// createOnPodman uses Podman's own call. Its copy of Docker's passes over masked
+// paths, adds its own files and variables, and reads a comma in a path as an option.
+func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
+	type fields = map[string]any
+	profile, err := o.seccompFile()
+	if err != nil {
+		return "", err
+	}
+	spec, limits := o.Spec, o.Spec.Linux.Resources
+	private, network := fields{"nsmode": "private"}, fields{"nsmode": "none"}
+	if o.anchor != nil {
+		network = fields{"nsmode": "container", "value": o.anchor.id}
+	}
+	env := fields{}
+	for _, variable := range spec.Process.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	var mounts []specs.Mount
+	for _, m := range o.system {
+		if m.Type == "tmpfs" {
+			m.Options = append(slices.Clip(m.Options), "notmpcopyup")
+		}
+		if m.Destination == "/dev" {
+			m.Options = append(m.Options, "dev")
+		}
+		mounts = append(mounts, m)
+	}
+	var volumes []fields
+	for _, b := range o.binds {
+		options := slices.DeleteFunc(slices.Clone(b.Options), func(option string) bool {
+			return option == "rro" || b.volume != "" && (option == "bind" || option == "rbind")
+		})
+		if has(b.Mount, "rro") && !has(b.Mount, "ro") {
+			options = append(options, "ro")
+		}
+		if b.volume != "" {
+			volumes = append(volumes, fields{"Name": b.volume, "Dest": b.Destination, "Options": append(options, "nocopy")})
+		} else {
+			mounts = append(mounts, specs.Mount{Type: "bind", Source: b.Source, Destination: b.Destination, Options: options})
+		}
+	}
+	body, err := json.Marshal(fields{
+		"name": o.name, "image": o.image, "entrypoint": spec.Process.Args, "user": o.user, "work_dir": "/", "hostname": spec.Hostname,
+		"env": env, "unsetenvall": true, "httpproxy": false, "env_host": false,
+		"labels": fields{ownerLabel: o.Owner}, "stop_signal": syscall.SIGKILL, "stdin": true, "remove": true, "volatile": true,
+		"log_configuration": fields{"driver": "none"}, "systemd": "false", "sdnotifyMode": "ignore", "init": false,
+		"manage_password": false, "use_image_hosts": true, "use_image_resolve_conf": true, "image_volume_mode": "ignore",
+		"read_only_filesystem": true, "read_write_tmpfs": false, "mounts": mounts, "volumes": volumes, "mask": o.masked,
+		"cap_drop": []string{"ALL"}, "cap_add": o.capabilities, "no_new_privileges": true,
+		"selinux_opts": []string{"disable"}, "seccomp_profile_path": profile, "sysctl": spec.Linux.Sysctl,
+		"userns": fields{"nsmode": "host"}, "netns": network, "pidns": private, "ipcns": private, "utsns": private, "cgroupns": private,
+		"resource_limits": specs.LinuxResources{Memory: limits.Memory, Pids: limits.Pids}, "r_limits": podmanRlimits(spec),
+	})
+	if err != nil {
+		return "", err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+client.DummyHost+"/v4.0.0/libpod/containers/create", bytes.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	reply, err := s.HTTPClient().Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	var said struct{ ID, Cause, Message string }
+	switch err := json.NewDecoder(reply.Body).Decode(&said); {
+	case err != nil || reply.StatusCode == http.StatusCreated:
+		return said.ID, err
+	case said.Cause == "image not known":
+		return "", errdefs.ErrNotFound.WithMessage(said.Message)
+	}
+	return "", errors.New(said.Message)
+}
+
+// podmanRlimits takes the place of Podman's, which it may have no right to set. The guest sets the rest.
+func podmanRlimits(spec *specs.Spec) []specs.POSIXRlimit {
+	limits := slices.DeleteFunc(slices.Clone(spec.Process.Rlimits), func(l specs.POSIXRlimit) bool { return l.Type != "RLIMIT_NOFILE" })
+	var processes unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NPROC, &processes) == nil {
+		limits = append(limits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: processes.Cur, Hard: processes.Max})
+	}
+	return limits
+}
