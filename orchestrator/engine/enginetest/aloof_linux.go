@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,8 +18,10 @@ var aloofTests = map[string]func(*Fixture){
 		listener, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 		f.must(err)
 		defer unix.Close(listener)
-		f.Chdir(f.HostWork) // a socket's path must be short
-		f.must(unix.Bind(listener, &unix.SockaddrUnix{Name: "socket"}))
+		folder, err := os.Open(f.HostWork) // a socket's path must be short
+		f.must(err)
+		defer folder.Close()
+		f.must(unix.Bind(listener, &unix.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/socket", folder.Fd())}))
 		received := func() bool {
 			_, err := unix.Read(listener, make([]byte, 16))
 			return err == nil

@@ -4,10 +4,13 @@ package enginetest
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,11 +20,31 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
+// A Feature is something that an engine may lack. The suite then checks what it does instead.
+type Feature string
+
+// The features.
+const (
+	// UserNamespace is one for each container.
+	UserNamespace Feature = "a user namespace"
+	// LiveMounts are Container.Mount and Seal, which are refused otherwise.
+	LiveMounts Feature = "changing a container's mounts"
+	// LinkMounts are on a link itself. Without them, a command that changes one is stopped, and the link put back.
+	LinkMounts Feature = "mounts on links"
+	// LiveViews show a file that was missing while containers use them. Others do once none does.
+	LiveViews Feature = "refreshing a view that is in use"
+	// BareRoot is a root with nothing of the engine's or its daemon's, and each mount with the spec's flags.
+	BareRoot Feature = "a root with only the spec's entries"
+)
+
 // Run puts an engine through the suite.
-func Run(t *testing.T, e engine.Engine) {
+func Run(t *testing.T, e engine.Engine, lacks ...Feature) {
 	for _, group := range []map[string]func(*Fixture){isolationTests, processTests, lifecycleTests, limitTests, specTests, aloofTests, changeTests, networkTests, madeTests} {
 		for name, test := range group {
-			t.Run(name, func(t *testing.T) { test(NewFixture(t, e)) })
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(NewFixture(t, e, lacks...))
+			})
 		}
 	}
 }
@@ -40,11 +63,12 @@ type Fixture struct {
 	// HostWork is the host's side of Work.
 	HostWork string
 	spaceDir string
+	lacking  []Feature
 }
 
 // NewFixture opens a Space that lasts as long as the test.
-func NewFixture(t *testing.T, e engine.Engine) *Fixture {
-	f := &Fixture{T: t, Engine: e}
+func NewFixture(t *testing.T, e engine.Engine, lacks ...Feature) *Fixture {
+	f := &Fixture{T: t, Engine: e, lacking: lacks}
 	f.HostWork = f.folder()
 	probe, err := os.Executable()
 	f.must(err)
@@ -65,6 +89,8 @@ func NewFixture(t *testing.T, e engine.Engine) *Fixture {
 	t.Cleanup(func() { f.Space.Close() })
 	return f
 }
+
+func (f *Fixture) lacks(feature Feature) bool { return slices.Contains(f.lacking, feature) }
 
 // folder returns a new folder whose path has no link in it.
 func (f *Fixture) folder() string {
@@ -89,9 +115,27 @@ func (f *Fixture) must(err error) {
 	}
 }
 
+// mustUnlessLacking wants a refusal of an engine that lacks the feature, and success of all others.
+func (f *Fixture) mustUnlessLacking(feature Feature, err error) {
+	f.Helper()
+	if !f.lacks(feature) {
+		f.must(err)
+	} else if !errors.Is(err, errors.ErrUnsupported) {
+		f.Fatalf("an engine without %s gave %v, want a refusal", feature, err)
+	}
+}
+
 func (f *Fixture) write(path, content string) {
 	f.Helper()
 	f.must(os.WriteFile(path, []byte(content), 0o644))
+}
+
+// writeProgram keeps other tests from forking meanwhile. A child would have the file open, and it could not be run.
+func (f *Fixture) writeProgram(name, content string) {
+	f.Helper()
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	f.must(os.WriteFile(filepath.Join(f.HostWork, name), []byte(content), 0o755))
 }
 
 // Spec returns the spec of the Sandbox as it now stands.
@@ -134,6 +178,9 @@ type command struct {
 	f              *Fixture
 	stdout, stderr output
 }
+
+// onlyProcess prints "alone" if the shell's parent is process 1, and there is no third.
+const onlyProcess = `all=(/proc/[0-9]*); test "$PPID ${#all[@]}" = "1 2" && echo alone`
 
 func shell(script string) engine.Process { return engine.Process{Args: []string{"bash", "-c", script}} }
 
@@ -202,6 +249,13 @@ func (c *command) expect(want string) {
 func (f *Fixture) expect(script, want string) {
 	f.Helper()
 	f.start(shell(script)).expect(want)
+}
+
+// allRefused is refused for several scripts, in one container.
+func (f *Fixture) allRefused(why string, scripts ...string) {
+	f.Helper()
+	const each = `for script; do said=$(bash -c "$script" 2>&1 >/dev/null) || [[ $said != *"$0"* ]] && echo "$script: $said"; done; true`
+	f.start(engine.Process{Args: append([]string{"bash", "-c", each, why}, scripts...)}).expect("")
 }
 
 // refused runs script, which must fail and say why.

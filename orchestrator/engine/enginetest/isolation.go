@@ -17,15 +17,15 @@ var isolationTests = map[string]func(*Fixture){
 	"sees only what is mounted": func(f *Fixture) {
 		outside := filepath.Join(f.folder(), "outside")
 		f.write(outside, "private")
-		for _, path := range []string{outside, "/.." + outside, Work + "/../.." + outside, "/proc/self/root" + outside, "/sys/kernel", "/etc/passwd"} {
-			f.refused("ls "+path, "No such file")
+		f.allRefused("No such file", "ls "+outside, "ls /.."+outside, "ls "+Work+"/../.."+outside, "ls /proc/self/root"+outside, "ls /sys/kernel", "ls /etc/passwd")
+		list := "ls /dev"
+		if f.lacks(BareRoot) {
+			list = "cat /dev/core /dev/mqueue/* /etc/hosts /etc/resolv.conf /run/secrets/* 2>/dev/null | head -c 100; ls -I core -I mqueue /dev"
 		}
-		f.expect("ls /dev | xargs", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+		f.expect(list+" | xargs", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
 	},
 	"writes only where it may": func(f *Fixture) {
-		for _, script := range []string{"touch /new", "touch /dev/new", "chmod +x " + probePath, "echo x >/proc/sys/kernel/hostname"} {
-			f.refused(script, "Read-only file system")
-		}
+		f.allRefused("Read-only file system", "touch /new", "touch /dev/new", "chmod +x "+probePath, "echo x >/proc/sys/kernel/hostname")
 		f.expect("echo made >file; echo >/dev/null", "")
 		info, err := os.Stat(filepath.Join(f.HostWork, "file"))
 		f.must(err)
@@ -34,7 +34,9 @@ var isolationTests = map[string]func(*Fixture){
 		}
 	},
 	"has only the given variables": func(f *Fixture) {
-		f.Setenv("ENGINETEST_LEAK", "leaked")
+		if len(os.Environ()) == 0 {
+			f.Fatal("the test has no variable that could leak")
+		}
 		f.start(engine.Process{Args: []string{"env"}, Env: []string{"PATH=/usr/bin:/bin", "ONE=1"}}).expect("PATH=/usr/bin:/bin\nONE=1")
 	},
 	"inherits no descriptor": func(f *Fixture) {
@@ -48,12 +50,16 @@ var isolationTests = map[string]func(*Fixture){
 			"CapInh: 0 CapPrm: 0 CapEff: 0 CapBnd: 0 CapAmb: 0 NoNewPrivs: 1 Seccomp: 2")
 	},
 	"has namespaces of its own": func(f *Fixture) {
-		for _, kind := range []string{"user", "mnt", "pid", "ipc", "uts", "cgroup", "net"} {
+		kinds, script := []string{"mnt", "pid", "ipc", "uts", "cgroup", "net"}, ""
+		if !f.lacks(UserNamespace) {
+			kinds = append(kinds, "user")
+		}
+		for _, kind := range kinds {
 			host, err := os.Readlink("/proc/self/ns/" + kind)
 			f.must(err)
-			f.expect(fmt.Sprintf(`test "$(readlink /proc/self/ns/%s)" != %q`, kind, host), "")
+			script += fmt.Sprintf(`test "$(readlink /proc/self/ns/%s)" != %q || echo shares %[1]s; `, kind, host)
 		}
-		f.expect("uname -n; cut -d: -f3 /proc/self/cgroup | sort -u", engine.Hostname+"\n/")
+		f.expect(script+"uname -n; cut -d: -f3 /proc/self/cgroup | sort -u", engine.Hostname+"\n/")
 	},
 	"is refused dangerous system calls": func(f *Fixture) {
 		var want []string
@@ -72,9 +78,7 @@ var isolationTests = map[string]func(*Fixture){
 		f.expect("cat /proc/keys /proc/cmdline /proc/timer_list /proc/kcore 2>/dev/null | head -c 100", "")
 	},
 	"cannot reach into its init": func(f *Fixture) {
-		for _, script := range []string{"cat /proc/1/environ", "cat /proc/1/mem", "cat /proc/1/exe", "ls /proc/1/root/", "echo >/proc/1/fd/3"} {
-			f.refused(script, "Permission denied")
-		}
+		f.allRefused("Permission denied", "cat /proc/1/environ", "cat /proc/1/mem", "cat /proc/1/exe", "ls /proc/1/root/", "echo >/proc/1/fd/3")
 		f.refused(probePath+" trace", "not permitted")
 		f.expect("kill -STOP 1; kill -KILL 1; echo alive", "alive")
 	},
@@ -94,7 +98,7 @@ var isolationTests = map[string]func(*Fixture){
 			f.must(err)
 		}
 		f.startIn(both[0], shell("touch /dev/shm/first; ipcmk -M 4096; echo started; sleep 300")).await("started")
-		f.startIn(both[1], shell("ls /dev/shm; echo /proc/[0-9]*; wc -l </proc/sysvipc/shm")).expect("/proc/1 /proc/2\n1")
+		f.startIn(both[1], shell("ls /dev/shm; "+onlyProcess+"; wc -l </proc/sysvipc/shm")).expect("alone\n1")
 	},
 	"leaves nothing of use in a descriptor that it passed on": func(f *Fixture) {
 		cover := filepath.Join(f.folder(), "cover")
@@ -118,7 +122,7 @@ var isolationTests = map[string]func(*Fixture){
 			sender := f.start(shell(fmt.Sprintf("%s hand-over @socket%d 1<%s", probePath, i, c.folder)))
 			receiver.await("received")
 			if sender.expect(""); c.seal {
-				f.must(sender.Seal())
+				f.mustUnlessLacking(LiveMounts, sender.Seal())
 			}
 			f.must(sender.Close())
 			receiver.expect("listening\nreceived")

@@ -76,7 +76,7 @@ var lifecycleTests = map[string]func(*Fixture){
 			container, err := pool.Take(f.Context())
 			f.must(err)
 			pool.Fill()
-			f.startIn(container, shell("ls /dev/shm; touch /dev/shm/used; echo $$")).expect("2")
+			f.startIn(container, shell("ls /dev/shm; touch /dev/shm/used; "+onlyProcess)).expect("alone")
 			f.must(container.Close())
 		}
 	},
@@ -86,11 +86,9 @@ var lifecycleTests = map[string]func(*Fixture){
 		f.write(filepath.Join(f.HostWork, "secret"), "secret")
 		c := f.start(shell("echo started; until test -e go; do sleep 0.01; done; cat secret"))
 		c.await("started")
-		err := c.Mount([]specs.Mount{bind.ReadOnly(cover, Work+"/secret")})
-		if errors.Is(err, errors.ErrUnsupported) {
-			f.Skip("this engine's commands are stopped instead")
+		if f.mustUnlessLacking(LiveMounts, c.Mount([]specs.Mount{bind.ReadOnly(cover, Work+"/secret")})); f.lacks(LiveMounts) {
+			return
 		}
-		f.must(err)
 		f.write(filepath.Join(f.HostWork, "go"), "")
 		c.expect("started\ncovered")
 	},
@@ -113,7 +111,9 @@ var lifecycleTests = map[string]func(*Fixture){
 		f.write(filepath.Join(lower, "later"), "later")
 		_, err = f.Space.CopyOnWrite(f.Context(), lower)
 		f.must(err)
-		f.expect("cat /view/later", "later")
+		if !f.lacks(LiveViews) {
+			f.expect("cat /view/later", "later")
+		}
 
 		f.must(f.Space.Close())
 		f.Space, err = f.Engine.Open(f.Context(), f.spaceDir)
@@ -121,7 +121,7 @@ var lifecycleTests = map[string]func(*Fixture){
 		source, err = f.Space.CopyOnWrite(f.Context(), lower)
 		f.must(err)
 		f.Sandbox.Mounts[len(f.Sandbox.Mounts)-1].Source = source
-		f.expect("cat /view/changed", "old new")
+		f.expect("cat /view/changed /view/later", "old new\nlater")
 	},
 }
 

@@ -3,9 +3,9 @@ package enginetest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -71,6 +71,19 @@ var processTests = map[string]func(*Fixture){
 		_, err := io.WriteString(typing, "yes\n")
 		f.must(err)
 		c.expect("ask\nyes")
+	},
+	"passes on the keys that detach from a daemon": func(f *Fixture) {
+		input, typing := io.Pipe()
+		defer typing.Close()
+		p := shell(`for i in 1 2; do read -rN1 key; printf '%d ' "'$key"; done`)
+		p.Stdin = input
+		c := f.start(p)
+		for _, key := range []byte{'P' - '@', 'Q' - '@'} {
+			_, err := typing.Write([]byte{key})
+			f.must(err)
+			c.await(fmt.Sprint(key))
+		}
+		c.expect("16 17")
 	},
 	"passes on a closed output": func(f *Fixture) {
 		reader, closed := io.Pipe()
@@ -145,15 +158,15 @@ var processTests = map[string]func(*Fixture){
 		}
 	},
 	"finds programs as execvp does": func(f *Fixture) {
-		f.must(os.WriteFile(filepath.Join(f.HostWork, "bare"), []byte(`echo ran "$1"`), 0o755))
+		f.writeProgram("bare", `echo ran "$1"`)
 		f.write(filepath.Join(f.HostWork, "echo"), "not a program")
 		env := []string{"PATH=/missing:" + Work + ":/usr/bin:/bin"}
 		f.start(engine.Process{Args: []string{"bare", "it"}, Env: env}).expect("ran it")
 		f.start(engine.Process{Args: []string{"echo", "found"}, Env: env}).expect("found")
 	},
 	"takes no shortcut that does not start": func(f *Fixture) {
-		f.must(os.WriteFile(filepath.Join(f.HostWork, "bare"), []byte("echo wrong"), 0o755))
-		f.must(os.WriteFile(filepath.Join(f.HostWork, "pwd"), []byte("#!/missing\n"), 0o755))
+		f.writeProgram("bare", "echo wrong")
+		f.writeProgram("pwd", "#!/missing\n")
 		f.write(filepath.Join(f.HostWork, "id"), "")
 		for _, name := range []string{"no-such-program", "bare", "pwd", "id"} {
 			f.start(engine.Process{Args: []string{"echo", "full"}, Shortcut: []string{name}, Env: []string{"PATH=" + Work + ":/usr/bin:/bin"}}).expect("full")

@@ -3,6 +3,7 @@ package enginetest
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -13,7 +14,9 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/testenv"
+	"github.com/koloni-dev/koloni/mounts"
 )
 
 var specTests = map[string]func(*Fixture){
@@ -38,7 +41,19 @@ var specTests = map[string]func(*Fixture){
 		}
 		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(f.HostWork+"/in", Work+"/in"))
 		f.expect("readlink in; ls -d in/bin", "/usr\nin/bin")
-		f.refused("rm in", "busy")
+		if !f.lacks(LinkMounts) {
+			f.refused("rm in", "busy")
+			return
+		}
+		for _, script := range []string{"rm in; sleep 300", "echo other >new; mv -T new in; chmod 500 .; sleep 300"} {
+			_, err := f.start(shell(script)).Wait()
+			if target, _ := os.Readlink(f.HostWork + "/in"); target != "/usr" || !errors.Is(err, fault.Refused) {
+				f.Errorf("%s: got %v, and the link leads to %q", script, err, target)
+			}
+		}
+		if kept, _ := filepath.Glob(f.HostWork + "/in.moved-*"); len(kept) != 1 {
+			f.Errorf("what took the link's place was kept as %q", kept)
+		}
 	},
 	"leaves no mount point on the host": func(f *Fixture) {
 		spec := f.Spec()
@@ -48,6 +63,30 @@ var specTests = map[string]func(*Fixture){
 		}
 		if entries, _ := os.ReadDir(f.HostWork); len(entries) > 0 {
 			f.Errorf("%s was made", entries[0].Name())
+		}
+	},
+	"pins the folders above a hidden file": func(f *Fixture) {
+		f.must(os.MkdirAll(f.HostWork+"/a/b/c", 0o755))
+		f.write(f.HostWork+"/a/b/c/secret,ro: x", "private")
+		f.write(f.HostWork+"/top", "private")
+		f.Sandbox.Mounts = mounts.Arrange(append(f.Sandbox.Mounts, bind.Cover("/dev/full", Work+"/a/b/c/secret,ro: x"), bind.Cover("/dev/full", Work+"/top")), f.folder())
+		f.allRefused("busy", "mv a moved", "mv a/b a/moved", "mv a/b/c a/b/moved")
+		f.allRefused("Permission denied", "head -c1 a/b/c/secret*", "head -c1 top")
+		// No boundary is in a link's way, and no other mount shows what is hidden.
+		f.expect(`touch file && ln file a/b/c/file && while read -r _ _ _ _ path _; do grep -s private $path/top; done </proc/self/mountinfo; echo done`, "done")
+	},
+	"makes room for mounts in its root": func(f *Fixture) {
+		root := f.Sandbox.Rootfs
+		f.must(errors.Join(os.MkdirAll(root+"/opt/tool/share", 0o755), os.MkdirAll(root+"/srv/empty", 0o755), os.Symlink("tool/share", root+"/opt/link")))
+		f.write(root+"/opt/tool/share/file", "image ")
+		f.write(root+"/opt/tool/plain", "plain ")
+		f.write(f.HostWork+"/file", "host ")
+		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(f.HostWork, "/opt/tool/new/deep"), bind.ReadOnly(f.HostWork, "/srv/empty"),
+			specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: "/usr/share", Options: []string{"ro", "nosuid", "nodev", "noexec", "mode=755"}},
+			bind.ReadOnly(f.HostWork+"/file", "/usr/share/in/file"))
+		f.expect("cat /opt/link/file /opt/tool/{plain,new/deep/file} /srv/empty/file /usr/share/*/*; ! touch /opt/tool/x /opt/link/x /usr/share/x 2>/dev/null", "image plain host host host")
+		if _, err := os.Lstat(root + "/opt/tool/new"); err == nil {
+			f.Error("a mount point was made in the image")
 		}
 	},
 	"limits the size of a file": func(f *Fixture) {
