@@ -19,15 +19,31 @@ import (
 // Import adds the image at path under a name. That is a tar of a root filesystem, a file from
 // docker save, or an OCI layout as a folder or a tar. A tar may be compressed, and may be a pipe.
 func (s *Store) Import(ctx context.Context, path, name string) (Image, error) {
-	tag, err := canonical(name)
+	tag, err := NewName(name)
 	if err != nil {
 		return Image{}, err
 	}
-	if strings.Contains(name, "@") || strings.HasPrefix(name, digestPrefix) || name == "host" {
-		return Image{}, fault.Invalid.Errorf("%q cannot be given to an image, since a digest comes from the content and host means this machine's programs; choose a NAME or NAME:TAG", name)
-	}
 	image, err := s.importPath(ctx, path, tag)
 	return image, s.failed("import", path, err)
+}
+
+// ImportFrom is Import for a tar that is being read.
+func (s *Store) ImportFrom(ctx context.Context, file io.Reader, name string) (Image, error) {
+	tag, err := NewName(name)
+	if err != nil {
+		return Image{}, err
+	}
+	image, err := s.importTar(ctx, file, tag)
+	return image, s.failed("import", name, err)
+}
+
+// NewName returns a name as the store spells it, if an image can be given that one.
+func NewName(name string) (string, error) {
+	tag, err := canonical(name)
+	if err == nil && (strings.Contains(name, "@") || strings.HasPrefix(name, digestPrefix) || name == "host") {
+		return "", fault.Invalid.Errorf("%q cannot be given to an image, since a digest comes from the content and host means this machine's programs; choose a NAME or NAME:TAG", name)
+	}
+	return tag, err
 }
 
 func (s *Store) importPath(ctx context.Context, path, name string) (Image, error) {
@@ -48,7 +64,10 @@ func (s *Store) importPath(ctx context.Context, path, name string) (Image, error
 		}
 		return s.add(ctx, name, r, nil)
 	}
+	return s.importTar(ctx, file, name)
+}
 
+func (s *Store) importTar(ctx context.Context, file io.Reader, name string) (Image, error) {
 	// Whatever the tar is, it is read once, as a layer. Its members then tell.
 	staged := s.slot(importsDir, rand.Text())
 	release, err := staged.hold(ctx)
