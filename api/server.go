@@ -78,6 +78,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addUndoRoutes()
 	s.addScrubRoute()
 	s.addImageRoutes()
+	s.addBuildRoutes()
 	s.addBranchRoutes()
 	s.addChildRoutes()
 	s.addReviewRoutes()

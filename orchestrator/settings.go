@@ -11,13 +11,16 @@ func (o *Orchestrator) ProjectSettings(dir string) (wire.ProjectSettings, error)
 	return o.host.Settings().Project(project)
 }
 
-// Trust accepts a project's settings as they are, or takes that back.
+// Trust accepts a project's settings as they are, or takes back all trust in the project.
 func (o *Orchestrator) Trust(decision wire.TrustDecision) (settings wire.ProjectSettings, err error) {
 	if decision.Project, err = o.resolveProject(decision.Project); err != nil {
 		return settings, err
 	}
 	defer o.refresh(decision.Project)
-	return o.host.Settings().Trust(decision)
+	if settings, err = o.host.Settings().Trust(decision); err == nil && decision.Revoke {
+		err = o.buildTrust(decision.Project).Revoke()
+	}
+	return settings, err
 }
 
 // Init proposes settings for a project, and saves them if asked.

@@ -28,7 +28,7 @@ an image. koloni keeps its images itself, for every engine, without root.`,
   koloni run --image python:3.13 -- python3 --version
   koloni images rm python:3.13`,
 	})
-	cmd.AddCommand(newPullCommand(), newImportCommand(), newRemoveImageCommand(), listingImages(&cobra.Command{
+	cmd.AddCommand(newPullCommand(), newImportCommand(), newBuildCommand(), newRemoveImageCommand(), listingImages(&cobra.Command{
 		Use:     "list",
 		Short:   "List the images",
 		Long:    "List the images on this machine. Layers that they share take room only once.",

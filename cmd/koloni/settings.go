@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +22,7 @@ import (
 type settingsDialogue struct {
 	project     string
 	yes, asJSON bool
+	buildFiles  []wire.BuildFile
 }
 
 // conduct completes cmd. With --json it prints the settings that talk returns,
@@ -36,7 +39,10 @@ func (d *settingsDialogue) conduct(cmd *cobra.Command, talk func(context.Context
 		}
 		settings, err := talk(cmd.Context())
 		if d.asJSON && settings.File != "" {
-			if err := printJSON(settings); err != nil {
+			if err := printJSON(struct {
+				wire.ProjectSettings
+				BuildFiles []wire.BuildFile `json:"build_files,omitempty"`
+			}{settings, d.buildFiles}); err != nil {
 				return err
 			}
 		}
@@ -98,25 +104,45 @@ func (d *settingsDialogue) propose(ctx context.Context) (none wire.ProjectSettin
 func newTrustCommand() *cobra.Command {
 	var d settingsDialogue
 	cmd := &cobra.Command{
-		Use:   "trust",
-		Short: "Accept what this project's settings loosen or run",
+		Use:   "trust [BUILD-FILE]",
+		Short: "Accept this project's settings and build files",
 		Long: `What .koloni/config.toml tightens applies at once. Show what it loosens or runs on
-this machine, and after a yes let that apply too, until the file changes. The
-exit status is 1 after a no.`,
+this machine, and after a yes let that apply too, until the file changes. Then do
+the same for the devcontainer.json and Dockerfile that koloni images build uses,
+or only for the BUILD-FILE. The exit status is 1 after a no.`,
 		Example: `  koloni trust
+  koloni trust docker/Dockerfile
   koloni trust --revoke`,
 	}
 	revoke := cmd.Flags().Bool("revoke", false, "take the trust back")
-	return d.conduct(cmd, func(ctx context.Context) (wire.ProjectSettings, error) {
+	d.conduct(cmd, func(ctx context.Context) (none wire.ProjectSettings, _ error) {
+		buildFile := fromHere(cmd.Flags().Arg(0))
 		if !*revoke {
-			return d.trust(ctx)
+			return d.trustAll(ctx, buildFile)
+		} else if buildFile != "" {
+			return none, usageError(cmd, "--revoke takes back all trust in the project, so it takes no file")
 		}
 		settings, err := ask(ctx, backend.Trust, wire.TrustDecision{Project: d.project, Revoke: true})
 		if err == nil {
-			say("%s is not trusted any more. What it tightens still applies", visible.Line(settings.File))
+			say("%s is not trusted any more, nor is any build file. What it tightens still applies", visible.Line(settings.File))
 		}
 		return settings, err
 	})
+	cmd.Args, cmd.ValidArgsFunction = atMost(1), nil
+	return cmd
+}
+
+// trustAll covers the settings and the usual build files, or else only buildFile.
+func (d *settingsDialogue) trustAll(ctx context.Context, buildFile string) (settings wire.ProjectSettings, err error) {
+	if buildFile == "" {
+		settings, err = d.trust(ctx)
+	} else {
+		settings, err = ask(ctx, backend.ProjectSettings, d.project)
+	}
+	if err != nil && !errors.Is(err, errAnswerIsNo) {
+		return settings, err
+	}
+	return settings, cmp.Or(d.trustBuildFiles(ctx, buildFile), err)
 }
 
 func (d *settingsDialogue) trust(ctx context.Context) (wire.ProjectSettings, error) {
@@ -130,7 +156,7 @@ func (d *settingsDialogue) trust(ctx context.Context) (wire.ProjectSettings, err
 	case !settings.Exists && stopsWork != nil:
 		return settings, stopsWork
 	case !settings.Exists:
-		say("there is no %s, so nothing needs trust. To make one, run: koloni init", file)
+		say("there is no %s, so no settings need trust. To make one, run: koloni init", file)
 		return settings, nil
 	case len(settings.Loosens) == 0 && !d.yes && stopsWork == nil:
 		say("%s loosens nothing and runs nothing, so all of it applies", file)
