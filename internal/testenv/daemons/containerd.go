@@ -17,8 +17,7 @@ disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"
 address = "%[1]s/sock"
 `
 
-// Containerd starts containerd. Address is its socket. For gVisor, runsc and
-// containerd-shim-runsc-v1 must be on the PATH.
+// Containerd starts containerd. Address is its socket.
 func Containerd() (*Daemon, error) {
 	d, err := newDaemon("containerd")
 	if err != nil {

@@ -1,9 +1,13 @@
 package containerd
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
@@ -32,4 +36,25 @@ func struck(id string) engine.Limit {
 		}
 	}
 	return ""
+}
+
+type limits struct{ memoryBytes, pids int64 }
+
+func (l limits) resources() *specs.LinuxResources {
+	return &specs.LinuxResources{Memory: &specs.LinuxMemory{Limit: &l.memoryBytes, Swap: &l.memoryBytes}, Pids: &specs.LinuxPids{Limit: &l.pids}}
+}
+
+// apply changes a container's cgroup. Debian's runsc has no command for that.
+func (l limits) apply(id string) error {
+	set := func(hierarchy, file string, value int64) error {
+		return os.WriteFile(filepath.Join(cgroupRoot, hierarchy, cgroupPath(id), file), strconv.AppendInt(nil, value, 10), 0)
+	}
+	if _, err := os.Stat(filepath.Join(cgroupRoot, "cgroup.controllers")); err == nil {
+		return errors.Join(set("", "memory.max", l.memoryBytes), set("", "pids.max", l.pids))
+	}
+	// In v1 the limit with swap, where the kernel has one, may never be below the other.
+	_ = set("memory", "memory.memsw.limit_in_bytes", l.memoryBytes)
+	err := set("memory", "memory.limit_in_bytes", l.memoryBytes)
+	_ = set("memory", "memory.memsw.limit_in_bytes", l.memoryBytes)
+	return errors.Join(err, set("pids", "pids.max", l.pids))
 }

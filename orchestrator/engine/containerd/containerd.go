@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"time"
@@ -107,6 +108,10 @@ func (r *Runtime) usable() error {
 		return fault.Unavailable.Errorf("the containerd engine cannot tell what the runtime %q would enforce: choose runc (%s) or gvisor (%s)", r.runtime, runcShim, gvisorShim)
 	case os.Geteuid() != 0:
 		return fault.Unavailable.Errorf("the containerd engine needs root, to mount copy-on-write views and join a workspace's network: run koloni as root, or choose the engine native or docker")
+	case r.gvisor():
+		if _, err := exec.LookPath("runsc"); err != nil {
+			return fault.Unavailable.Errorf("the runtime gvisor needs runsc on the PATH: install it (on Debian or Ubuntu, the package runsc), or choose the runtime runc")
+		}
 	}
 	return nil
 }

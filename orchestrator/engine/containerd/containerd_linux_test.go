@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"os"
-	"os/exec"
 	"sync"
 	"testing"
 
@@ -35,9 +34,7 @@ func needs(t *testing.T, runtime string) {
 	testenv.Containers(t)
 	testenv.Program(t, "containerd", "containerd")
 	if runtime == "gvisor" {
-		if _, err := exec.LookPath("containerd-shim-runsc-v1"); err != nil {
-			testenv.Missing(t, "this test needs runsc and containerd-shim-runsc-v1 from one release of gVisor on the PATH")
-		}
+		testenv.Program(t, "runsc", "runsc")
 	}
 }
 
@@ -50,10 +47,12 @@ func sharedRuntime(t *testing.T, runtime string) *Runtime {
 	return New(Options{Address: shared.Address, Runtime: runtime})
 }
 
+var daemonLacks = []enginetest.Feature{enginetest.LiveMounts, enginetest.LinkMounts, enginetest.BareRoot}
+
 func TestRuncConforms(t *testing.T) {
-	enginetest.Run(t, daemon.New(sharedRuntime(t, "runc"), t.TempDir()))
+	enginetest.Run(t, daemon.New(sharedRuntime(t, "runc"), t.TempDir()), daemonLacks...)
 }
 
 func TestGVisorConforms(t *testing.T) {
-	enginetest.Run(t, daemon.New(sharedRuntime(t, "gvisor"), t.TempDir()))
+	enginetest.Run(t, daemon.New(sharedRuntime(t, "gvisor"), t.TempDir()), daemonLacks...)
 }

@@ -1,45 +1,80 @@
 package containerd
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 
-	containers "github.com/containerd/containerd/api/services/containers/v1"
-	runtimeoptions "github.com/containerd/containerd/api/types/runtimeoptions/v1"
+	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/typeurl/v2"
 	"github.com/google/renameio/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine/containerd/runsc"
 )
 
-// runscConfig spells out the defaults that koloni relies on, too.
-const runscConfig = `[runsc_config]
-network = "none"              # gVisor's own stack, with only loopback
-file-access-mounts = "shared" # what the host or another container changes is seen at once
-overlay2 = "none"
-host-uds = "none"
-host-fifo = "none"
-`
-
-// forGVisor makes an anchor the root of a sandbox, and the others containers in it, as in a Kubernetes pod.
-func (i *instance) forGVisor(spec *specs.Spec, dir string) (*containers.Container_Runtime, error) {
-	const kind, sandbox = "io.kubernetes.cri.container-type", "io.kubernetes.cri.sandbox-id"
-	spec.Annotations[kind] = "sandbox"
-	if i.anchor != nil {
-		spec.Annotations[kind], spec.Annotations[sandbox] = "container", i.anchor.id
-	}
+// forGVisor makes a container with no anchor the root of a sandbox, and the others members
+// of their anchor's, as in a Kubernetes pod. It returns the shim's options.
+func (i *instance) forGVisor(spec *specs.Spec) (*anypb.Any, error) {
 	linux := spec.Linux
 	// runsc would answer EPERM for each refusal, whatever the filter says. The init loads it as it is.
 	linux.Seccomp = nil
 	// The sandbox has user namespaces of its own making.
 	linux.Namespaces, linux.UIDMappings, linux.GIDMappings = without(linux.Namespaces, specs.UserNamespace), nil, nil
-	linux.Resources = nil
+	// On a read-only mount, gVisor opens not even /dev/null for writing.
+	thaw(spec, "/dev")
+	needed := sandboxLimits(linux.Resources)
 
-	path := filepath.Join(dir, "runsc.toml")
-	if _, err := os.Stat(path); err != nil {
-		if err := renameio.WriteFile(path, []byte(runscConfig), 0o600); err != nil {
+	const kind, sandbox = "io.kubernetes.cri.container-type", "io.kubernetes.cri.sandbox-id"
+	role := runsc.ForSandbox
+	spec.Annotations[kind], linux.Resources = "sandbox", needed.resources()
+	if i.isMember() {
+		role = runsc.ForMember
+		spec.Annotations[kind], spec.Annotations[sandbox], linux.Resources = "container", i.anchor.id, nil
+		if err := i.anchor.admit(needed); err != nil {
 			return nil, err
 		}
 	}
-	options, err := typeurl.MarshalAnyToProto(&runtimeoptions.Options{TypeUrl: gvisorShim + ".options", ConfigPath: path})
-	return &containers.Container_Runtime{Name: gvisorShim, Options: options}, err
+	return typeurl.MarshalAnyToProto(&options.Options{BinaryName: filepath.Join(containerDir(i.id), role), Root: filepath.Join(runDir, "runsc")})
+}
+
+func (i *instance) isMember() bool { return i.runtime.gvisor() && i.anchor != nil }
+
+// sandboxLimits adds what gVisor takes itself. It has up to two tasks on the host for each process inside.
+func sandboxLimits(wanted *specs.LinuxResources) limits {
+	const ownBytes, ownTasks = 256 << 20, 512
+	return limits{*wanted.Memory.Limit + ownBytes, 2**wanted.Pids.Limit + ownTasks}
+}
+
+// admit gives a sandbox the largest limits of any member so far. The host sees no member's own processes.
+func (i *instance) admit(needed limits) error {
+	i.limiting.Lock()
+	defer i.limiting.Unlock()
+	needed = limits{max(needed.memoryBytes, i.limits.memoryBytes), max(needed.pids, i.limits.pids)}
+	if needed == i.limits {
+		return nil
+	}
+	if err := needed.apply(i.id); i.ended(0) {
+		return errNoAnchor()
+	} else if err != nil {
+		return fmt.Errorf("limit gVisor's sandbox: %w", err)
+	}
+	i.limits = needed
+	return nil
+}
+
+// linkRunsc makes the links that the shim calls, or mends those of a koloni that has gone.
+func linkRunsc(id string) error {
+	self, selfErr := os.Executable()
+	program, err := exec.LookPath(runsc.Program)
+	if err := errors.Join(selfErr, err, os.MkdirAll(containerDir(id), 0o700)); err != nil {
+		return err
+	}
+	link := func(target, name string) error {
+		return renameio.Symlink(target, filepath.Join(containerDir(id), name))
+	}
+	return errors.Join(link(program, runsc.Program), link(self, runsc.ForSandbox), link(self, runsc.ForMember))
 }

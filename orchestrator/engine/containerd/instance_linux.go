@@ -24,9 +24,12 @@ type instance struct {
 	anchor  *instance
 	pipes   pipes
 
-	// pid and pidfd are of runc's process 1, or of gVisor's sandbox. A container inside a sandbox has neither.
+	// pid and pidfd are of runc's process 1, or of gVisor's sandbox. A member of one has neither.
 	pid   int
 	pidfd *os.File
+
+	limiting sync.Mutex
+	limits   limits // a sandbox's, once it has members
 
 	closing  sync.Once
 	closeErr error
@@ -66,7 +69,7 @@ func (i *instance) openNetwork() (*os.File, error) {
 	// While it lives, its number has not gone to another.
 	if err != nil || i.ended(0) {
 		network.Close()
-		return nil, fmt.Errorf("%w: its workspace's network has ended", engine.ErrLost)
+		return nil, errNoAnchor()
 	}
 	return network, nil
 }
@@ -80,7 +83,16 @@ func (i *instance) Kill() bool {
 	}) == nil && i.ended(i.runtime.patience)
 }
 
-func (i *instance) Struck() engine.Limit { return struck(i.id) }
+func (i *instance) Struck() engine.Limit {
+	if !i.isMember() {
+		return struck(i.id)
+	}
+	limit := struck(i.anchor.id)
+	if limit != "" {
+		i.anchor.Kill() // gVisor is not sound after that, and later commands would be blamed
+	}
+	return limit
+}
 
 func (i *instance) Trouble() error {
 	if said := i.pipes.lastWords(); said != "" {

@@ -10,8 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func pipesDir(id string) string { return filepath.Join(runDir, "pipes", id) }
-
 const maxErrorBytes = 4 << 10
 
 // pipes are the named pipes through which a shim carries a container's streams. Nothing is logged.
@@ -24,7 +22,7 @@ type pipes struct {
 
 // make opens our ends. Until the shim has opened its own, reading finds the end of file.
 func (p *pipes) make(id string) error {
-	dir := pipesDir(id)
+	dir := containerDir(id)
 	err := os.MkdirAll(dir, 0o700)
 	open := func(name string, mode int) (file *os.File) {
 		path := filepath.Join(dir, name)
@@ -70,7 +68,7 @@ func (p *pipes) close() {
 // drain discards a container's output until stop is called. A shim keeps a reading
 // end open itself, and does not delete a task while it has output to deliver.
 func drain(id string) (stop func()) {
-	out, err := os.OpenFile(filepath.Join(pipesDir(id), "out"), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	out, err := os.OpenFile(filepath.Join(containerDir(id), "out"), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return func() {}
 	}

@@ -17,11 +17,10 @@ import (
 // remove ends a container in whatever state, also one that was never made.
 func (r *Runtime) remove(ctx context.Context, id string) error {
 	defer drain(id)()
-	// Either of these fails for a task that has ended, and Delete tells what matters.
+	// Kill and Wait fail for a task that has gone, and Delete tells what matters.
 	if _, err := r.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(unix.SIGKILL)}); err != nil && !answered(err) {
 		return err
 	}
-	// Waiting would not end for a task that gVisor has yet to start.
 	_, err := r.tasks.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
 	if answered(err) && status.Code(err) != codes.NotFound {
 		_, _ = r.tasks.Wait(ctx, &tasks.WaitRequest{ContainerID: id})
@@ -33,7 +32,7 @@ func (r *Runtime) remove(ctx context.Context, id string) error {
 	if err != nil && status.Code(err) != codes.NotFound {
 		return fmt.Errorf("remove the container %s: %w", id, err)
 	}
-	return os.RemoveAll(pipesDir(id))
+	return os.RemoveAll(containerDir(id))
 }
 
 func answered(err error) bool {
@@ -76,7 +75,12 @@ func (r *Runtime) Sweep(ctx context.Context, gone func(owner string) bool) error
 	removals.SetLimit(4)
 	for _, c := range listed.Containers {
 		if gone(c.Labels[ownerLabel]) {
-			removals.Go(func() error { return r.remove(ctx, c.ID) })
+			removals.Go(func() error {
+				if c.GetRuntime().GetOptions() != nil {
+					_ = linkRunsc(c.ID) // its own links may still do
+				}
+				return r.remove(ctx, c.ID)
+			})
 		}
 	}
 	return removals.Wait()

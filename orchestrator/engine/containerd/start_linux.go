@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	containers "github.com/containerd/containerd/api/services/containers/v1"
@@ -25,6 +26,8 @@ const (
 	// runDir is root's alone. What is there outlasts a Space's own folder, until the container is removed.
 	runDir = "/run/koloni-containerd"
 )
+
+func containerDir(id string) string { return filepath.Join(runDir, "containers", id) }
 
 // Start implements daemon.Runtime.
 func (r *Runtime) Start(ctx context.Context, request daemon.Request) (daemon.Instance, error) {
@@ -57,12 +60,12 @@ func (r *Runtime) Start(ctx context.Context, request daemon.Request) (daemon.Ins
 func (i *instance) launch(ctx context.Context, request daemon.Request) (err error) {
 	r := i.runtime
 	spec := adapt(request.Spec, i.id)
-	record := &containers.Container{ID: i.id, Labels: map[string]string{ownerLabel: request.Owner}}
+	record := &containers.Container{ID: i.id, Labels: map[string]string{ownerLabel: request.Owner}, Runtime: &containers.Container_Runtime{Name: runcShim}}
 	if r.gvisor() {
-		record.Runtime, err = i.forGVisor(spec, request.Dir)
+		record.Runtime.Options, err = i.forGVisor(spec)
 	} else {
 		var network *os.File
-		record.Runtime, network, err = i.forRunc(spec)
+		network, err = i.forRunc(spec)
 		defer network.Close()
 	}
 	if err != nil {
@@ -79,6 +82,11 @@ func (i *instance) launch(ctx context.Context, request daemon.Request) (err erro
 	if err := i.pipes.make(i.id); err != nil {
 		return fmt.Errorf("make a container's pipes: %w", err)
 	}
+	if r.gvisor() {
+		if err := linkRunsc(i.id); err != nil {
+			return fmt.Errorf("ready runsc for containerd: %w", err)
+		}
+	}
 	task, err := r.tasks.Create(ctx, &tasks.CreateTaskRequest{
 		ContainerID: i.id, Stdin: i.pipes.in.Name(), Stdout: i.pipes.out.Name(), Stderr: i.pipes.errs.Name(),
 	})
@@ -91,7 +99,7 @@ func (i *instance) launch(ctx context.Context, request daemon.Request) (err erro
 	if _, err := r.tasks.CloseIO(ctx, &tasks.CloseIORequest{ContainerID: i.id, Stdin: true}); err != nil {
 		return err
 	}
-	if !r.gvisor() || i.anchor == nil {
+	if !i.isMember() {
 		if err := i.hold(int(task.Pid)); err != nil {
 			return err
 		}
@@ -102,14 +110,14 @@ func (i *instance) launch(ctx context.Context, request daemon.Request) (err erro
 
 // explain adds the next step to the daemon's refusal to start a container.
 func (i *instance) explain(err error) error {
-	r := i.runtime
-	switch {
-	case i.anchor != nil && i.anchor.ended(0):
-		return fmt.Errorf("%w: its workspace's network has ended", engine.ErrLost)
-	case r.gvisor() && (strings.Contains(err.Error(), "not installed") || strings.Contains(err.Error(), "file not found in $PATH")):
-		return fault.Unavailable.Errorf("%w. Put gVisor's runsc and containerd-shim-runsc-v1 on containerd's PATH, or choose the runtime runc", err)
+	if i.anchor != nil && i.anchor.ended(0) {
+		return errNoAnchor()
 	}
-	return fault.Unavailable.Errorf("cannot start a container with %s: %w. containerd's log may say more", r.runtime, err)
+	return fault.Unavailable.Errorf("cannot start a container with %s: %w. containerd's log may say more", i.runtime.runtime, err)
+}
+
+func errNoAnchor() error {
+	return fmt.Errorf("%w: the container that held the workspace's network has ended; run the command again", engine.ErrLost)
 }
 
 // adapt returns a copy of spec in which the runtime's part may replace fields of Linux and add annotations.
