@@ -97,9 +97,25 @@ func (e *engines) choose(ctx context.Context, asked, dockerHost string, settings
 	}
 	other, err := e.at(endpointOf(wire.EngineDocker, dockerHost, settings)).describe(ctx)
 	if err != nil {
-		return "", "", errors.Join(refusal, fault.Unavailable.Errorf("Or start Docker or Podman, which koloni then uses: %w", err))
+		return "", "", errors.Join(refusal, fault.Unavailable.Errorf("Just now, %w", err))
 	}
 	return wire.EngineDocker, "the native engine cannot run here, so commands run on " + other + "; koloni doctor says why", nil
+}
+
+// narrowed takes auto for native where there is no daemon to fall back on, which saves the probe:
+// a refusal then comes from the first container. It does not suit a choice that is to be stored.
+func narrowed(asked, dockerHost string, settings *config.Settings) string {
+	if cmp.Or(asked, settings.Engine) == wire.EngineAuto && !docker.MayAnswer(endpointOf(wire.EngineDocker, dockerHost, settings).address) {
+		return wire.EngineNative
+	}
+	return asked
+}
+
+// sweepUsual clears away what was left on the engine that the settings lead to.
+func (e *engines) sweepUsual(settings *config.Settings) {
+	if name, _, err := e.choose(context.Background(), "", "", settings); err == nil {
+		e.at(endpointOf(name, "", settings)) // whose first use sweeps it
+	}
 }
 
 // Engine returns the name of the one that a workspace gets if it names none.

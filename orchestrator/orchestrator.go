@@ -23,9 +23,6 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/store"
 )
 
-// poolSize is how many containers a controller keeps ready for each workspace at work.
-const poolSize = 4
-
 // Options say how an Orchestrator will be used.
 type Options struct {
 	Dirs config.Dirs
@@ -85,7 +82,7 @@ func New(options Options) (*Orchestrator, error) {
 		o.host = sandbox.NewHost(o.dirs, o.engines.native(), 0)
 		return o, nil
 	}
-	o.host, o.events = sandbox.NewHost(o.dirs, o.engines.native(), poolSize), events.NewLog()
+	o.host, o.events = sandbox.NewHost(o.dirs, o.engines.native(), config.MostWarm), events.NewLog()
 	rules, err := o.host.Rules()
 	if err != nil {
 		return nil, err
@@ -99,9 +96,7 @@ func New(options Options) (*Orchestrator, error) {
 	}
 	o.desk = cards.NewDesk(record, o.events.Publish)
 	o.engines.native().Sweep()
-	if rules.Engine != wire.EngineAuto {
-		o.engines.at(endpointOf(rules.Engine, "", rules.Settings)) // whose first use sweeps it
-	}
+	go o.engines.sweepUsual(rules.Settings)
 	left, _ := os.ReadDir(o.workspacesDir()) // there may be none
 	for _, dir := range left {
 		// Its next use tries again, and says why it cannot.

@@ -68,7 +68,11 @@ func (o *Orchestrator) workspaceOfRun(ctx context.Context, project string, reque
 		if err != nil {
 			return platform{}, err
 		}
-		return o.choosePlatform(ctx, Person, rules, asked, request.Daemons[wire.EngineDocker], tell)
+		on, dockerHost := asked, request.Daemons[wire.EngineDocker]
+		if request.Workspace == "" {
+			on.engine = narrowed(on.engine, dockerHost, rules.Settings)
+		}
+		return o.choosePlatform(ctx, Person, rules, on, dockerHost, tell)
 	}
 	if request.Workspace != "" {
 		if w, err = o.namedWorkspace(ctx, project, request.Workspace, choose); err != nil {

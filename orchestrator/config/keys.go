@@ -24,6 +24,7 @@ func (l *layer) fields() []field {
 			plain("address", &s.Containerd.Address, text(notEmpty)),
 			plain("runtime", &s.Containerd.Runtime, text(notEmpty)),
 		)),
+		l.personal(plain("warm", &s.Warm, number[int](0, MostWarm))),
 		setting(l, "image", &s.Image, text(ImageName), anyChangeLoosens),
 		l.personal(plain("port", &s.Port, number[int](0, 65535))),
 		setting(l, "level", &s.Level, text(oneOf(wire.Levels...)), l.levelIsCeiling),

@@ -12,6 +12,9 @@ import (
 // LeastPids is the lowest limit on processes, which counts koloni's own one.
 const LeastPids = 2
 
+// MostWarm is the highest Warm.
+const MostWarm = 16
+
 // Settings are the person's choices, and a project's on top of them, with
 // defaults filled in. They are shared, so callers must not change them.
 type Settings struct {
@@ -19,6 +22,7 @@ type Settings struct {
 	Docker        struct{ Host string }
 	Containerd    struct{ Address, Runtime string }
 	Port          int
+	Warm          int // containers that a controller keeps ready, of each kind
 	Cache         []string
 	// Read and Write are absolute, or relative to the project.
 	Read, Write []string
@@ -152,6 +156,7 @@ type Classifier struct {
 func Defaults() *Settings {
 	return &Settings{
 		Engine: wire.EngineAuto,
+		Warm:   4,
 		Image:  wire.HostImage,
 		Port:   7433,
 		Level:  wire.LevelAsk,

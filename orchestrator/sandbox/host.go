@@ -44,7 +44,7 @@ type Rules struct {
 	Home    string
 }
 
-// NewHost keeps poolSize containers ready for each workspace at work. A Host that
+// NewHost keeps up to poolSize containers ready for each workspace at work. A Host that
 // keeps any is there to stay, and clears away what a killed one has left.
 func NewHost(dirs config.Dirs, e engine.Engine, poolSize int) *Host {
 	h := &Host{dirs: dirs, engine: e, source: config.NewSource(dirs), poolSize: poolSize, guards: map[string]*sharedGuard{}}

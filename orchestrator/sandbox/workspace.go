@@ -268,7 +268,7 @@ func (w *Workspace) newPool(ctx context.Context, view *View, plan *mounts.Plan, 
 		template.Close()
 		return nil, err
 	}
-	return &pool{engine.NewPool(template, w.host.poolSize), key, plan, laid}, nil
+	return &pool{engine.NewPool(template, min(w.host.poolSize, view.Rules.Warm)), key, plan, laid}, nil
 }
 
 // Warm does all the waiting that the first commands with this View and its

@@ -9,9 +9,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 )
+
+// MayAnswer reports whether there is a socket to try for an Options' Host. It connects to none.
+func MayAnswer(host string) bool {
+	hosts, err := findHosts(host, os.Getenv)
+	return err != nil || slices.ContainsFunc(hosts, func(host string) bool {
+		socket, isLocal := strings.CutPrefix(host, "unix://")
+		_, err := os.Stat(socket)
+		return !isLocal || !errors.Is(err, fs.ErrNotExist)
+	})
+}
 
 // findHosts lists the addresses to try. One that the person chose is the only one.
 func findHosts(given string, getenv func(string) string) ([]string, error) {

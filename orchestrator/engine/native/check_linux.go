@@ -43,7 +43,8 @@ func readKernelSetting(name string) string {
 // explainRefusal adds the likely cause, and its cure, to the kernel's refusal
 // to make a container.
 func explainRefusal(refusal error, setting func(name string) string) error {
-	return fault.Unavailable.Errorf("cannot start a container (%w), so nothing was run.\n%s", refusal, cure(setting))
+	return fault.Unavailable.Errorf("cannot start a container (%w), so nothing was run.\n%s\n%s", refusal, cure(setting),
+		"Or start Docker or Podman, which koloni then uses unless you have named an engine.")
 }
 
 func cure(setting func(name string) string) string {
