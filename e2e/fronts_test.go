@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -152,12 +153,17 @@ func (u *user) prependPath(dir string) {
 // namespaces. What it mounts or limits there ends with it.
 func (u *user) unshared(line string) outcome {
 	u.t.Helper()
+	nativeOnly(u.t, "a daemon does not see what the test's own namespaces hold")
+	return u.start(u.inOwnNamespaces(line)).wait()
+}
+
+func (u *user) inOwnNamespaces(line string) *exec.Cmd {
 	cmd := u.command("bash", "-ec", line)
 	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
 	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
 	cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
 	cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
-	return u.start(cmd).wait()
+	return cmd
 }
 
 // bashWords quotes each text as one word of bash, in ASCII.

@@ -44,8 +44,13 @@ func TestMain(m *testing.M) {
 	code := 1
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "no binary to test:", err)
+	} else if err := provideDaemon(); err != nil {
+		fmt.Fprintln(os.Stderr, "no engine to test on:", err)
 	} else {
 		code = m.Run()
+	}
+	if ownDaemon != nil {
+		ownDaemon.Stop()
 	}
 	os.RemoveAll(dir)
 	os.Exit(code)
@@ -106,6 +111,7 @@ func newUser(t *testing.T) *user {
 		"HOME=" + u.home, "KOLONI_HOME=" + u.koloniHome, "LANG=C.UTF-8", "TERM=xterm",
 		"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
 	}
+	u.useTestedEngine()
 	// A newer git does its maintenance in the background, and would touch .git after a commit has returned.
 	u.write(u.home+"/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n[maintenance]\nauto = false\n")
 	u.write("README", "A project.\n")
@@ -168,7 +174,7 @@ func (u *user) exists(name string) bool {
 // configure writes the user's settings.
 func (u *user) configure(toml string) {
 	u.t.Helper()
-	u.write(u.koloniHome+"/config.toml", toml)
+	u.write(u.koloniHome+"/config.toml", tested.settings()+toml)
 }
 
 // command prepares a program of the host to run as the user, in the project.

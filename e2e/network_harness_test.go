@@ -103,6 +103,9 @@ func isolate(t *testing.T) {
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}
+	if tested.engine == wire.EngineContainerd { // which needs the machine's own root
+		cmd.Env, cmd.SysProcAttr = append(cmd.Env, userVariable+"="), &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	}
 	printed, err := cmd.CombinedOutput()
 	if err == nil && strings.Contains(string(printed), "--- SKIP: "+t.Name()+" ") {
 		t.Skipf("%s", printed)

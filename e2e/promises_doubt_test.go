@@ -3,6 +3,7 @@ package e2e
 // Promise 6: when no container can be had, nothing runs.
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -37,6 +38,7 @@ func requirePrompt(t *testing.T, what string, attempt func() time.Duration) {
 func (u *user) requireCure(deny string, cure ...string) {
 	u.t.Helper()
 	testenv.Program(u.t, "mount", "mount")
+	cure = append(cure, "start Docker or Podman")
 	u.unshared("koloni run -- touch ran; rm ran").ok()
 	requirePrompt(u.t, "the refusal", func() time.Duration {
 		began := time.Now()
@@ -67,7 +69,7 @@ func TestBrokenSettingsRunNothing(t *testing.T) {
 		if f.way == "agent" {
 			_, _ = f.agent.Execute(f.t.Context(), wire.NewCommand{Command: "touch ran"}) // An error or a failed command: either will do.
 		} else {
-			f.run("touch ran").exits(wire.ExitFailed).says("config.toml:2")
+			f.run("touch ran").exits(wire.ExitFailed).says(fmt.Sprint("config.toml:", 2+strings.Count(tested.settings(), "\n")))
 		}
 		f.configure("")
 		f.run("test ! -e ran").ok()
@@ -75,6 +77,7 @@ func TestBrokenSettingsRunNothing(t *testing.T) {
 }
 
 func TestAKilledKeeperFailsOnlyItsCommandsInFlight(t *testing.T) {
+	nativeOnly(t, "no other has keepers")
 	c := newUser(t).up()
 	struck, spared := c.newAgent(), c.newAgent()
 	struck.run("echo home > ~/note; export NOTE=variable").ok()

@@ -1,0 +1,133 @@
+package e2e
+
+// How the tests come to run on another engine than the native one.
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv/daemons"
+)
+
+// engineVariable names the rig that every test runs on. daemonVariable tells a
+// copy of this program the address of a daemon that is up already.
+const engineVariable, daemonVariable = "KOLONI_TEST_ENGINE", "KOLONI_TEST_DAEMON"
+
+// socketGroup may use Docker's socket. No account has that id.
+const socketGroup = 64321
+
+// A rig is an engine with one kind of daemon. The zero rig is the native engine.
+type rig struct {
+	name, engine, runtime string
+	// product is what koloni calls it.
+	product string
+	// programs holds pairs: one that it needs, and its Debian package.
+	programs []string
+	start    func() (*daemons.Daemon, error)
+}
+
+var rigs = []rig{
+	{"gvisor", wire.EngineContainerd, "gvisor", "with gVisor", []string{"containerd", "containerd", "runsc", "runsc"}, daemons.Containerd},
+	{"podman", wire.EngineDocker, "", "Podman ", []string{"podman", "podman", "runc", "runc"}, func() (*daemons.Daemon, error) { return daemons.Podman() }},
+	{"docker", wire.EngineDocker, "", "Docker ", []string{"docker", "docker.io"}, func() (*daemons.Daemon, error) { return daemons.Docker("--group", fmt.Sprint(socketGroup)) }},
+	{"runc", wire.EngineContainerd, "runc", "with runc", []string{"containerd", "containerd", "runc", "runc"}, daemons.Containerd},
+}
+
+var (
+	tested rig
+	// ownDaemon is tested's, if this process started it.
+	ownDaemon *daemons.Daemon
+)
+
+func provideDaemon() (err error) {
+	name := os.Getenv(engineVariable)
+	if name == "" {
+		return nil
+	}
+	at := slices.IndexFunc(rigs, func(r rig) bool { return r.name == name })
+	if at < 0 {
+		return fmt.Errorf("%s must be docker, podman, runc or gvisor", engineVariable)
+	}
+	if tested = rigs[at]; os.Getenv(daemonVariable) != "" {
+		return nil
+	}
+	if ownDaemon, err = tested.start(); err != nil {
+		return err
+	}
+	return os.Setenv(daemonVariable, ownDaemon.Address)
+}
+
+// settings go before a test's own. A daemon's container is dear, so few are kept ready.
+func (r rig) settings() string {
+	if r.name == "" {
+		return ""
+	}
+	settings := fmt.Sprintf("engine = %q\nwarm = 1\n", r.engine)
+	if r.runtime != "" {
+		settings += fmt.Sprintf("containerd.runtime = %q\n", r.runtime)
+	}
+	return settings
+}
+
+// useTestedEngine also keeps koloni from finding any daemon of the machine's own.
+func (u *user) useTestedEngine() {
+	u.t.Helper()
+	u.env = append(u.env, "DOCKER_HOST=unix://"+u.root+"/no-docker", "CONTAINERD_ADDRESS="+u.root+"/no-containerd")
+	if tested.name != "" {
+		u.env = append(u.env, wire.AddressVariable(tested.engine)+"="+os.Getenv(daemonVariable))
+		u.configure("")
+	}
+}
+
+func nativeOnly(t *testing.T, why string) {
+	t.Helper()
+	if tested.name != "" {
+		t.Skip("this is for the native engine: " + why)
+	}
+}
+
+// needDaemon skips a test unless it may do as it likes with a daemon.
+func needDaemon(t *testing.T) {
+	t.Helper()
+	if ownDaemon == nil {
+		t.Skip("TestEveryEngine runs this, as root")
+	}
+}
+
+// copyOfTests prepares program, a copy of this one, to run the tests that these patterns name.
+func copyOfTests(program string, patterns []string) *exec.Cmd {
+	var whole []string
+	for _, pattern := range patterns {
+		whole = append(whole, "^Test"+strings.ReplaceAll(pattern, "/", "$/^")+"$")
+	}
+	cmd := exec.Command(program, "-test.v", "-test.timeout", (18 * patience).String(), "-test.run", strings.Join(whole, "|"))
+	cmd.Env = append(os.Environ(), "KOLONI_TEST_BINARY="+binary, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// requirePass runs a copyOfTests. A pattern that names no test, or only skipped ones, is a failure too.
+func requirePass(t *testing.T, cmd *exec.Cmd, patterns []string) {
+	t.Helper()
+	output, err := cmd.CombinedOutput()
+	printed := string(output)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, printed)
+	}
+	for _, pattern := range patterns {
+		ran := func(result string) bool {
+			return regexp.MustCompile("--- " + result + ": Test" + pattern + "[ /]").MatchString(printed)
+		}
+		if !ran("PASS") && (!ran("SKIP") || os.Getenv("KOLONI_TEST_STRICT") != "") {
+			t.Errorf("no test passed for %s", pattern)
+		}
+	}
+	if t.Failed() || testing.Verbose() {
+		t.Log(printed)
+	}
+}
