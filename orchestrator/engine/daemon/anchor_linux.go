@@ -80,7 +80,7 @@ func (s *space) layOutAnchor(ctx context.Context) (*layout, error) {
 	// Commands may use any port. With 2, timestamps have no random offset, so a
 	// connection can take the place of one that has just closed.
 	spec.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.tcp_timestamps": "2"}
-	return s.layOut(spec, guest.AnchorArgs)
+	return s.layOut(spec, guest.AnchorArgs, false)
 }
 
 // network starts the anchor when it is first used.

@@ -23,8 +23,8 @@ const runningBinary = "/proc/self/exe"
 // librariesPath holds what a binary that was built with cgo needs, whatever the image has.
 const librariesPath = "/.koloni/lib"
 
-// showGuest returns the mounts that the guest needs, and how to start it with those.
-func (s *space) showGuest(args, env []string) (mounts []specs.Mount, _, _ []string, err error) {
+// showGuest returns the mounts that the guest needs, and what must come before its arguments and variables.
+func (s *space) showGuest() (mounts []specs.Mount, loader, env []string, err error) {
 	binary, err := s.binary()
 	if err != nil {
 		return nil, nil, nil, err
@@ -32,14 +32,14 @@ func (s *space) showGuest(args, env []string) (mounts []specs.Mount, _, _ []stri
 	mounts = []specs.Mount{bind.ReadOnly(binary, guest.Path)}
 	libraries, err := findLibraries()
 	if err != nil || len(libraries) == 0 {
-		return mounts, args, env, err
+		return mounts, nil, nil, err
 	}
 	var inside []string
 	for _, library := range libraries {
 		inside = append(inside, path.Join(librariesPath, filepath.Base(library)))
 		mounts = append(mounts, bind.ReadOnly(library, inside[len(inside)-1]))
 	}
-	return mounts, append(inside[:1:1], args...), append(slices.Clip(env), "LD_PRELOAD="+strings.Join(inside[1:], ":")), nil
+	return mounts, inside[:1], []string{"LD_PRELOAD=" + strings.Join(inside[1:], ":")}, nil
 }
 
 // binary returns the running program, or a copy if that has been replaced or is not for all to run.

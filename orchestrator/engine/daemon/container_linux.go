@@ -15,13 +15,15 @@ import (
 // A container adds to its guest what only the host can know and do.
 type container struct {
 	*guest.Init
-	space *space
-	conn  *conn
-	links []link
+	space      *space
+	conn       *conn
+	links      []link
+	takesTurns bool
 
 	tried, started, killed atomic.Bool
-	// restore puts the links back, once no process is left.
+	// Once no process is left, restore puts the links back, and endTurn lets another command run.
 	restore func() error
+	endTurn func()
 
 	waiting sync.Once
 	exit    engine.Exit
@@ -35,10 +37,17 @@ func (c *container) Start(p engine.Process) (err error) {
 	if c.tried.Swap(true) {
 		return errors.New("a container runs only one process")
 	}
+	if c.endTurn = func() {}; c.takesTurns {
+		if c.endTurn, err = takeTurn(); err != nil {
+			return err
+		}
+	}
 	if c.restore, err = keepLinks(c.links, c.Kill); err != nil {
+		c.endTurn()
 		return err
 	}
 	if err := c.Init.Start(p); err != nil {
+		c.endTurn()
 		return errors.Join(c.explain(err), c.restore())
 	}
 	c.started.Store(true)
@@ -73,6 +82,7 @@ func (c *container) Wait() (engine.Exit, error) {
 		if lost && exit.Limit == engine.LimitMemory {
 			exit.Code, exit.Signal, err = 128+int(syscall.SIGKILL), syscall.SIGKILL, nil
 		}
+		c.endTurn()
 		c.exit, c.waitErr = exit, errors.Join(c.explain(err), c.restore())
 	})
 	return c.exit, c.waitErr

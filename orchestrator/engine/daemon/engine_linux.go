@@ -15,6 +15,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/daemon/fence"
 )
 
 // patience bounds the making of a container. A Runtime may give up sooner.
@@ -36,12 +37,16 @@ func New(r Runtime, stateDir string) engine.Engine {
 }
 
 func (e *daemonEngine) Check(ctx context.Context) []wire.Check {
-	return append(e.runtime.Check(ctx), wire.Check{
+	checks := append(e.runtime.Check(ctx), wire.Check{
 		Name: "mounts", Result: wire.CheckWarning,
 		Detail: "a running container takes no new mounts, so a command is stopped when a protected file is replaced or added; " +
 			"a protected link cannot be frozen, so a command that changes one is stopped and the link is put back",
 		Cure: "Run the command again. The native engine has neither limit.",
 	})
+	if !fence.Possible() {
+		checks = append(checks, wire.Check{Name: "side by side", Result: wire.CheckWarning, Detail: noFence, Cure: "Upgrade the kernel, or add landlock to its lsm= option."})
+	}
+	return checks
 }
 
 // ownerPrefix tells this state folder's Spaces from all others.

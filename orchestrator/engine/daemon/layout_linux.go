@@ -17,6 +17,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/daemon/fence"
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
 )
 
@@ -66,11 +67,14 @@ type arranger struct {
 	linked []*node
 }
 
-func (s *space) layOut(spec *specs.Spec, command func() (args, env []string)) (*layout, error) {
-	args, env := command()
-	own, args, env, err := s.showGuest(args, env)
+func (s *space) layOut(spec *specs.Spec, command func() (args, env []string), fenced bool) (*layout, error) {
+	own, loader, loaderEnv, err := s.showGuest()
 	if err != nil {
 		return nil, fmt.Errorf("ready koloni's binary for a container: %w", err)
+	}
+	args, env := command()
+	if args, env = slices.Concat(loader, args), slices.Concat(env, loaderEnv); fenced {
+		args = fence.Wrap(slices.Concat(loader, []string{guest.Path}), args)
 	}
 	if !slices.ContainsFunc(spec.Mounts, func(m specs.Mount) bool { return m.Destination == hostnamePath }) {
 		file, err := s.writeOwn("hostname", strings.NewReader(spec.Hostname+"\n"), 0o644)

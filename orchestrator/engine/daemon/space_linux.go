@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/daemon/fence"
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
 )
 
@@ -22,6 +23,7 @@ type space struct {
 	dir, ownDir string
 	owner       string
 	unlock      func()
+	canFence    bool
 
 	// life ends, with the cause, when the Space is closed or lost. So does each instance.
 	life context.Context
@@ -40,7 +42,7 @@ type space struct {
 }
 
 func newSpace(r Runtime, dir string) *space {
-	s := &space{runtime: r, dir: dir}
+	s := &space{runtime: r, dir: dir, canFence: fence.Possible()}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	return s
 }
@@ -84,7 +86,7 @@ func (s *space) Load(_ context.Context, spec *specs.Spec) (engine.Template, erro
 		go s.awaitAnchor(s.life) //nolint:errcheck // Create tries again, and has someone to tell
 	}
 	var err error
-	if t.layout, err = s.layOut(spec, guest.InitArgs); err != nil {
+	if t.layout, err = s.layOut(spec, guest.InitArgs, t.networked && s.canFence); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -144,7 +146,7 @@ func (t *template) Create(ctx context.Context) (engine.Container, error) {
 		}
 		joined, setup.Anchor = a.instance, a.network
 	}
-	c := &container{space: s, links: t.layout.links}
+	c := &container{space: s, links: t.layout.links, takesTurns: t.networked && !s.canFence}
 	var err error
 	c.conn, err = s.start(ctx, t.layout, joined, func(conn *conn) (err error) {
 		c.Init, err = guest.ConnectInit(ctx, conn, setup)

@@ -41,7 +41,7 @@ type instance struct {
 	closing sync.Once
 }
 
-// Start takes four calls: create, attach, start and inspect.
+// Start takes four calls: create, attach, start and inspect. Podman has one more.
 func (r *Runtime) Start(ctx context.Context, request daemon.Request) (daemon.Instance, error) {
 	// A call that is cut short goes on in the daemon, which would leave a container behind.
 	s, calls, done, err := r.begin(context.WithoutCancel(ctx))
@@ -114,6 +114,12 @@ func (s *server) lost() error {
 }
 
 func (i *instance) start(ctx context.Context, o *order) (err error) {
+	// Attaching would do this too, and not say why it failed.
+	if i.server.isPodman {
+		if _, err := i.server.askPodman(ctx, i.id+"/init", nil); err != nil {
+			return err
+		}
+	}
 	if i.attachment, err = attach(ctx, i.server, i.id); err != nil {
 		return err
 	}

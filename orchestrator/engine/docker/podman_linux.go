@@ -58,7 +58,7 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 			mounts = append(mounts, specs.Mount{Type: "bind", Source: b.Source, Destination: b.Destination, Options: options})
 		}
 	}
-	body, err := json.Marshal(fields{
+	return s.askPodman(ctx, "create", fields{
 		"name": o.name, "image": o.image, "entrypoint": spec.Process.Args, "user": o.user, "work_dir": "/", "hostname": spec.Hostname,
 		"env": env, "unsetenvall": true, "httpproxy": false, "env_host": false,
 		"labels": fields{ownerLabel: o.Owner}, "stop_signal": syscall.SIGKILL, "stdin": true, "remove": true, "volatile": true,
@@ -68,12 +68,17 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 		"cap_drop": []string{"ALL"}, "cap_add": o.capabilities, "no_new_privileges": true,
 		"selinux_opts": []string{"disable"}, "seccomp_profile_path": profile, "sysctl": spec.Linux.Sysctl,
 		"userns": fields{"nsmode": "host"}, "netns": network, "pidns": private, "ipcns": private, "utsns": private, "cgroupns": private,
-		"resource_limits": specs.LinuxResources{Memory: limits.Memory, Pids: limits.Pids}, "r_limits": podmanRlimits(spec),
+		"resource_limits": specs.LinuxResources{Memory: limits.Memory, Pids: limits.Pids}, "r_limits": podmanRlimits(),
 	})
+}
+
+// askPodman makes one of its calls on containers, and returns the id in the reply, if any.
+func (s *server) askPodman(ctx context.Context, call string, message any) (string, error) {
+	body, err := json.Marshal(message)
 	if err != nil {
 		return "", err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+client.DummyHost+"/v4.0.0/libpod/containers/create", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+client.DummyHost+"/v4.0.0/libpod/containers/"+call, bytes.NewReader(body))
 	if err != nil {
 		return "", err
 	}
@@ -84,6 +89,8 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 	defer reply.Body.Close()
 	var said struct{ ID, Cause, Message string }
 	switch err := json.NewDecoder(reply.Body).Decode(&said); {
+	case reply.StatusCode == http.StatusNoContent:
+		return "", nil
 	case err != nil || reply.StatusCode == http.StatusCreated:
 		return said.ID, err
 	case said.Cause == "image not known":
@@ -92,12 +99,13 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 	return "", errors.New(said.Message)
 }
 
-// podmanRlimits takes the place of Podman's, which it may have no right to set. The guest sets the rest.
-func podmanRlimits(spec *specs.Spec) []specs.POSIXRlimit {
-	limits := slices.DeleteFunc(slices.Clone(spec.Process.Rlimits), func(l specs.POSIXRlimit) bool { return l.Type != "RLIMIT_NOFILE" })
-	var processes unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NPROC, &processes) == nil {
-		limits = append(limits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: processes.Cur, Hard: processes.Max})
+// podmanRlimits takes the place of Podman's, which it may have no right to set. The guest lowers them.
+func podmanRlimits() (limits []specs.POSIXRlimit) {
+	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
+		var own unix.Rlimit
+		if unix.Getrlimit(resource, &own) == nil {
+			limits = append(limits, specs.POSIXRlimit{Type: name, Soft: own.Max, Hard: own.Max})
+		}
 	}
 	return limits
 }

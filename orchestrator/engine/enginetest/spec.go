@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -125,6 +127,23 @@ for path in "${!mounts[@]}"; do
 done | sort
 ` + probePath + ` syscalls; ` + probePath + ` reach nobody`
 
+// comparable leaves out of describeView's lines what the engine is known to lack.
+func (f *Fixture) comparable(view string) []string {
+	leaveOut := func(pattern, keep string) { view = regexp.MustCompile("(?m)"+pattern).ReplaceAllString(view, keep) }
+	if f.lacks(UserNamespace) {
+		leaveOut(`^1 \d+ \d+\n`, "")
+	}
+	if f.lacks(BareRoot) {
+		// What is more must be empty or read-only.
+		leaveOut(`^(etc|run|sys|mqueue|/\S+ is masked|/(\.koloni/\S+|etc/hostname|run/\.containerenv|proc/\S+) \S+ ro.*|/dev/\w+ is a device)\n`, "")
+		leaveOut(`^(/(?:dev|probe|usr|work\S*) \S+ r[ow]).*`, "$1")
+		if f.Sandbox.Aloof {
+			leaveOut(`^(pts|/dev/pts:|ls: cannot access '/dev/pts'.*|)\n`, "")
+		}
+	}
+	return strings.Split(view, "\n")
+}
+
 func compareWithRunc(f *Fixture) {
 	runc := testenv.Program(f, "runc", "runc")
 	f.write(filepath.Join(f.HostWork, "frozen"), "")
@@ -155,9 +174,12 @@ func compareWithRunc(f *Fixture) {
 		f.Fatalf("runc: %v: %s", err, &stderr)
 	}
 
-	got, want := strings.Split(ours.stdout.String(), "\n"), strings.Split(string(theirs), "\n")
+	got, want := f.comparable(ours.stdout.String()), f.comparable(string(theirs))
 	if len(got) != len(want) {
-		f.Fatalf("this engine shows:\n%s\nrunc shows:\n%s", &ours.stdout, theirs)
+		only := func(these, others []string) []string {
+			return slices.DeleteFunc(slices.Clone(these), func(line string) bool { return slices.Contains(others, line) })
+		}
+		f.Fatalf("only this engine shows %q, and only runc %q", only(got, want), only(want, got))
 	}
 	for i := range got {
 		if got[i] != want[i] {
