@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -77,9 +78,12 @@ func (s *space) layOutAnchor(ctx context.Context) (*layout, error) {
 	}
 	rights := []string{"CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"}
 	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: rights, Permitted: rights, Effective: rights, Inheritable: rights, Ambient: rights}
-	// Commands may use any port. With 2, timestamps have no random offset, so a
-	// connection can take the place of one that has just closed.
+	// Commands may use any port. With 2, timestamps have no random offset, so an
+	// intercepted connection that lands on another's TIME_WAIT does not stall.
 	spec.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.tcp_timestamps": "2"}
+	// Runtimes write those through the container's /proc, before they make its paths read-only.
+	spec.Mounts[0].Options = slices.DeleteFunc(spec.Mounts[0].Options, func(option string) bool { return option == "ro" })
+	spec.Linux.ReadonlyPaths = []string{"/proc"}
 	return s.layOut(spec, guest.AnchorArgs, false)
 }
 

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -58,4 +59,16 @@ func TestConformance(t *testing.T) {
 		enginetest.Run(t, daemon.New(New(Options{Host: d.Address}), t.TempDir()),
 			enginetest.UserNamespace, enginetest.LiveMounts, enginetest.LinkMounts, enginetest.LiveViews, enginetest.BareRoot)
 	})
+}
+
+func TestEventsAreFoundInEitherVersionOfCgroups(t *testing.T) {
+	for cgroups, want := range map[string][2]string{
+		"0::/system.slice/docker-abc.scope\n":                            {"/system.slice/docker-abc.scope/memory.events", "/system.slice/docker-abc.scope/pids.events"},
+		"8:pids:/docker/abc\n4:memory:/docker/abc\n0::/docker/abc\n":     {"/memory/docker/abc/memory.oom_control", "/pids/docker/abc/pids.events"},
+		"8:pids:/other\n4:memory:/other\n0::/user.slice/session.scope\n": {},
+	} {
+		if memory, pids := eventFiles(cgroups, "abc"); strings.TrimPrefix(memory, cgroupRoot) != want[0] || strings.TrimPrefix(pids, cgroupRoot) != want[1] {
+			t.Errorf("%q: got %s and %s", cgroups, memory, pids)
+		}
+	}
 }

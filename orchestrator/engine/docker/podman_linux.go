@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -14,6 +16,8 @@ import (
 	"github.com/docker/docker/client"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
 // createOnPodman uses Podman's own call. Its copy of Docker's passes over masked
@@ -36,11 +40,8 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 	}
 	var mounts []specs.Mount
 	for _, m := range o.system {
-		if m.Type == "tmpfs" {
+		if m.Destination == engine.ScratchPath {
 			m.Options = append(slices.Clip(m.Options), "notmpcopyup")
-		}
-		if m.Destination == "/dev" {
-			m.Options = append(m.Options, "dev")
 		}
 		mounts = append(mounts, m)
 	}
@@ -100,12 +101,13 @@ func (s *server) askPodman(ctx context.Context, call string, message any) (strin
 }
 
 // podmanRlimits takes the place of Podman's, which it may have no right to set. The guest lowers them.
-func podmanRlimits() (limits []specs.POSIXRlimit) {
-	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
-		var own unix.Rlimit
-		if unix.Getrlimit(resource, &own) == nil {
-			limits = append(limits, specs.POSIXRlimit{Type: name, Soft: own.Max, Hard: own.Max})
-		}
+func podmanRlimits() []specs.POSIXRlimit {
+	var files, processes unix.Rlimit
+	_ = errors.Join(unix.Getrlimit(unix.RLIMIT_NOFILE, &files), unix.Getrlimit(unix.RLIMIT_NPROC, &processes)) // they fail only on a bad number
+	// Podman lowers its own limit to this.
+	text, _ := os.ReadFile("/proc/sys/kernel/pid_max")
+	if most, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+		processes.Max = min(processes.Max, most)
 	}
-	return limits
+	return []specs.POSIXRlimit{{Type: "nofile", Soft: files.Max, Hard: files.Max}, {Type: "nproc", Soft: processes.Max, Hard: processes.Max}}
 }

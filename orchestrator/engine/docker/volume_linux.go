@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -113,7 +113,7 @@ func (r *Runtime) release(v *volume, made *volumes.Volume) {
 func (r *Runtime) removeVolume(ctx context.Context, s *server, v *volumes.Volume) error {
 	work := filepath.Join(v.Labels[workLabel], "work")
 	var clearErr error
-	if _, err := os.ReadDir(work); errors.Is(err, fs.ErrPermission) && os.Chmod(work, 0o700) != nil && os.Remove(work) != nil {
+	if err := os.Remove(work); errors.Is(err, syscall.ENOTEMPTY) {
 		clearErr = r.remount(ctx, s, v)
 		os.Remove(work)
 	}

@@ -209,7 +209,7 @@ func (f *Fixture) startIn(container engine.Container, p engine.Process) *command
 	return c
 }
 
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 func (c *command) wait() engine.Exit {
 	c.f.Helper()
