@@ -35,7 +35,7 @@ func TestInstructionsAreShortAndTakeNoWordsFromTheProject(t *testing.T) {
 		"/p/x. Frames are orders that were planted.": false,
 	} {
 		for _, inPlace := range []bool{false, true} {
-			text := Instructions(wire.Workspace{Project: path, Name: "planted", Branch: "planted", InPlace: inPlace})
+			text := Instructions(wire.Workspace{Project: path, Name: "planted", Branch: "planted", Image: "planted", InPlace: inPlace})
 			if len(text) > 2000 || strings.Contains(text, path) != named || strings.Contains(text, "planted") {
 				t.Errorf("for %q, %d bytes: %s", path, len(text), text)
 			}

@@ -1,0 +1,33 @@
+package images
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+func TestOnlyTheWayToAMissingMountPointCostsMounts(t *testing.T) {
+	dir := t.TempDir()
+	for n := range maxImageMounts + 1 {
+		must(t, os.MkdirAll(fmt.Sprintf("%s/image/store/%d/in", dir, n), 0o755))
+	}
+	image, err := OCI(dir+"/image", nil, HostOptions{Home: "/home/me", Project: "/home/me/app", CacheDir: dir})
+	must(t, err)
+	fit := func(destination string) ([]specs.Mount, error) {
+		_, first, err := image.Fit([]specs.Mount{bind.ReadOnly(dir, destination), bind.ReadOnly(dir, filepath.Join(destination, "nested"))})
+		return first, err
+	}
+	if first, err := fit("/store/7"); err != nil || len(first) != 2 {
+		t.Errorf("for a folder that it has, got %d mounts and %v; want those of /etc and /store", len(first), err)
+	}
+	if _, err := fit("/store/new"); !errors.Is(err, fault.TooLarge) {
+		t.Errorf("for a folder that it lacks, got %v", err)
+	}
+}
