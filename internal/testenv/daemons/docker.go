@@ -23,6 +23,10 @@ func Docker(flags ...string) (*Daemon, error) {
 	if err := os.WriteFile(settings, fmt.Appendf(nil, `{"deprecated-key-path": %q}`, d.Dir+"/key.json"), 0o600); err != nil {
 		return nil, err
 	}
+	// With --userns-remap, other users must get to its data.
+	if err := os.Chmod(d.Dir, 0o711); err != nil {
+		return nil, err
+	}
 	name := filepath.Base(d.Dir)
 	return d.start(append([]string{
 		findProgram("dockerd"), "--host", d.Address, "--config-file", settings,

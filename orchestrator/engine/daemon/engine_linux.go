@@ -42,6 +42,11 @@ func (e *daemonEngine) Check(ctx context.Context) []wire.Check {
 		Detail: "a running container takes no new mounts, so a command is stopped when a protected file is replaced or added; " +
 			"a protected link cannot be frozen, so a command that changes one is stopped and the link is put back",
 		Cure: "Run the command again. The native engine has neither limit.",
+	}, wire.Check{
+		Name: "paths", Result: wire.CheckWarning,
+		Detail: "no command runs while a protected path has a name that is not UTF-8, and no read-only one while the workspace's home or /tmp has a named pipe; " +
+			"where git tracks a secret file, a command sees git's index as it was at its start",
+		Cure: "Rename the path, or delete the pipe.",
 	})
 	if !fence.Possible() {
 		checks = append(checks, wire.Check{Name: "side by side", Result: wire.CheckWarning, Detail: noFence, Cure: "Upgrade the kernel, or add landlock to its lsm= option."})

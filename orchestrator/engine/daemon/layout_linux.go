@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -21,8 +22,8 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
 )
 
-// pinsPath is a folder that no command can enter.
-const pinsPath = "/.koloni/pins"
+// PinsPath is a folder that no command can enter.
+const PinsPath = "/.koloni/pins"
 
 // hostnamePath always has a mount, since daemons put their own there otherwise.
 const hostnamePath = "/etc/hostname"
@@ -154,6 +155,9 @@ func (a *arranger) add(m specs.Mount) (err error) {
 	if len(m.UIDMappings)+len(m.GIDMappings) > 0 || !path.IsAbs(m.Destination) || path.Clean(m.Destination) != m.Destination || m.Destination == "/" {
 		return engine.Unsupported("a mount with id mappings or an unclean path")
 	}
+	if !utf8.ValidString(m.Source + m.Destination) {
+		return fault.Unavailable.Errorf("a daemon takes only names in UTF-8; rename it, or use the native engine")
+	}
 	n := &node{Mount: m, order: len(a.nodes) + 1, kind: folderKind, holder: a.over(path.Dir(m.Destination))}
 	switch {
 	case n.isBind():
@@ -281,7 +285,7 @@ type pinGroup struct {
 }
 
 // addPins keeps what covered mounts are for: the kernel renames no folder that is a
-// mount point anywhere in the container. They go on a copy of their holder in pinsPath.
+// mount point anywhere in the container. They go on a copy of their holder in PinsPath.
 func (a *arranger) addPins(root *node) error {
 	points := tree{}
 	for _, n := range a.nodes {
@@ -296,7 +300,7 @@ func (a *arranger) addPins(root *node) error {
 		group := pinGroup{holder, strings.Count(n.Destination, "/")}
 		if a.pins[group] == "" {
 			name := fmt.Sprint("/", len(a.pins))
-			a.pins[group] = pinsPath + name
+			a.pins[group] = PinsPath + name
 			points.add(name, leaf{kind: folderKind})
 			a.bind(bind.ReadOnly(holder.Source, a.pins[group]), folderKind)
 		}
@@ -307,8 +311,8 @@ func (a *arranger) addPins(root *node) error {
 		return nil
 	}
 	dir, err := points.write(a.space.ownDir, shutTree)
-	a.mounts = append(a.mounts, bind.ReadOnly(dir, pinsPath))
-	return cmp.Or(err, root.made.want(pinsPath, leaf{kind: folderKind}))
+	a.mounts = append(a.mounts, bind.ReadOnly(dir, PinsPath))
+	return cmp.Or(err, root.made.want(PinsPath, leaf{kind: folderKind}))
 }
 
 // freezeSubmounts gives each file system beneath a read-only mount one of its own,
@@ -322,7 +326,7 @@ func (a *arranger) freezeSubmounts() error {
 	bySource := map[string][]specs.Mount{}
 	for _, m := range a.mounts {
 		taken[m.Destination] = true
-		if slices.Contains(m.Options, "rbind") && (&node{Mount: m}).isReadOnly() && !pathkind.Within(m.Destination, pinsPath) {
+		if slices.Contains(m.Options, "rbind") && (&node{Mount: m}).isReadOnly() && !pathkind.Within(m.Destination, PinsPath) {
 			bySource[m.Source] = append(bySource[m.Source], m)
 		}
 	}

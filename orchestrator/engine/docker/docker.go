@@ -56,7 +56,7 @@ type Runtime struct {
 
 // New touches nothing.
 func New(options Options) *Runtime {
-	return &Runtime{options: options, patience: 10 * time.Second, volumes: map[string]*volume{}}
+	return &Runtime{options: options, patience: 20 * time.Second, volumes: map[string]*volume{}}
 }
 
 // A server is a daemon that has answered.

@@ -8,9 +8,12 @@ import (
 	"net"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
@@ -110,7 +113,7 @@ func (o *order) failure(ctx context.Context, s *server, err error) error {
 }
 
 func (s *server) lost() error {
-	return fmt.Errorf("%w: %v has ended it, as happens when that stops or restarts; run the command again", engine.ErrLost, s)
+	return fmt.Errorf("%w under %v, as happens when that stops or restarts, or when memory runs out; run the command again", engine.ErrLost, s)
 }
 
 func (i *instance) start(ctx context.Context, o *order) (err error) {
@@ -174,7 +177,24 @@ func attach(ctx context.Context, s *server, id string) (net.Conn, error) {
 
 func (i *instance) Read(p []byte) (int, error)  { return i.output.Read(p) }
 func (i *instance) Write(p []byte) (int, error) { return i.attachment.Write(p) }
-func (i *instance) Struck() engine.Limit        { return i.process.struck() }
+
+func (i *instance) Struck() engine.Limit {
+	if limit := i.process.struck(); limit != "" || !i.hasEnded() || i.alive.Err() != nil || i.server.isPodman {
+		return limit
+	}
+	// If the kernel took the guest, the cgroup has gone too. Docker remembers.
+	ctx, cancel := context.WithTimeout(i.alive, i.runtime.patience)
+	defer cancel()
+	found, ended := i.server.Events(ctx, events.ListOptions{
+		Since: "1", Until: time.Now().Format(time.RFC3339Nano), Filters: filters.NewArgs(filters.Arg("container", i.id), filters.Arg("event", "oom")),
+	})
+	select {
+	case <-found:
+		return engine.LimitMemory
+	case <-ended:
+		return ""
+	}
+}
 
 // Kill implements daemon.Killer. It works even while the daemon hangs.
 func (i *instance) Kill() bool { return i.process.kill(i.runtime.patience) }

@@ -233,7 +233,7 @@ func TestAHangFailsTheCommandAndTheNextWorks(t *testing.T) {
 		r, marker := newRig(t, d.Address, t.TempDir()), rand.Text()
 		r.Sandbox.Aloof = true
 		must(r.runtime.Describe(t.Context()))(t)
-		r.runtime.patience = 3 * time.Second
+		r.runtime.patience = 6 * time.Second
 		c := r.linger("true", marker)
 		r.ok(syscall.Kill(d.Pid, syscall.SIGSTOP))
 		defer syscall.Kill(d.Pid, syscall.SIGCONT) //nolint:errcheck // for a test that ends early
@@ -248,5 +248,17 @@ func TestAHangFailsTheCommandAndTheNextWorks(t *testing.T) {
 		r.expect(r.create(), "echo works", "works")
 		r.Space.Close()
 		eventually(t, "all is swept", func() bool { r.Engine.Sweep(); _, all := r.count(); return all == 0 })
+	})
+}
+
+func TestTheMemoryLimitIsNamedWhenItTakesTheGuest(t *testing.T) {
+	onEach(t, func(t *testing.T, d *daemons.Daemon) {
+		r := newRig(t, d.Address, t.TempDir())
+		r.Sandbox.Aloof, r.Sandbox.MemoryBytes = true, 128<<20
+		// A file in memory belongs to no process, so the guest is the largest.
+		exit, err := r.start(r.create(), "exec cat /dev/zero >/dev/shm/file", io.Discard).Wait()
+		if named := exit.Limit == engine.LimitMemory && err == nil; !named && (!r.runtime.server.isPodman || !strings.Contains(fmt.Sprint(err), "memory")) {
+			t.Errorf("got %+v and %v", exit, err)
+		}
 	})
 }

@@ -89,7 +89,7 @@ func (r *Runtime) hold(ctx context.Context, s *server, v *volume, o *order) (err
 	holder := *o
 	holder.name, holder.anchor = newName(), nil
 	holder.binds = slices.DeleteFunc(slices.Clone(o.binds), func(b binding) bool {
-		return b.volume != "" || b.inVolume != nil || !pathkind.Within(b.Destination, path.Dir(guest.Path))
+		return pathkind.Within(b.Destination, daemon.PinsPath) || !pathkind.Within(b.Destination, path.Dir(guest.Path))
 	})
 	holder.binds = append(holder.binds, binding{Mount: specs.Mount{Destination: "/.koloni/held"}, volume: v.name})
 	v.holder, err = r.run(ctx, s, &holder)
@@ -109,7 +109,7 @@ func (r *Runtime) release(v *volume, made *volumes.Volume) {
 }
 
 // removeVolume first empties a folder that the kernel makes for the mount's owner, or the
-// person could not delete it. Each new mount does that, and looking at a container makes one.
+// person could not delete it. Each new mount does that, and a container need not start to make one.
 func (r *Runtime) removeVolume(ctx context.Context, s *server, v *volumes.Volume) error {
 	work := filepath.Join(v.Labels[workLabel], "work")
 	var clearErr error
@@ -132,6 +132,10 @@ func (r *Runtime) remount(ctx context.Context, s *server, v *volumes.Volume) err
 	if err != nil {
 		return err
 	}
-	_, err = s.ContainerStatPath(ctx, created.ID, "/view")
+	if s.isPodman {
+		_, _ = s.askPodman(ctx, created.ID+"/init", nil) // it mounts, and then fails to find the program
+	} else {
+		_, err = s.ContainerStatPath(ctx, created.ID, "/view")
+	}
 	return errors.Join(err, s.remove(ctx, created.ID))
 }

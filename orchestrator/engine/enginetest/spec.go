@@ -131,7 +131,7 @@ done | sort
 func (f *Fixture) comparable(view string) []string {
 	leaveOut := func(pattern, keep string) { view = regexp.MustCompile("(?m)"+pattern).ReplaceAllString(view, keep) }
 	if f.lacks(UserNamespace) {
-		leaveOut(`^1 \d+ \d+\n`, "")
+		leaveOut(`^[01] \d+ \d+\n`, "")
 	}
 	if f.lacks(BareRoot) {
 		// What is more must be empty or read-only.

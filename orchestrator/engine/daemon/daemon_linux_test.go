@@ -1,0 +1,121 @@
+package daemon
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
+)
+
+// folderWith makes files, folders (which end with a slash) and links (name>target).
+func folderWith(t *testing.T, names ...string) string {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	for _, name := range names {
+		name, target, isLink := strings.Cut(dir+"/"+name, ">")
+		if err = errors.Join(err, os.MkdirAll(filepath.Dir(name), 0o755)); isLink {
+			err = errors.Join(err, os.Symlink(target, name))
+		} else if !strings.HasSuffix(name, "/") {
+			err = errors.Join(err, os.WriteFile(name, nil, 0o644))
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// layOut needs no daemon.
+func layOut(t *testing.T, rootfs string, all ...specs.Mount) (*layout, error) {
+	opened, err := New(nil, t.TempDir()).Open(t.Context(), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { opened.Close() })
+	spec, err := engine.Sandbox{Rootfs: rootfs, Mounts: all, MemoryBytes: 1 << 30, Pids: 10}.Spec(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return opened.(*space).layOut(spec, guest.InitArgs, false)
+}
+
+func TestAnImageIsSplitOnlyWhereAMountPointIsMissing(t *testing.T) {
+	rootfs := folderWith(t, "bin>usr/bin", "usr/bin/sh", "etc/hostname", "etc/passwd", "home/other/file", "home/empty/", "run/lock/file", "tmp/")
+	work := folderWith(t, "a/b/.env", "CLAUDE.md>AGENTS.md")
+	l, err := layOut(t, rootfs, mounts.Arrange([]specs.Mount{
+		bind.Writable(work, "/home/me"), bind.Cover("/dev/full", "/home/me/a/b/.env"), bind.ReadOnly(work+"/CLAUDE.md", "/home/me/CLAUDE.md"),
+	}, folderWith(t))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, m := range l.spec.Mounts {
+		if m.Type == "bind" && !strings.HasPrefix(m.Destination, librariesPath) {
+			got = append(got, m.Destination)
+		}
+	}
+	const want = "/.koloni/guest /.koloni/pins /.koloni/pins/0 /.koloni/pins/0/a/b /.koloni/pins/1 /.koloni/pins/1/a " +
+		"/etc /etc/hostname /home/me /home/me/a/b/.env /home/other /run/lock /usr"
+	if strings.Join(got, " ") != want {
+		t.Errorf("got %s", got)
+	}
+	if !slices.Equal(l.links, []link{{work + "/CLAUDE.md", "AGENTS.md"}}) {
+		t.Errorf("the links to keep are %v", l.links)
+	}
+	if limit := *l.spec.Linux.Resources.Pids.Limit; limit != 10+guest.Threads {
+		t.Errorf("the limit on processes is %d", limit)
+	}
+}
+
+func TestMountsThatNoDaemonCanMakeAreRefused(t *testing.T) {
+	rootfs, work := folderWith(t, "lib>usr/lib", "usr/lib/"), folderWith(t, "file", "link>file", "dir/")
+	for want, m := range map[error]specs.Mount{
+		unix.ELOOP:        bind.ReadOnly(work, "/lib/more"),
+		unix.ENOENT:       bind.ReadOnly(work, "/work/missing"),
+		unix.ENOTDIR:      bind.ReadOnly(work, "/work/file"),
+		fault.Unavailable: bind.ReadOnly(work+"/file", "/work/link"),
+	} {
+		if _, err := layOut(t, rootfs, bind.Writable(work, "/work"), m); !errors.Is(err, want) || !strings.Contains(err.Error(), m.Destination) {
+			t.Errorf("%s: got %v, want %v", m.Destination, err, want)
+		}
+	}
+}
+
+func TestAWitnessSeesWhatWasUndoneInEitherLayer(t *testing.T) {
+	for name, want := range map[string]bool{"lower/a": true, "lower/a/b": true, "upper/a": true, "lower/a/other": false} {
+		dir := folderWith(t, "lower/a/b", "lower/a/other", "upper/a/")
+		w, err := newWitness()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer w.close()
+		found, err := w.look(&view{Layers: Layers{Lower: dir + "/lower", Upper: dir + "/upper"}, source: "/view"}, "/view/a/b")
+		if err = errors.Join(err, os.Rename(dir+"/"+name, dir+"/away"), os.Rename(dir+"/away", dir+"/"+name)); err != nil || found != fileKind {
+			t.Fatal(found, err)
+		}
+		if w.sawChange() != want {
+			t.Errorf("%s: sawChange is %v", name, !want)
+		}
+	}
+}
+
+func TestWithoutAFenceCommandsTakeTurns(t *testing.T) {
+	end, err := takeTurn()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer end()
+	if err := (&container{takesTurns: true}).Start(engine.Process{}); !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), "Landlock") {
+		t.Errorf("got %v", err)
+	}
+}
