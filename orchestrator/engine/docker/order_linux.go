@@ -11,13 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/google/renameio/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 )
@@ -80,9 +78,6 @@ func (r *Runtime) newOrder(request daemon.Request, rootless bool) (*order, error
 func newName() string { return "koloni-" + strings.ToLower(rand.Text()) }
 
 func (r *Runtime) addMount(o *order, m specs.Mount) (err error) {
-	if !utf8.ValidString(m.Source + m.Destination) {
-		return fault.Unavailable.Errorf("cannot mount %q, since the daemon takes only names in UTF-8; rename it, or use the native engine", m.Destination)
-	}
 	switch m.Type + " " + m.Destination {
 	case "proc /proc", "tmpfs /dev", "devpts /dev/pts", "tmpfs " + engine.ScratchPath:
 		o.system[m.Destination] = m
