@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -106,7 +107,9 @@ func (t *pipeTree) admit(r *Reader) error {
 	t.readers[r] = r.Own[t.root]
 	t.schedule()
 	for path := range t.found {
-		if err := t.cover(r, path); err != nil {
+		if err := t.cover(r, path); errors.Is(err, errors.ErrUnsupported) {
+			return fault.Unavailable.Errorf("cannot hide %q from a command that only reads, as it is or may hold a named pipe: %w; delete it", t.readers[r]+strings.TrimPrefix(path, t.root), err)
+		} else if err != nil {
 			return err
 		}
 	}

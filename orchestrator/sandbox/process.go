@@ -226,7 +226,11 @@ func (g guarded) Mount(more []specs.Mount) error {
 	if g.p.workspace.original != nil {
 		return errors.ErrUnsupported // a copy may still show the old file, or already the new one
 	}
-	return errors.Join(g.p.workspace.host.running.protecting(g.p.neighbour, more), g.p.container.Mount(more))
+	unsafe, err := g.p.workspace.host.running.protecting(g.p.neighbour, more), g.p.container.Mount(more)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("on this engine a running container takes no new mounts (%w)", err)
+	}
+	return errors.Join(unsafe, err)
 }
 
 func (g guarded) Stop(reason string) { g.p.stop(&Stop{Reason: reason, forSafety: true}) }
