@@ -92,6 +92,28 @@ func nativeOnly(t *testing.T, why string) {
 	}
 }
 
+// noNewMounts is why an engine with a daemon stops a command that the native one protects anew. koloni doctor says the same.
+const noNewMounts = "takes no new mounts"
+
+// stoppedInstead checks, unless the engine is native, that a change to path stopped the command. It reports whether it did check.
+func (o outcome) stoppedInstead(path string) bool {
+	o.t.Helper()
+	if tested.name != "" {
+		o.fails().says(stopped, path, noNewMounts, "run the command again").lacks(marker)
+	}
+	return tested.name != ""
+}
+
+// requireUTF8 checks, unless the engine is native, that line is refused while a protected
+// path has the byte 0xff. It then takes that out of the names of the project's files.
+func (f *front) requireUTF8(line string) {
+	f.t.Helper()
+	if tested.name != "" {
+		f.inside(line).exits(wire.ExitFailed).says("UTF-8", `\xff`).lacks(marker)
+		f.sh(`LC_ALL=C find . -depth -name $'*\xff*' -execdir bash -c 'LC_ALL=C; mv "$0" "${0//$1}"' {} $'\xff' \;`).ok().quiet()
+	}
+}
+
 // needDaemon skips a test unless it may do as it likes with a daemon.
 func needDaemon(t *testing.T) {
 	t.Helper()

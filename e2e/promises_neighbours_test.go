@@ -62,6 +62,9 @@ func (a *agent) listen(steps string) wire.Command {
 
 func (a *agent) requireNothingPlanted(u *user, planter wire.Command, why string) {
 	a.t.Helper()
+	if tested.name != "" {
+		why = stopped // no daemon can seal a container's mounts
+	}
 	a.run("true").ok() // by its start, the guard has seen any save
 	u.write("sub/go", "")
 	outcomeOf(a.t, a.awaitEnd(planter)).fails().says(why).require(u.read("sub/AGENTS.md") == "mine", "AGENTS.md as it was")
@@ -106,6 +109,9 @@ func TestAServerOutlivesAKilledNeighbourAndASave(t *testing.T) {
 	server := a.listen("receive:a")
 	outcomeOf(t, a.execute(wire.NewCommand{Command: "sleep 300", TimeoutS: 0.05})).exits(wire.ExitTimedOut)
 	u.save("sub/AGENTS.md", "mine")
-	outcomeOf(t, a.execute(viewsLine("send:a"))).ok()
-	outcomeOf(t, a.awaitEnd(server)).ok()
+	sender := outcomeOf(t, a.execute(viewsLine("send:a")))
+	if end := outcomeOf(t, a.awaitEnd(server)); !end.stoppedInstead("AGENTS.md") {
+		sender.ok()
+		end.ok()
+	}
 }

@@ -22,6 +22,7 @@ func TestSecretFilesAreHiddenWhateverTheirPath(t *testing.T) {
 		f.write(".npmrc", "//registry.invalid/:_authToken="+marker+"\n")
 		look := "grep -rsh -e " + marker + " -e " + public + " ."
 		f.sh(look).shows(marker)
+		f.requireUTF8(look)
 		f.run(look).prints(strings.Repeat(public+"\n", len(folders)))
 	})
 }
@@ -90,10 +91,13 @@ func TestASecretSavedDuringACommandIsHiddenAgain(t *testing.T) {
 	everyFront(t, func(t *testing.T, f *front) {
 		f.write(".env", "old")
 		f.run("true").ok()
-		f.during(pause+`while cat .env >/dev/null 2>&1; do `+patient+` || exit; sleep 0.01; done; cat .env; echo hidden`, func() {
+		o := f.during(pause+`while cat .env >/dev/null 2>&1; do `+patient+` || exit; sleep 0.01; done; cat .env; echo hidden`, func() {
 			f.write(f.root+"/saved", marker)
 			must(t, os.Rename(f.root+"/saved", f.path(".env")))
-		}).ok().prints("hidden\n").says("Permission denied")
+		})
+		if !o.stoppedInstead(".env") {
+			o.ok().prints("hidden\n").says("Permission denied")
+		}
 		f.sh("cat .env").prints(marker)
 	})
 }
@@ -120,7 +124,12 @@ func TestATrackedSecretFileDoesNotBreakGit(t *testing.T) {
 		f.run("git status --porcelain && git diff").ok().prints("")
 		f.run("cat testdata/server.key").fails().lacks(marker)
 		const staged = `until git diff --cached --name-only | grep -qx new && git diff --quiet 2>/dev/null; do ` + patient + ` || exit; sleep 0.01; done; echo staged`
-		f.during(pause+staged, func() { f.sh("touch new && git add new").ok() }).ok().prints("staged\n")
+		if stage := func() { f.sh("touch new && git add new").ok() }; tested.name == "" {
+			f.during(pause+staged, stage).ok().prints("staged\n")
+		} else { // a running command keeps the index that it began with
+			f.during(pause+"git status --porcelain; cat testdata/server.key", stage).prints("?? new\n").lacks(marker)
+			f.run(staged).ok().prints("staged\n")
+		}
 		f.run("echo more >> README && git commit -qam More", "--write", ".git").fails().says("run again with", "':!testdata/server.key'")
 		f.run("git add -- . ':!testdata/server.key' && git commit -qm More", "--write", ".git").ok()
 		f.run("echo more >> README && git commit -qam More", "--write", ".git", "--read", "testdata/server.key").ok()

@@ -132,14 +132,17 @@ func TestASocketThatTheHostMakesDuringACommandIsHidden(t *testing.T) {
 		f.write(f.root+"/shown/notes", "")
 		names := []string{"socket", "node_modules/pkg/socket", "../shown/socket"}
 		// Hiding follows the socket's creation, so the line waits for the mount.
-		f.during(pause+`for s in `+bashWords(names...)+`; do
+		o := f.during(pause+`for s in `+bashWords(names...)+`; do
 			until grep -qF " $(realpath $s) " /proc/self/mountinfo || ! `+patient+`; do sleep 0.01; done
 			python3 call.py container unix:$s
 		done`, func() {
 			for _, name := range names {
 				e.socket(name)
 			}
-		}, "--read", f.root+"/shown").prints(strings.Repeat("tried all\n", len(names)))
+		}, "--read", f.root+"/shown")
+		if !o.stoppedInstead("socket") {
+			o.prints(strings.Repeat("tried all\n", len(names)))
+		}
 		e.heardOnlyTheHost()
 	})
 }

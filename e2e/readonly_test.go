@@ -99,7 +99,11 @@ func TestAReadOnlyCommandReachesNoOtherCommand(t *testing.T) {
 			if when == "before" {
 				reader = a.execute(line)
 			}
-			outcomeOf(t, a.awaitEnd(reader)).allowedBy("read-only").prints("started\ntried all\n")
+			if end := outcomeOf(t, a.awaitEnd(reader)).allowedBy("read-only"); tested.name != "" {
+				end.fails().says("pipe", noNewMounts).lacks("tried all")
+			} else {
+				end.prints("started\ntried all\n")
+			}
 
 			a.runUnseen("python3 call.py neighbour $(cat addresses)").ok().quiet()
 			server = a.awaitState(server, "hears each call", func(c wire.Command) bool {
