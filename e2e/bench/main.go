@@ -61,6 +61,10 @@ var rows = []row{
 	{"image: the same, not read-only", "", imageCommands(writingLine)},
 	{"image: run with no controller", "at most 4 x", (*bench).imageRunAlone},
 	{"image: against docker run --rm", "at least 50 x faster", (*bench).imageAgainstDocker},
+	{"engine: docker, commands a second apart", "at least 10 x faster; faster", onDaemon("docker", aSecondApart)},
+	{"engine: docker, back to back", "at most 1 x", onDaemon("docker", backToBack)},
+	{"engine: containerd, commands a second apart", "at least 10 x faster", onDaemon("containerd", aSecondApart)},
+	{"engine: containerd, back to back", "at most 1 x", onDaemon("containerd", backToBack)},
 }
 
 func main() {
