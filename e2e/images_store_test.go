@@ -208,8 +208,9 @@ func TestAPullThatIsCutShortLeavesNoImage(t *testing.T) {
 	t.Run("by a full disk", func(t *testing.T) {
 		u := newUser(t)
 		unshare := testenv.Program(t, "unshare", "util-linux")
-		const line = `store=$KOLONI_HOME/cache/images/oci; mkdir -p "$store" && mount -t tmpfs -o size=256k none "$store" || exit
-			koloni images pull "$0"; find "$store" -mindepth 2; mount -o remount,size=4m "$store" && koloni images pull "$0" >&2`
+		const line = `store=$KOLONI_HOME/cache/images/oci; mkdir -p "$store" && mount -t tmpfs -o size=2m none "$store" || exit
+			head -c 1800k /dev/zero >"$store/filler"; koloni images pull "$0"; find "$store" -mindepth 2
+			rm "$store/filler" && koloni images pull "$0" >&2`
 		u.start(u.command(unshare, "-Urm", "sh", "-c", line, ref)).wait().ok().prints("").says("is full", "is ready")
 	})
 }
@@ -222,6 +223,15 @@ func TestAnImageStaysWhileAWorkspaceIsPinnedToIt(t *testing.T) {
 	u.sh("cat ../root.tar | koloni images import - team/base:1").ok().says("is ready")
 	u.koloni("images", "import", "README", "text").fails().says("not a whole tar")
 	u.koloni("images", "import", "../root.tar").fails().says("needs a file, and a name")
+
+	command := u.command(binary, "run", "--image", "team/base:1", "--", "/bin/sh", "-c", "echo started; read line; exit 0")
+	input, err := command.StdinPipe()
+	must(t, err)
+	running := u.start(command)
+	running.await("started")
+	u.koloni("images", "rm", "team/base:1").fails().says("in use")
+	input.Close()
+	running.wait().ok()
 
 	person, ctx := u.up().person, t.Context()
 	if _, err := person.ImportImage(ctx, wire.ImageImport{Path: "../root.tar", Name: "x"}); !errors.Is(err, fault.Invalid) {
