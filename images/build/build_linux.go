@@ -85,7 +85,12 @@ func (b Builder) Build(ctx context.Context, r *Recipe, name string) (oci.Image, 
 
 // chooseNetwork returns the mode for RUN, which is empty for the daemon's usual network.
 func (b Builder) chooseNetwork(ctx context.Context, daemon *client.Client, o *outline) (string, error) {
-	needs, err := o.needs(ctx, daemon)
+	version, err := daemon.ServerVersion(ctx)
+	if err != nil {
+		return "", daemonFailure("name its version", err)
+	}
+	isPodman := slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
+	needs, err := o.needs(ctx, daemon, isPodman)
 	switch {
 	case err != nil:
 		return "", err
@@ -93,20 +98,15 @@ func (b Builder) chooseNetwork(ctx context.Context, daemon *client.Client, o *ou
 		return "", nil
 	case len(needs) > 0:
 		return "", fault.Refused.Errorf("the build needs the network, for %s. To allow that, pass --network", strings.Join(needs, ", "))
-	}
-	version, err := daemon.ServerVersion(ctx)
-	if err != nil {
-		return "", daemonFailure("name its version", err)
-	}
-	// Podman takes "none", like any word that it does not know, for its usual network.
-	if slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") }) {
+	case isPodman:
+		// It takes "none", like any word that it does not know, for its usual network.
 		return "NetworkDisabled", nil
 	}
 	return "none", nil
 }
 
 // needs lists what the daemon itself would fetch: its API has no way to forbid that. It adds the bases' ONBUILD steps to o.
-func (o *outline) needs(ctx context.Context, daemon *client.Client) (needs []string, err error) {
+func (o *outline) needs(ctx context.Context, daemon *client.Client, isPodman bool) (needs []string, err error) {
 	seen := map[string]bool{}
 	clear(o.stages) // a base's step may come before the stage that it seems to name
 	for len(o.bases) > 0 {
@@ -123,10 +123,16 @@ func (o *outline) needs(ctx context.Context, daemon *client.Client) (needs []str
 			continue
 		case err != nil:
 			return nil, daemonFailure("look for "+base, err)
-		case found.Config == nil:
-			continue
 		}
-		for _, line := range found.Config.OnBuild {
+		var triggers []string
+		if isPodman {
+			if triggers, err = triggersInHistory(ctx, daemon, found.ID); err != nil {
+				return nil, daemonFailure("list the steps of "+base, err)
+			}
+		} else if found.Config != nil {
+			triggers = found.Config.OnBuild
+		}
+		for _, line := range triggers {
 			if err := o.step(line); err != nil {
 				return nil, fmt.Errorf("an ONBUILD step of %s: %w", base, err)
 			}
@@ -138,14 +144,31 @@ func (o *outline) needs(ctx context.Context, daemon *client.Client) (needs []str
 	return needs, nil
 }
 
+// triggersInHistory is for Podman, which runs an image's ONBUILD steps but does not list them.
+func triggersInHistory(ctx context.Context, daemon *client.Client, id string) (triggers []string, err error) {
+	history, err := daemon.ImageHistory(ctx, id)
+	for _, step := range history {
+		if keyword, rest := cutWord(strings.TrimPrefix(step.CreatedBy, "/bin/sh -c #(nop)")); keyword == "ONBUILD" {
+			triggers = append(triggers, rest)
+		}
+	}
+	return triggers, err
+}
+
 // send streams the context to the daemon, and follows the build to its end.
 func (b Builder) send(ctx context.Context, daemon *client.Client, r *Recipe, withFiles bool, options build.ImageBuildOptions) error {
+	if withFiles {
+		withheld, err := r.tryContext()
+		if err != nil {
+			return err
+		}
+		b.noteList("kept out of the context, as secret, blocked or leading out", withheld)
+	}
 	body, feed := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
 		buffered := bufio.NewWriterSize(feed, 64<<10)
-		withheld, err := r.pack(buffered, withFiles)
-		b.noteList("kept out of the context, as secret or blocked", withheld)
+		err := r.pack(buffered, withFiles)
 		if err == nil {
 			err = buffered.Flush()
 		}
@@ -178,7 +201,7 @@ func (b Builder) keep(ctx context.Context, daemon *client.Client, tag, name stri
 	return b.Store.ImportFrom(ctx, saved, name)
 }
 
-// remove leaves the steps before the last, which are the cache.
+// remove leaves the steps before the last, which are the cache. Podman 4.3 takes those too.
 func (b Builder) remove(ctx context.Context, daemon *client.Client, tag string) {
 	ctx, cancel := context.WithTimeout(ctx, tidyTime)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -35,16 +36,25 @@ const sentDockerfile, sentIgnoreFile = ".koloni.Dockerfile", ".dockerignore"
 // A packer writes a context as a tar. It opens one name at a time, and follows no link.
 type packer struct {
 	*tar.Writer
+	// trial leaves the content of files unread.
+	trial        bool
 	ignored      *patternmatcher.PatternMatcher
 	bytes, files int64
 	listing      []byte
-	// withheld are the secret files and blocked places that were passed over.
+	// withheld are the secret files, blocked places and links that were passed over.
 	withheld []string
 }
 
+// tryContext meets the limits before anything is sent, and returns what will be withheld.
+func (r *Recipe) tryContext() (withheld []string, err error) {
+	p := &packer{Writer: tar.NewWriter(io.Discard), trial: true}
+	err = r.packFiles(p)
+	return p.withheld, err
+}
+
 // pack writes the Dockerfile last, so that nothing is built from a context that was cut short.
-func (r *Recipe) pack(out io.Writer, withFiles bool) (withheld []string, err error) {
-	p := &packer{Writer: tar.NewWriter(out), listing: make([]byte, 32<<10)}
+func (r *Recipe) pack(out io.Writer, withFiles bool) (err error) {
+	p := &packer{Writer: tar.NewWriter(out)}
 	if withFiles {
 		err = r.packFiles(p)
 	}
@@ -57,9 +67,9 @@ func (r *Recipe) pack(out io.Writer, withFiles bool) (withheld []string, err err
 		}
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return p.withheld, p.Close()
+	return p.Close()
 }
 
 func (r *Recipe) packFiles(p *packer) error {
@@ -75,6 +85,7 @@ func (r *Recipe) packFiles(p *packer) error {
 	if p.ignored, err = r.ignoreRules(place.Path); err != nil {
 		return err
 	}
+	p.listing = make([]byte, 32<<10)
 	return p.folder(top, "", spot, patternmatcher.MatchInfo{})
 }
 
@@ -169,7 +180,11 @@ func (p *packer) entry(dir int, name, rel string, in mounts.Spot, ignored bool, 
 		if err != nil {
 			return unreadable(rel, err)
 		}
-		header.Typeflag, header.Linkname = tar.TypeSymlink, string(target[:n])
+		// Podman refuses a whole context for one that climbs out.
+		if header.Typeflag, header.Linkname = tar.TypeSymlink, string(target[:n]); !filepath.IsLocal(path.Join(path.Dir(rel), header.Linkname)) {
+			p.withheld = append(p.withheld, rel)
+			return nil
+		}
 		return p.WriteHeader(header)
 	}
 	fd, err := unix.Open(nofollow.ProcPath(handle), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -194,7 +209,9 @@ func (p *packer) file(header *tar.Header, content io.Reader) error {
 	if header.Size > MaxContextBytes-p.bytes {
 		return tooLarge("passes %d GiB at %q", MaxContextBytes>>30, header.Name)
 	}
-	p.bytes += header.Size
+	if p.bytes += header.Size; p.trial {
+		return nil
+	}
 	if err := p.WriteHeader(header); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package build
 import (
 	"fmt"
 	"strings"
-	"sync"
 )
 
 // A Person decides on a build's network, and follows it. All the text is safe for a terminal.
@@ -12,7 +11,7 @@ type Person interface {
 	AllowsNetwork(needs []string) bool
 	// Show gets a line of the build's output.
 	Show(line string)
-	// Note gets a remark of koloni's own, perhaps during Show.
+	// Note gets a remark of koloni's own.
 	Note(line string)
 }
 
@@ -20,7 +19,6 @@ type Person interface {
 type Log struct {
 	Network bool
 
-	mu   sync.Mutex
 	last []string
 }
 
@@ -33,15 +31,11 @@ func (l *Log) Show(line string) { l.Note("| " + line) }
 // Note keeps the last lines.
 func (l *Log) Note(line string) {
 	const kept = 20
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.last = append(l.last[max(0, len(l.last)+1-kept):], fmt.Sprintf("%.500s", line))
 }
 
 // Explain adds them to an error, which may be nil.
 func (l *Log) Explain(err error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if err == nil || len(l.last) == 0 {
 		return err
 	}

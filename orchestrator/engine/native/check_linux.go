@@ -67,7 +67,8 @@ func cure(setting func(name string) string) string {
 	}
 	return `Something around koloni forbids user namespaces or mounts in them; most often that is another container. Either:
   - run koloni outside that container, or
-  - with Docker, add: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
+  - with Docker, add: --security-opt seccomp=koloni-seccomp.json --security-opt systempaths=unconfined --security-opt apparmor=unconfined
+    That file is in koloni's docs, where in-a-container.md also covers Podman and Kubernetes.
   - on a plain machine, see that "sysctl user.max_user_namespaces" is well above 0, and that no security module refuses them.`
 }
 

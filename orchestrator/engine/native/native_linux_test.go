@@ -97,7 +97,7 @@ func TestCureNamesTheSettingAndTheFix(t *testing.T) {
 		{"kernel.unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone = 1"},
 		{"user.max_user_namespaces", "0", "user.max_user_namespaces = 15000"},
 		{"kernel.osrelease", "5.10.0-30-amd64", "5.14 or later"},
-		{"none", "", "seccomp=unconfined"},
+		{"none", "", "seccomp=koloni-seccomp.json"},
 	} {
 		err := explainRefusal(os.ErrPermission, func(name string) string { return map[string]string{c.setting: c.value}[name] })
 		if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), c.fix) {
