@@ -61,6 +61,7 @@ func (e *daemonEngine) ownerPrefix() string {
 
 func (e *daemonEngine) Open(_ context.Context, dir string) (engine.Space, error) {
 	s := newSpace(e.runtime, dir)
+	s.keptDir = filepath.Join(filepath.Dir(e.dir), "displaced")
 	if err := e.claim(s); err != nil {
 		return nil, fmt.Errorf("make a folder for the engine: %w", err)
 	}

@@ -3,6 +3,7 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -24,7 +25,7 @@ func readLink(dir int, name string) (string, error) {
 
 // keepLinks calls stop as soon as one of links is touched. restore is to be
 // called once the command has no process left.
-func keepLinks(links []link, stop func()) (restore func() error, err error) {
+func keepLinks(links []link, keptDir string, stop func()) (restore func() error, err error) {
 	if len(links) == 0 {
 		return func() error { return nil }, nil
 	}
@@ -68,7 +69,7 @@ func keepLinks(links []link, stop func()) (restore func() error, err error) {
 		<-watching
 		var errs []error
 		for _, l := range links {
-			errs = append(errs, l.restore(parents[filepath.Dir(l.path)]))
+			errs = append(errs, l.restore(parents[filepath.Dir(l.path)], keptDir))
 		}
 		if err := errors.Join(errs...); err != nil || !w.changed {
 			return err
@@ -96,8 +97,8 @@ func (l link) watch(w *witness, parents map[string]int) error {
 }
 
 // restore returns an error if it had anything to do. What it finds in the way may
-// be the person's, so that is only given another name.
-func (l link) restore(parent int) error {
+// be the person's, so that is kept.
+func (l link) restore(parent int, keptDir string) error {
 	name := filepath.Base(l.path)
 	if target, _ := readLink(parent, name); target == l.target {
 		return nil
@@ -108,7 +109,7 @@ func (l link) restore(parent int) error {
 	}
 	aside, kept := fmt.Sprintf("%.200s.moved-%d", name, time.Now().UnixNano()), ""
 	if unix.Renameat(parent, name, parent, aside) == nil {
-		kept = fmt.Sprintf(", and what took its place is now %q", aside)
+		kept = fmt.Sprintf(", and what took its place is now %q", l.keep(parent, aside, keptDir))
 	}
 	if err := unix.Symlinkat(l.target, parent, name); err != nil {
 		// Another container's watch may have been quicker.
@@ -117,4 +118,23 @@ func (l link) restore(parent int) error {
 		}
 	}
 	return fault.Refused.Errorf("%q is a protected link, and was changed while the command ran. It is back%s. If the change was yours, make it again while no command runs", l.path, kept)
+}
+
+// keep takes a file out of commands' sight, as it may be a secret under a name that
+// no longer says so. It returns where the file is.
+func (l link) keep(parent int, name, keptDir string) string {
+	_ = os.MkdirAll(keptDir, 0o700) // opening it tells
+	dir, err := os.Open(keptDir)
+	if err == nil {
+		defer dir.Close()
+		var stragglers []nofollow.Straggler
+		stragglers, err = nofollow.Move(nofollow.Place{Dir: parent, Name: name}, nofollow.Place{Dir: int(dir.Fd()), Name: name})
+		for _, s := range stragglers {
+			_ = s.Finish() // the copy has all that was written until a moment ago
+		}
+	}
+	if err != nil {
+		return filepath.Join(filepath.Dir(l.path), name)
+	}
+	return filepath.Join(keptDir, name)
 }

@@ -21,9 +21,11 @@ type space struct {
 	runtime Runtime
 	// dir lasts between runs, and ownDir as long as the Space.
 	dir, ownDir string
-	owner       string
-	unlock      func()
-	canFence    bool
+	// keptDir takes what was found in place of a protected link, for good.
+	keptDir  string
+	owner    string
+	unlock   func()
+	canFence bool
 
 	// life ends, with the cause, when the Space is closed or lost. So does each instance.
 	life context.Context

@@ -191,7 +191,7 @@ func (i *instance) Struck() engine.Limit {
 	select {
 	case <-found:
 		return engine.LimitMemory
-	case <-ended:
+	case <-ended: //nolint:errcheck // whatever ends the list, nothing is known
 		return ""
 	}
 }

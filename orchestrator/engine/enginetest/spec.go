@@ -47,14 +47,17 @@ var specTests = map[string]func(*Fixture){
 			f.refused("rm in", "busy")
 			return
 		}
+		var err error
 		for _, script := range []string{"rm in; sleep 300", "echo other >new; mv -T new in; chmod 500 .; sleep 300"} {
-			_, err := f.start(shell(script)).Wait()
+			_, err = f.start(shell(script)).Wait()
 			if target, _ := os.Readlink(f.HostWork + "/in"); target != "/usr" || !errors.Is(err, fault.Refused) {
 				f.Errorf("%s: got %v, and the link leads to %q", script, err, target)
 			}
 		}
-		if kept, _ := filepath.Glob(f.HostWork + "/in.moved-*"); len(kept) != 1 {
-			f.Errorf("what took the link's place was kept as %q", kept)
+		_, kept, _ := strings.Cut(fmt.Sprint(err), `is now "`)
+		kept, _, _ = strings.Cut(kept, `"`)
+		if content, _ := os.ReadFile(kept); string(content) != "other\n" || strings.HasPrefix(kept, f.HostWork) {
+			f.Errorf("what took the link's place was not kept out of sight: %v", err)
 		}
 	},
 	"leaves no mount point on the host": func(f *Fixture) {

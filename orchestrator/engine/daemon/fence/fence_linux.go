@@ -11,6 +11,7 @@ package fence
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -21,7 +22,7 @@ const role = "koloni-fence"
 
 // Wrap returns a command that puts the fence up and then becomes args. self starts koloni's binary.
 func Wrap(self, args []string) []string {
-	return append(append(self[:len(self):len(self)], role, kernel()), args...)
+	return slices.Concat(self, []string{role, kernel()}, args)
 }
 
 // Possible reports whether this kernel has the means.
