@@ -64,11 +64,12 @@ func folderArchive(folder *os.File) archive {
 			if at != folder {
 				at.Close()
 			}
-			if errors.Is(err, fs.ErrNotExist) {
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
 				return nil, missingMember(name)
-			} else if errors.Is(err, unix.EINVAL) {
+			case errors.Is(err, unix.EINVAL):
 				return nil, notRegular(name)
-			} else if err != nil {
+			case err != nil:
 				return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 			}
 			at = next

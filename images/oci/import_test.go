@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,9 +98,7 @@ func TestTheNameChoosesAmongSeveralImages(t *testing.T) {
 	t.Parallel()
 	both, one := savedOld("app:1", tarOf("v=1"))
 	second, two := savedOld("app:2", tarOf("v=2"))
-	for path, content := range second {
-		both[path] = content
-	}
+	maps.Copy(both, second)
 	b := blobs{}
 	tagged := []v1.Descriptor{b.image(tarOf("v=1")), b.image(tarOf("v=2"))}
 	for i := range tagged {

@@ -144,11 +144,12 @@ func (from source) recipe(ctx context.Context, text []byte) (r recipe, err error
 		if err := json.Unmarshal(text, &m); err != nil {
 			return r, malformed("its manifest cannot be read (%w)", err)
 		}
-		if m.Config != nil && m.Manifests == nil {
-			break
-		} else if m.Config != nil || m.Manifests == nil {
+		if (m.Config == nil) == (m.Manifests == nil) {
 			return r, malformed("its manifest is neither OCI's nor Docker's second version")
-		} else if indexes == maxIndexes {
+		} else if m.Config != nil {
+			break
+		}
+		if indexes == maxIndexes {
 			return r, tooLarge("has more than %d indexes within each other", maxIndexes)
 		}
 		next, err := forThisMachine(m.Manifests)

@@ -29,9 +29,10 @@ func impliedFolder() *node {
 func (t *tree) apply(layer int, entries []entry) error {
 	// Whiteouts hide only what is below, wherever they are in the archive. As in an overlay mount, they follow no link.
 	for _, e := range entries {
-		if e.Kind == kindOpaque {
+		switch e.Kind {
+		case kindOpaque:
 			clear(t.childrenAt(e.Path))
-		} else if e.Kind == kindWhiteout {
+		case kindWhiteout:
 			delete(t.childrenAt(path.Dir(e.Path)), path.Base(e.Path))
 		}
 	}
