@@ -25,9 +25,9 @@ mkdir node_modules www && echo lent >node_modules/left && echo served >www/index
 httpd -p 127.0.0.1:8000 -h www
 koloni run --service site.test:80=127.0.0.1:8000 -- sh -c 'id -un; cat .env; wget -qO- http://site.test/'
 koloni run -w w -- sh -c 'echo changed >>node_modules/left; cat node_modules/left'
-koloni run -- sh -c 'touch started; until test -e written && ! grep -q . id_rsa; do sleep 0.01; done; echo hidden' &
+koloni run -- sh -c 'touch started; until test -e written && ! grep -qs . .env; do sleep 0.01; done; echo hidden' &
 until test -e started; do kill -0 $!; sleep 0.01; done
-echo key >id_rsa && touch written && wait $!
+echo key >saved && mv saved .env && touch written && wait $!
 grep CapEff /proc/self/status`
 
 func containerManual(t *testing.T) string {

@@ -176,12 +176,13 @@ func (b Builder) send(ctx context.Context, daemon *client.Client, r *Recipe, wit
 		packed <- err
 	}()
 	reply, err := daemon.ImageBuild(ctx, body, options)
-	if err == nil {
+	switch {
+	case err == nil:
 		defer reply.Body.Close()
 		err = follow(reply.Body, b.Show)
-	} else if cerrdefs.IsInvalidArgument(err) {
+	case cerrdefs.IsInvalidArgument(err):
 		err = failed(err.Error())
-	} else {
+	default:
 		err = daemonFailure("start the build", err)
 	}
 	body.Close()

@@ -63,7 +63,7 @@ func outlineOf(text, target string, args map[string]string) (*outline, error) {
 		case keyword == "FROM":
 			started, err = true, o.from(rest)
 		case keyword == "ARG":
-			err = o.declare(rest, !started)
+			o.declare(rest, !started)
 		default:
 			err = o.step(line)
 		}
@@ -135,7 +135,7 @@ func (o *outline) expand(text string) (words []string, err error) {
 	return words, nil
 }
 
-func (o *outline) declare(text string, global bool) error {
+func (o *outline) declare(text string, global bool) {
 	words := strings.Fields(text)
 	for _, name := range words {
 		if value := platformArg(name); value != "" && o.args[name] == "" {
@@ -143,7 +143,7 @@ func (o *outline) declare(text string, global bool) error {
 		}
 	}
 	if !global {
-		return nil
+		return
 	}
 	expanded, err := o.expand(text)
 	if err != nil {
@@ -161,7 +161,6 @@ func (o *outline) declare(text string, global bool) error {
 			o.globals[name] = value
 		}
 	}
-	return nil
 }
 
 // platformArg returns what BuildKit would give an argument of this name, and Docker's other builder does not.
