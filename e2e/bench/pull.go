@@ -38,11 +38,11 @@ func (b *bench) pullImage() string {
 	pushLargeImage(ref)
 
 	k := b.install()
-	env := append(k.env, "DOCKER_HOST="+dockerd.Address, "DOCKER_CONFIG="+b.newFolder())
+	k.env = append(k.env, "DOCKER_HOST="+dockerd.Address, "DOCKER_CONFIG="+b.newFolder())
 	quietly := func(name string, args ...string) subject {
 		return func() {
 			cmd := exec.Command(name, args...)
-			cmd.Env = env
+			cmd.Env = k.env
 			if printed, err := cmd.CombinedOutput(); err != nil {
 				panic(fmt.Sprintf("%s: %v: %s", name, err, printed))
 			}
