@@ -28,6 +28,8 @@ const Name = "docker"
 // ownerLabel is on every container, volume and image of koloni's.
 const ownerLabel = "dev.koloni.owner"
 
+const rootlessOption = "name=rootless"
+
 // oldestAPI is Docker 20.10's, the first with cgroup namespaces.
 const oldestAPI = "1.41"
 
@@ -151,7 +153,11 @@ func (s *server) vet(ctx context.Context) (rootless bool, err error) {
 	s.asking.Lock()
 	defer s.asking.Unlock()
 	if s.info == nil {
-		info, err := s.Info(ctx)
+		ask := s.Info
+		if s.isPodman {
+			ask = s.podmanInfo
+		}
+		info, err := ask(ctx)
 		if err != nil {
 			return false, s.failure(ctx, "describe itself", err)
 		}
@@ -169,7 +175,7 @@ func (s *server) vet(ctx context.Context) (rootless bool, err error) {
 }
 
 func judge(info *system.Info, isMine bool) (rootless bool, lack string) {
-	rootless = slices.Contains(info.SecurityOptions, "name=rootless")
+	rootless = slices.Contains(info.SecurityOptions, rootlessOption)
 	switch {
 	case info.OSType != "linux":
 		lack = "does not run Linux containers; switch it to those"

@@ -119,7 +119,7 @@ func (s *server) lost() error {
 func (i *instance) start(ctx context.Context, o *order) (err error) {
 	// Attaching would do this too, and not say why it failed.
 	if i.server.isPodman {
-		if _, err := i.server.askPodman(ctx, i.id+"/init", nil); err != nil {
+		if err := i.server.initOnPodman(ctx, i.id); err != nil {
 			return err
 		}
 	}

@@ -1,9 +1,7 @@
 package docker
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"os"
@@ -12,8 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/containerd/errdefs"
-	"github.com/docker/docker/client"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -59,7 +55,8 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 			mounts = append(mounts, specs.Mount{Type: "bind", Source: b.Source, Destination: b.Destination, Options: options})
 		}
 	}
-	return s.askPodman(ctx, "create", fields{
+	var created struct{ ID string }
+	err = s.askPodman(ctx, http.MethodPost, "containers/create", fields{
 		"name": o.name, "image": o.image, "entrypoint": spec.Process.Args, "user": o.user, "work_dir": "/", "hostname": spec.Hostname,
 		"env": env, "unsetenvall": true, "httpproxy": false, "env_host": false,
 		"labels": fields{ownerLabel: o.Owner}, "stop_signal": syscall.SIGKILL, "stdin": true, "remove": true, "volatile": true,
@@ -70,34 +67,13 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 		"selinux_opts": []string{"disable"}, "seccomp_profile_path": profile, "sysctl": spec.Linux.Sysctl,
 		"userns": fields{"nsmode": "host"}, "netns": network, "pidns": private, "ipcns": private, "utsns": private, "cgroupns": private,
 		"resource_limits": specs.LinuxResources{Memory: limits.Memory, Pids: limits.Pids}, "r_limits": podmanRlimits(),
-	})
+	}, &created)
+	return created.ID, err
 }
 
-// askPodman makes one of its calls on containers, and returns the id in the reply, if any.
-func (s *server) askPodman(ctx context.Context, call string, message any) (string, error) {
-	body, err := json.Marshal(message)
-	if err != nil {
-		return "", err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+client.DummyHost+"/v4.0.0/libpod/containers/"+call, bytes.NewReader(body))
-	if err != nil {
-		return "", err
-	}
-	reply, err := s.HTTPClient().Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer reply.Body.Close()
-	var said struct{ ID, Cause, Message string }
-	switch err := json.NewDecoder(reply.Body).Decode(&said); {
-	case reply.StatusCode == http.StatusNoContent:
-		return "", nil
-	case err != nil || reply.StatusCode == http.StatusCreated:
-		return said.ID, err
-	case said.Cause == "image not known":
-		return "", errdefs.ErrNotFound.WithMessage(said.Message)
-	}
-	return "", errors.New(said.Message)
+// initOnPodman makes a container's mounts and its process, which waits to be started.
+func (s *server) initOnPodman(ctx context.Context, id string) error {
+	return s.askPodman(ctx, http.MethodPost, "containers/"+id+"/init", nil, nil)
 }
 
 // podmanRlimits takes the place of Podman's, which it may have no right to set. The guest lowers them.

@@ -133,7 +133,7 @@ func (r *Runtime) remount(ctx context.Context, s *server, v *volumes.Volume) err
 		return err
 	}
 	if s.isPodman {
-		_, _ = s.askPodman(ctx, created.ID+"/init", nil) // it mounts, and then fails to find the program
+		_ = s.initOnPodman(ctx, created.ID) // it mounts, and then fails to find the program
 	} else {
 		_, err = s.ContainerStatPath(ctx, created.ID, "/view")
 	}
