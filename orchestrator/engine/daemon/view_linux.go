@@ -126,7 +126,7 @@ func (v *view) endUse() (err error) {
 func (v *view) close() {
 	v.release()
 	v.layer.Mounted.Close()
-	v.layer.Used.Close()
+	v.layer.Release()
 }
 
 // Additions implements engine.Layered.

@@ -191,7 +191,7 @@ func (s *space) Close() error {
 	s.socket.Close()
 	s.cgroups.close()
 	for _, l := range s.layers {
-		l.Used.Close()
+		l.Release()
 	}
 	return nil
 }

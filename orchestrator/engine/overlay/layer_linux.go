@@ -22,9 +22,16 @@ const patience = 30 * time.Second
 type Layer struct {
 	// Dir holds the folders upper, work and merged.
 	Dir string
-	// Used is locked until its Space is closed, and Mounted until the overlay has
-	// gone, which may be a moment later.
-	Used, Mounted *os.File
+	// used is locked until Release, and Mounted until the overlay has gone, which
+	// may be a moment later.
+	used, Mounted *os.File
+}
+
+// Release is for when the layer's Space is closed.
+func (l *Layer) Release() {
+	// Closing alone would leave it locked while a child that is just starting has the descriptor.
+	_ = unix.Flock(int(l.used.Fd()), unix.LOCK_UN) // it may have been released before
+	l.used.Close()
 }
 
 // Claim locks the first of spaceDir's layers for lower that no open Space uses. It waits
@@ -39,11 +46,11 @@ func Claim(spaceDir, lower string) (*Layer, error) {
 			}
 		}
 		var err error
-		if l.Used, err = lockFolder(filepath.Join(l.Dir, "merged"), 0); err == nil {
+		if l.used, err = lockFolder(filepath.Join(l.Dir, "merged"), 0); err == nil {
 			if l.Mounted, err = lockFolder(l.Dir, patience); err == nil {
 				return l, nil
 			}
-			l.Used.Close()
+			l.Release()
 		}
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, err
