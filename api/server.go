@@ -77,6 +77,8 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addSessionRoutes()
 	s.addUndoRoutes()
 	s.addScrubRoute()
+	s.addImageRoutes()
+	s.addBuildRoutes()
 	s.addBranchRoutes()
 	s.addChildRoutes()
 	s.addReviewRoutes()

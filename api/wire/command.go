@@ -4,7 +4,7 @@ import "time"
 
 // NewCommand asks for a shell line to run in a new container.
 type NewCommand struct {
-	Command    string   `json:"command" minLength:"1" doc:"A line for bash, of at most 1 MiB."`
+	Command    string   `json:"command" minLength:"1" doc:"A line for bash, or for sh in an image with no bash, of at most 1 MiB."`
 	Cwd        string   `json:"cwd,omitempty" maxLength:"4096" doc:"Where this command starts: absolute, or relative to the project. By default, where the last one ended."`
 	Stdin      string   `json:"stdin,omitempty"`
 	TimeoutS   float64  `json:"timeout_s,omitempty" minimum:"0" maximum:"31536000"`
@@ -78,11 +78,12 @@ type NewRun struct {
 	Cwd  []byte   `json:"cwd"`
 	// HostEnv holds the caller's variables that the allow-list lets through,
 	// PATH among them. The toolchains are found from these.
-	HostEnv  []string  `json:"host_env,omitempty"`
-	Umask    uint32    `json:"umask"`
-	Engine   string    `json:"engine,omitempty"`
-	Image    string    `json:"image,omitempty"`
-	Terminal *Terminal `json:"terminal,omitempty"`
+	HostEnv  []string          `json:"host_env,omitempty"`
+	Umask    uint32            `json:"umask"`
+	Engine   string            `json:"engine,omitempty"`
+	Image    string            `json:"image,omitempty"`
+	Daemons  map[string]string `json:"daemons,omitempty" doc:"By engine, its daemon's address, in place of the controller's. Only the person's count."`
+	Terminal *Terminal         `json:"terminal,omitempty"`
 	// MergeOutput sends standard error down standard output's pipe, which
 	// keeps their order when both lead to the same place.
 	MergeOutput bool `json:"merge_output,omitempty"`

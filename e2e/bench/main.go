@@ -54,10 +54,19 @@ var rows = []row{
 	{"requests: 500 by HTTPS, a connection each", "at most 2 x", requests("--http1.1", "-H", "Connection: close")},
 	{"requests: on one connection", "at most 2 x", requests("--http1.1")},
 	{"requests: on one, by HTTP/2", "at most 2 x", requests()},
+	{"image: pull and unpack 500 MB", "at most 1 x", (*bench).pullImage},
 	{"branch: a new workspace", "at most 1.2 x", (*bench).newWorkspace},
 	{"branch: a command", "at most 0.5 x; at least 2 x", (*bench).branchCommands},
 	{"branch: a turn's end", "2 x, and 50 ms", (*bench).turnEnd},
 	{"branch: the gate", "at most 1.5 x", (*bench).gate},
+	{"image: a command", "at most 0.5 x; at least 2 x", imageCommands(plainLine)},
+	{"image: the same, not read-only", "", imageCommands(writingLine)},
+	{"image: run with no controller", "at most 4 x", (*bench).imageRunAlone},
+	{"image: against docker run --rm", "at least 50 x faster", (*bench).imageAgainstDocker},
+	{"engine: docker, commands a second apart", "at least 10 x faster; faster", onDaemon("docker", aSecondApart)},
+	{"engine: docker, back to back", "at most 1 x", onDaemon("docker", backToBack)},
+	{"engine: containerd, commands a second apart", "at least 10 x faster", onDaemon("containerd", aSecondApart)},
+	{"engine: containerd, back to back", "at most 1 x", onDaemon("containerd", backToBack)},
 }
 
 func main() {

@@ -12,11 +12,17 @@ import (
 // LeastPids is the lowest limit on processes, which counts koloni's own one.
 const LeastPids = 2
 
+// MostWarm is the highest Warm.
+const MostWarm = 16
+
 // Settings are the person's choices, and a project's on top of them, with
 // defaults filled in. They are shared, so callers must not change them.
 type Settings struct {
 	Engine, Image string
+	Docker        struct{ Host string }
+	Containerd    struct{ Address, Runtime string }
 	Port          int
+	Warm          int // containers that a controller keeps ready, of each kind
 	Cache         []string
 	// Read and Write are absolute, or relative to the project.
 	Read, Write []string
@@ -149,8 +155,9 @@ type Classifier struct {
 // Defaults returns the settings that apply without a file.
 func Defaults() *Settings {
 	return &Settings{
-		Engine: "native",
-		Image:  "host",
+		Engine: wire.EngineAuto,
+		Warm:   4,
+		Image:  wire.HostImage,
 		Port:   7433,
 		Level:  wire.LevelAsk,
 		Limits: Limits{
