@@ -44,7 +44,7 @@ func (l limits) resources() *specs.LinuxResources {
 	return &specs.LinuxResources{Memory: &specs.LinuxMemory{Limit: &l.memoryBytes, Swap: &l.memoryBytes}, Pids: &specs.LinuxPids{Limit: &l.pids}}
 }
 
-// apply changes a container's cgroup. Debian's runsc has no command for that.
+// apply changes a container's cgroup.
 func (l limits) apply(id string) error {
 	set := func(hierarchy, file string, value int64) error {
 		return os.WriteFile(filepath.Join(cgroupRoot, hierarchy, cgroupPath(id), file), strconv.AppendInt(nil, value, 10), 0)

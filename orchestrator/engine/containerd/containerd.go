@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"time"
@@ -57,6 +56,8 @@ type Runtime struct {
 	// patience bounds each call, so that a daemon that hangs fails the command.
 	patience time.Duration
 
+	runscRelease func() (string, error)
+
 	containers containers.ContainersClient
 	tasks      tasks.TasksClient
 
@@ -68,9 +69,10 @@ type Runtime struct {
 // New touches nothing until the Runtime is used.
 func New(o Options) *Runtime {
 	r := &Runtime{
-		address:  strings.TrimPrefix(cmp.Or(o.Address, os.Getenv("CONTAINERD_ADDRESS"), defaultAddress), "unix://"),
-		runtime:  cmp.Or(o.Runtime, "runc"),
-		patience: 30 * time.Second,
+		address:      strings.TrimPrefix(cmp.Or(o.Address, os.Getenv("CONTAINERD_ADDRESS"), defaultAddress), "unix://"),
+		runtime:      cmp.Or(o.Runtime, "runc"),
+		patience:     30 * time.Second,
+		runscRelease: sync.OnceValues(runscRelease),
 	}
 	switch r.runtime {
 	case runcShim:
@@ -95,7 +97,8 @@ func (r *Runtime) Describe(ctx context.Context) (string, error) {
 	}
 	runtime := "runc"
 	if r.gvisor() {
-		runtime = "gVisor"
+		release, _ := r.runscRelease() // it is usable
+		runtime = "gVisor " + release
 	}
 	return fmt.Sprintf("containerd %s with %s at %s", strings.TrimPrefix(daemon.Version, "v"), runtime, r.address), nil
 }
@@ -109,9 +112,8 @@ func (r *Runtime) usable() error {
 	case os.Geteuid() != 0:
 		return fault.Unavailable.Errorf("the containerd engine needs root, to mount copy-on-write views and join a workspace's network: run koloni as root, or choose the engine native or docker")
 	case r.gvisor():
-		if _, err := exec.LookPath("runsc"); err != nil {
-			return fault.Unavailable.Errorf("the runtime gvisor needs runsc on the PATH: install it (on Debian or Ubuntu, the package runsc), or choose the runtime runc")
-		}
+		_, err := r.runscRelease()
+		return err
 	}
 	return nil
 }

@@ -41,11 +41,15 @@ func (i *instance) forGVisor(spec *specs.Spec) (*anypb.Any, error) {
 	return typeurl.MarshalAnyToProto(&options.Options{BinaryName: filepath.Join(containerDir(i.id), role), Root: filepath.Join(runDir, "runsc")})
 }
 
+// Gathers implements daemon.Gatherer. Under gVisor a command can stop its init, which then
+// misses the end of its input. So every command is in a sandbox that ends with the anchor.
+func (r *Runtime) Gathers() bool { return r.gvisor() }
+
 func (i *instance) isMember() bool { return i.runtime.gvisor() && i.anchor != nil }
 
 // sandboxLimits adds what gVisor takes itself. It has up to two tasks on the host for each process inside.
 func sandboxLimits(wanted *specs.LinuxResources) limits {
-	const ownBytes, ownTasks = 256 << 20, 512
+	const ownBytes, ownTasks = 256 << 20, 256
 	return limits{*wanted.Memory.Limit + ownBytes, 2**wanted.Pids.Limit + ownTasks}
 }
 

@@ -24,12 +24,13 @@ type instance struct {
 	anchor  *instance
 	pipes   pipes
 
-	// pid and pidfd are of runc's process 1, or of gVisor's sandbox. A member of one has neither.
+	// pid and pidfd are of runc's process 1, of gVisor's sandbox, or of the runsc that stands for a member of one.
 	pid   int
 	pidfd *os.File
 
 	limiting sync.Mutex
-	limits   limits // a sandbox's, once it has members
+	limits   limits       // a sandbox's, once it has members
+	struck   engine.Limit // kept for its members, who may ask after its cgroup has gone
 
 	closing  sync.Once
 	closeErr error
@@ -42,12 +43,16 @@ func (i *instance) Write(p []byte) (int, error) { return i.pipes.in.Write(p) }
 func (i *instance) hold(pid int) error {
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err == nil {
-		if cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid)); bytes.Contains(cgroups, []byte(cgroupPath(i.id))) {
+		proof := "cgroup"
+		if i.isMember() {
+			proof = "cmdline"
+		}
+		if text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, proof)); bytes.Contains(text, []byte(i.id)) {
 			i.pid, i.pidfd = pid, os.NewFile(uintptr(fd), "pidfd")
 			return nil
 		}
 		unix.Close(fd)
-		err = errors.New("it is not in its cgroup")
+		err = errors.New("another has its number")
 	}
 	return fault.Unavailable.Errorf("cannot find the process that containerd started (%w): run koloni beside containerd, not in a container of its own, on Linux 5.3 or later", err)
 }
@@ -75,7 +80,15 @@ func (i *instance) openNetwork() (*os.File, error) {
 }
 
 func (i *instance) Kill() bool {
-	return i.pidfd != nil && rawfd.With(i.pidfd, func(fd int) error {
+	if i.pidfd == nil {
+		return false
+	}
+	if i.isMember() {
+		// Its init exits at the end of input, unless the command has stopped it.
+		i.pipes.in.Close()
+		return i.ended(2 * time.Second)
+	}
+	return rawfd.With(i.pidfd, func(fd int) error {
 		if err := unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0); !errors.Is(err, unix.ESRCH) {
 			return err
 		}
@@ -84,14 +97,19 @@ func (i *instance) Kill() bool {
 }
 
 func (i *instance) Struck() engine.Limit {
-	if !i.isMember() {
-		return struck(i.id)
+	if i.isMember() {
+		limit := i.anchor.Struck()
+		if limit != "" {
+			i.anchor.Kill() // gVisor is not sound after that, and later commands would be blamed
+		}
+		return limit
 	}
-	limit := struck(i.anchor.id)
-	if limit != "" {
-		i.anchor.Kill() // gVisor is not sound after that, and later commands would be blamed
+	i.limiting.Lock()
+	defer i.limiting.Unlock()
+	if i.struck == "" {
+		i.struck = struck(i.id)
 	}
-	return limit
+	return i.struck
 }
 
 func (i *instance) Trouble() error {
@@ -109,8 +127,9 @@ func (i *instance) Trouble() error {
 
 func (i *instance) Close() error {
 	i.closing.Do(func() {
-		i.pipes.close()
-		i.Kill()
+		if i.pipes.close(); !i.isMember() {
+			i.Kill()
+		}
 		i.closeErr = i.runtime.removeOrKeep(i.id)
 		i.pidfd.Close()
 	})

@@ -99,10 +99,9 @@ func (i *instance) launch(ctx context.Context, request daemon.Request) (err erro
 	if _, err := r.tasks.CloseIO(ctx, &tasks.CloseIORequest{ContainerID: i.id, Stdin: true}); err != nil {
 		return err
 	}
-	if !i.isMember() {
-		if err := i.hold(int(task.Pid)); err != nil {
-			return err
-		}
+	// A member that has failed already will say why.
+	if err := i.hold(int(task.Pid)); err != nil && !i.isMember() {
+		return err
 	}
 	_, err = r.tasks.Start(ctx, &tasks.StartRequest{ContainerID: i.id})
 	return err

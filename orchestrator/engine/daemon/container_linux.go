@@ -79,7 +79,7 @@ func (c *container) Wait() (engine.Exit, error) {
 		if limit := c.conn.struck(); limit != "" {
 			exit.Limit = limit
 		}
-		if lost && exit.Limit == engine.LimitMemory {
+		if lost && exit.Limit != "" {
 			exit.Code, exit.Signal, err = 128+int(syscall.SIGKILL), syscall.SIGKILL, nil
 		}
 		c.endTurn()

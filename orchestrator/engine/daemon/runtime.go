@@ -71,3 +71,8 @@ type Killer interface {
 	// Kill reports whether no process is left. If one may be, Close is called.
 	Kill() bool
 }
+
+// A Gatherer is a Runtime that may need an Anchor even for a container with no use for a network.
+type Gatherer interface {
+	Gathers() bool
+}

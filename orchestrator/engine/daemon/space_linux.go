@@ -84,7 +84,8 @@ func (s *space) Load(_ context.Context, spec *specs.Spec) (engine.Template, erro
 	}
 	defer s.busy.Done()
 	t := &template{space: s, spec: spec, networked: hasSockets(spec)}
-	if t.networked {
+	gatherer, can := s.runtime.(Gatherer)
+	if t.anchored = t.networked || can && gatherer.Gathers(); t.anchored {
 		go s.awaitAnchor(s.life) //nolint:errcheck // Create tries again, and has someone to tell
 	}
 	var err error
@@ -127,6 +128,7 @@ type template struct {
 	spec      *specs.Spec
 	layout    *layout
 	networked bool
+	anchored  bool
 }
 
 func (t *template) Close() error { return nil }
@@ -141,7 +143,7 @@ func (t *template) Create(ctx context.Context) (engine.Container, error) {
 	defer cancel()
 	var joined Instance
 	setup := guest.Setup{Spec: t.spec}
-	if t.networked {
+	if t.anchored {
 		a, err := s.awaitAnchor(ctx)
 		if err != nil {
 			return nil, s.blame(err)

@@ -26,8 +26,8 @@ var aloofTests = map[string]func(*Fixture){
 			_, err := unix.Read(listener, make([]byte, 16))
 			return err == nil
 		}
-		if f.start(shell(probePath + " reach socket")).wait(); !received() {
-			f.Fatal("an ordinary container did not reach the socket either")
+		if f.start(shell(probePath + " reach socket")).wait(); received() == f.lacks(HostPipes) {
+			f.Fatalf("an ordinary container must reach the socket just if the engine has %s", HostPipes)
 		}
 		for received() {
 			continue
@@ -59,9 +59,15 @@ var aloofTests = map[string]func(*Fixture){
 		}
 		f.must(unix.Mkfifo(filepath.Join(f.HostWork, "pipe"), 0o600))
 		f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(f.HostWork, "/shown"))
-		f.expect("echo 1<>/shown/pipe", "")
+		refusal := "Permission denied"
+		if f.lacks(HostPipes) {
+			refusal = "not permitted"
+			f.refused("echo 1<>/shown/pipe", refusal)
+		} else {
+			f.expect("echo 1<>/shown/pipe", "")
+		}
 		f.Sandbox.Aloof = true
-		f.refused("echo 1<>/shown/pipe", "Permission denied")
+		f.refused("echo 1<>/shown/pipe", refusal)
 		f.expect("cd "+engine.ScratchPath+" && mkdir a && echo kept >a/file && mv a/file . && cat file >/dev/stdout 2>/dev/null", "kept")
 	},
 }

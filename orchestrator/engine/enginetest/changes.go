@@ -14,7 +14,11 @@ import (
 var changeTests = map[string]func(*Fixture){
 	"tells what changed in a view": func(f *Fixture) {
 		const before = `echo one | tee a b c d >/dev/null; ln -s a link; mkfifo pipe; mkdir -p dir/sub empty; touch dir/x dir/sub/y`
-		f.expect(before, "")
+		pipesAsFiles := ""
+		if f.lacks(HostPipes) {
+			pipesAsFiles = `mkfifo() { touch "$@"; }; `
+		}
+		f.expect(pipesAsFiles+before, "")
 		for script, want := range map[string]string{
 			"touch a dir dir/x pipe; cp b x; mv x b; ln -sf a link; touch gone; rm gone": "",
 			"echo two >a; echo more >>b; chmod +x c; ln -sf b link; chmod 700 dir":       "~a ~b ~c ~dir/ ~link",
@@ -30,7 +34,7 @@ var changeTests = map[string]func(*Fixture){
 		} {
 			g := NewFixture(f.T, f.Engine)
 			layered := g.view(f.HostWork)
-			g.expect("cd /view; "+script, "")
+			g.expect(pipesAsFiles+"cd /view; "+script, "")
 			var got []string
 			f.must(layered.Changes(f.Context(), f.HostWork, func(change engine.Change) {
 				got = append(got, [...]string{engine.Created: "+", engine.Changed: "~", engine.Deleted: "-"}[change.Kind]+change.Path)
@@ -52,9 +56,12 @@ var changeTests = map[string]func(*Fixture){
 	},
 	"shows the host what was made in a view": func(f *Fixture) {
 		layered := f.view(f.HostWork)
-		f.expect("mkdir /view/dir; mkfifo /view/dir/pipe", "")
-		_, err := os.Lstat(filepath.Join(layered.Additions(f.HostWork), "dir/pipe"))
+		f.expect("mkdir /view/dir; touch /view/dir/file; mkfifo /view/dir/pipe", "")
+		_, err := os.Lstat(filepath.Join(layered.Additions(f.HostWork), "dir/file"))
 		f.must(err)
+		if _, err := os.Lstat(filepath.Join(layered.Additions(f.HostWork), "dir/pipe")); (err != nil) != f.lacks(HostPipes) {
+			f.Errorf("looking for the pipe gave %v", err)
+		}
 	},
 }
 

@@ -35,6 +35,16 @@ const (
 	LiveViews Feature = "refreshing a view that is in use"
 	// BareRoot is a root with nothing of the engine's or its daemon's, and each mount with the spec's flags.
 	BareRoot Feature = "a root with only the spec's entries"
+	// HostKernel is what runs commands. Another has a /proc, /sys and /dev of its own making, shows the
+	// host none of its processes, and lets a command stop or kill its own init.
+	HostKernel Feature = "the host's kernel"
+	// HostPipes are named pipes and sockets that are in the host's files. Without them, the host's are out of
+	// reach, and one that a command makes is its container's alone.
+	HostPipes Feature = "named pipes and sockets on the host"
+	// Interception is Network.Intercept, which is refused otherwise.
+	Interception Feature = "intercepting every port"
+	// OwnLimits are each container's. Without them a Space's containers share theirs, and all end when one strikes.
+	OwnLimits Feature = "limits for each container"
 )
 
 // Run puts an engine through the suite.

@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -17,15 +18,23 @@ var isolationTests = map[string]func(*Fixture){
 	"sees only what is mounted": func(f *Fixture) {
 		outside := filepath.Join(f.folder(), "outside")
 		f.write(outside, "private")
-		f.allRefused("No such file", "ls "+outside, "ls /.."+outside, "ls "+Work+"/../.."+outside, "ls /proc/self/root"+outside, "ls /sys/kernel", "ls /etc/passwd")
+		f.allRefused("No such file", "ls "+outside, "ls /.."+outside, "ls "+Work+"/../.."+outside, "ls /proc/self/root"+outside, "ls /etc/passwd")
 		list := "ls /dev"
-		if f.lacks(BareRoot) {
+		if f.lacks(HostKernel) {
+			list = "ls -I fuse -I net /dev"
+		} else if f.refused("ls /sys/kernel", "No such file"); f.lacks(BareRoot) {
 			list = "cat /dev/core /dev/mqueue/* /etc/hosts /etc/resolv.conf /run/secrets/* 2>/dev/null | head -c 100; ls -I core -I mqueue /dev"
 		}
 		f.expect(list+" | xargs", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
 	},
 	"writes only where it may": func(f *Fixture) {
-		f.allRefused("Read-only file system", "touch /new", "touch /dev/new", "chmod +x "+probePath, "echo x >/proc/sys/kernel/hostname")
+		f.allRefused("Read-only file system", "touch /new", "chmod +x "+probePath)
+		if f.lacks(HostKernel) {
+			f.expect("touch /dev/new; ! echo x >/proc/sys/kernel/hostname", "")
+			f.refused("ls /dev/new", "No such file")
+		} else {
+			f.allRefused("Read-only file system", "touch /dev/new", "echo x >/proc/sys/kernel/hostname")
+		}
 		f.expect("echo made >file; echo >/dev/null", "")
 		info, err := os.Stat(filepath.Join(f.HostWork, "file"))
 		f.must(err)
@@ -46,8 +55,13 @@ var isolationTests = map[string]func(*Fixture){
 		NewFixture(f.T, f.Engine).expect("ls /proc/$$/fd; true", "0\n1\n2")
 	},
 	"has no privileges": func(f *Fixture) {
-		f.expect(`grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | tr -s '0\t\n' '0  '`,
-			"CapInh: 0 CapPrm: 0 CapEff: 0 CapBnd: 0 CapAmb: 0 NoNewPrivs: 1 Seccomp: 2")
+		want := "CapInh: 0 CapPrm: 0 CapEff: 0 CapBnd: 0 CapAmb: 0 NoNewPrivs: 1 Seccomp: 2"
+		script := `grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status`
+		if f.lacks(HostKernel) {
+			want, script = strings.Replace(want, "CapAmb: 0 NoNewPrivs: 1 ", "", 1), script+" | grep -vE 'CapAmb|NoNewPrivs'"
+			f.expect("setpriv --dump 2>&1 | grep no_new_privs", "no_new_privs: 1")
+		}
+		f.expect(script+` | tr -s '0\t\n' '0  '`, want)
 	},
 	"has namespaces of its own": func(f *Fixture) {
 		kinds, script := []string{"mnt", "pid", "ipc", "uts", "cgroup", "net"}, ""
@@ -75,12 +89,25 @@ var isolationTests = map[string]func(*Fixture){
 		}
 	},
 	"has a masked /proc": func(f *Fixture) {
-		f.expect("cat /proc/keys /proc/cmdline /proc/timer_list /proc/kcore 2>/dev/null | head -c 100", "")
+		f.expect("cat /proc/keys /proc/cmdline /proc/timer_list /proc/kcore 2>/dev/null | grep -av -- -gvisor | head -c 100", "")
 	},
 	"cannot reach into its init": func(f *Fixture) {
 		f.allRefused("Permission denied", "cat /proc/1/environ", "cat /proc/1/mem", "cat /proc/1/exe", "ls /proc/1/root/", "echo >/proc/1/fd/3")
 		f.refused(probePath+" trace", "not permitted")
-		f.expect("kill -STOP 1; kill -KILL 1; echo alive", "alive")
+		if !f.lacks(HostKernel) {
+			f.expect("kill -STOP 1; kill -KILL 1; echo alive", "alive")
+			return
+		}
+		if _, err := f.start(shell("kill -KILL 1; sleep 300")).Wait(); !errors.Is(err, engine.ErrLost) {
+			f.Errorf("a command that killed its init gave %v", err)
+		}
+		c, running := f.startStragglers("until test -e go; do sleep 0.01; done; kill -STOP 1; touch stopped; wait")
+		f.write(filepath.Join(f.HostWork, "go"), "")
+		f.eventually(func() bool { return os.Remove(filepath.Join(f.HostWork, "stopped")) == nil }, "the command did not go on")
+		c.Kill()
+		if exit := c.wait(); exit.Signal != syscall.SIGKILL || running() {
+			f.Errorf("a command that stopped its init gave %+v, or runs on", exit)
+		}
 	},
 	"cannot make its report lead elsewhere": func(f *Fixture) {
 		for _, script := range []string{"ln -s /proc/1/environ ", "mkfifo ", "head -c 2000000 /dev/zero >"} {
@@ -98,7 +125,7 @@ var isolationTests = map[string]func(*Fixture){
 			f.must(err)
 		}
 		f.startIn(both[0], shell("touch /dev/shm/first; ipcmk -M 4096; echo started; sleep 300")).await("started")
-		f.startIn(both[1], shell("ls /dev/shm; "+onlyProcess+"; wc -l </proc/sysvipc/shm")).expect("alone\n1")
+		f.startIn(both[1], shell("ls /dev/shm; "+onlyProcess+"; ipcs -m | grep -c ^0x; true")).expect("alone\n0")
 	},
 	"leaves nothing of use in a descriptor that it passed on": func(f *Fixture) {
 		cover := filepath.Join(f.folder(), "cover")
@@ -115,7 +142,7 @@ var isolationTests = map[string]func(*Fixture){
 			{"/proc", "! test -w $passed/sys/kernel/core_pattern", false},
 		} {
 			// The sender's mounts last as long as its init, which Close does not wait for.
-			const outliveSender = `passed=/proc/$$/fd/99/; init=$passed../proc/1; test -e $init || exit; echo received
+			const outliveSender = `passed=/proc/$$/fd/99/; init=$passed../proc/1; test -e $init || init=${passed}proc/1; test -e $init || exit; echo received
 				while test -e $init; do sleep 0.01; done; `
 			receiver := f.start(engine.Process{Args: []string{probePath, "receive", fmt.Sprint("@socket", i), outliveSender + c.attempt}})
 			receiver.await("listening")

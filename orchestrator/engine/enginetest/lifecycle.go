@@ -14,38 +14,46 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
-// startStragglers runs processes that leave their session, then last. They can
-// be found on the host by the marker.
-func (f *Fixture) startStragglers(last string) (c *command, marker string) {
-	marker = fmt.Sprintf("300.%09d", rand.N(1_000_000_000))
+// startStragglers runs processes that leave their session, then last. running looks
+// for them from the host, or else for a server among them.
+func (f *Fixture) startStragglers(last string) (c *command, running func() bool) {
+	if f.lacks(HostKernel) {
+		c = f.start(shell("setsid " + probePath + " serve tcp 127.0.0.1:7 >up & until test -s up; do sleep 0.01; done; echo started; " + last))
+		c.await("started")
+		return c, func() bool {
+			_, err := f.dial(f.Context(), "127.0.0.1:7")
+			return err == nil
+		}
+	}
+	marker := fmt.Sprintf("300.%09d", rand.N(1_000_000_000))
 	c = f.start(shell(fmt.Sprintf("setsid sleep %s & (sleep %[1]s &); echo started; %s", marker, last)))
 	c.await("started")
-	return c, marker
+	return c, func() bool { return hostProcesses(marker) > 0 }
 }
 
 var lifecycleTests = map[string]func(*Fixture){
 	"leaves no process when it ends": func(f *Fixture) {
-		c, marker := f.startStragglers("true")
-		if c.expect("started"); hostProcesses(marker) != 0 {
+		c, running := f.startStragglers("true")
+		if c.expect("started"); running() {
 			f.Error("processes are left")
 		}
 	},
 	"leaves no process when killed": func(f *Fixture) {
-		c, marker := f.startStragglers("wait")
-		if hostProcesses(marker) == 0 {
+		c, running := f.startStragglers("wait")
+		if !running() {
 			f.Fatal("the processes cannot be seen from the host")
 		}
 		c.Kill()
-		if exit := c.wait(); exit.Signal != syscall.SIGKILL || hostProcesses(marker) != 0 {
-			f.Errorf("got %+v, with %d processes left", exit, hostProcesses(marker))
+		if exit := c.wait(); exit.Signal != syscall.SIGKILL || running() {
+			f.Errorf("got %+v, or processes are left", exit)
 		}
 	},
 	"leaves no process when its space closes": func(f *Fixture) {
-		c, marker := f.startStragglers("wait")
+		c, running := f.startStragglers("wait")
 		spec := f.Spec()
 		f.must(errors.Join(f.Space.Close(), f.Space.Close()))
-		if _, err := c.Wait(); !errors.Is(err, engine.ErrLost) || hostProcesses(marker) != 0 {
-			f.Errorf("got %v, with %d processes left", err, hostProcesses(marker))
+		if _, err := c.Wait(); !errors.Is(err, engine.ErrLost) || running() {
+			f.Errorf("got %v, or processes are left", err)
 		}
 		if _, err := f.Space.Load(f.Context(), spec); !errors.Is(err, engine.ErrLost) {
 			f.Errorf("a closed space gave %v", err)
@@ -131,13 +139,20 @@ var limitTests = map[string]func(*Fixture){
 		if exit := f.start(shell(fmt.Sprint(probePath, " fill ", 512<<20, " 1h"))).wait(); exit.Limit != engine.LimitMemory || exit.Code == 0 {
 			f.Errorf("over the limit: %+v", exit)
 		}
+		if f.lacks(OwnLimits) {
+			f.Space = NewFixture(f.T, f.Engine).Space
+		}
 		if exit := f.start(shell(fmt.Sprint(probePath, " fill ", 16<<20, " 300ms"))).wait(); exit.Limit != "" || exit.Code != 0 {
 			f.Errorf("under the limit: %+v", exit)
 		}
 	},
 	"names the process limit": func(f *Fixture) {
 		f.Sandbox.Pids = 16
-		c := f.start(engine.Process{Args: []string{"sh", "-c", "i=0; while [ $i -lt 40 ]; do sleep 300 & i=$((i+1)); done; wait; echo all"}})
+		tries := "40"
+		if f.lacks(OwnLimits) {
+			tries = "400" // the sandbox has room for its own
+		}
+		c := f.start(engine.Process{Args: []string{"sh", "-c", "i=0; while [ $i -lt $0 ]; do sleep 300 & i=$((i+1)); done; wait; echo all", tries}})
 		if exit := c.wait(); exit.Limit != engine.LimitPids || c.stdout.String() != "" {
 			f.Errorf("over the limit: %+v and %q", exit, &c.stdout)
 		}

@@ -7,15 +7,23 @@ import (
 
 var madeTests = map[string]func(*Fixture){
 	"is told from its neighbours by its connections": func(f *Fixture) {
-		intercepted := f.Intercept()
-		f.Route(everywhere, nonPublic)
-		// All come from one port, so that they differ only in what was dialled.
-		listeners := map[string]net.Listener{
-			"127.0.0.1:5432": f.listen("127.0.0.1:5432"), "198.18.0.5:80": intercepted, "198.18.0.5:443": intercepted, "198.18.0.6:443": intercepted,
+		routed := f.listen
+		if f.lacks(Interception) {
+			f.Route("198.18.0.0/15 2001:db8::1/128", "")
+		} else {
+			intercepted := f.Intercept()
+			routed = func(string) net.Listener { return intercepted }
+			f.Route(everywhere, nonPublic)
 		}
+		// All come from one port, so that they differ only in what was dialled.
+		listeners := map[string]net.Listener{"127.0.0.1:5432": f.listen("127.0.0.1:5432")}
+		addresses := []string{"198.18.0.5:80", "198.18.0.5:443", "198.18.0.6:443"}
 		if f.HasIPv6() {
 			listeners["[::1]:5432"] = f.listen("[::1]:5432")
-			listeners["[2001:db8::1]:80"], listeners["[2001:db8::1]:443"], listeners["[::ffff:198.18.0.7]:443"] = intercepted, intercepted, intercepted
+			addresses = append(addresses, "[2001:db8::1]:80", "[2001:db8::1]:443", "[::ffff:198.18.0.7]:443")
+		}
+		for _, address := range addresses {
+			listeners[address] = routed(address)
 		}
 		makers := map[net.Conn]*command{}
 		for address, l := range listeners {

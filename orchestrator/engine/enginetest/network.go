@@ -76,7 +76,10 @@ var networkTests = map[string]func(*Fixture){
 			return failed
 		}
 		cancelled, closed := fillQueue(ctx), fillQueue(f.Context())
-		const connecting = " 0100007F:0BB8 02 "
+		connecting := " 0100007F:0BB8 02 "
+		if f.lacks(HostKernel) {
+			connecting = " 00000000:0000 02 " // it names no peer until then
+		}
 		f.expect(fmt.Sprintf(`until test "$(grep -c %q /proc/net/tcp)" -ge 2; do sleep 0.01; done`, connecting), "")
 		cancel()
 		if err := <-cancelled; !errors.Is(err, context.Canceled) {
@@ -92,6 +95,9 @@ var networkTests = map[string]func(*Fixture){
 		go tellAddress(f.listen("198.18.0.5:443"))
 		f.Tries("tcp", "198.18.0.5:443", "198.18.0.5:443", "198.18.0.5:444", "ECONNREFUSED", "198.18.0.6:443", "ECONNREFUSED")
 		if f.HasIPv6() {
+			if f.lacks(Interception) {
+				f.Route("2001:db8::5/128", "") // as for a grant of that address, which is all that is routed then
+			}
 			go tellAddress(f.listen("[2001:db8::5]:443"))
 			f.Tries("tcp", "[2001:db8::5]:443", "[2001:db8::5]:443", "[2001:db8::5]:444", "ECONNREFUSED")
 		}
@@ -163,8 +169,13 @@ var networkTests = map[string]func(*Fixture){
 		f.expect(probePath+" repeat 5000 198.18.0.5:443 198.18.0.5:80 203.0.113.7:443", "")
 	},
 	"cannot change routes or rules": func(f *Fixture) {
-		f.Intercept()
-		f.expect(probePath+" rewire | uniq", syscall.EPERM.Error())
+		script := probePath + " rewire"
+		if f.lacks(Interception) {
+			script += " | grep -v 'protocol not supported'"
+		} else {
+			f.Intercept()
+		}
+		f.expect(script+" | uniq", syscall.EPERM.Error())
 	},
 	"resolves names through a resolver on its loopback": func(f *Fixture) {
 		testenv.Program(f, "/usr/bin/getent", "libc-bin")
@@ -218,6 +229,10 @@ func (f *Fixture) Route(reach, except string) {
 func (f *Fixture) Intercept() net.Listener {
 	f.Helper()
 	l, err := f.Space.Network().Intercept(f.Context())
+	if f.lacks(Interception) {
+		f.mustUnlessLacking(Interception, err)
+		f.Skip("this engine lacks", Interception)
+	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		testenv.Missing(f, "this test needs a kernel with nftables and NAT: %v", err)
 	}

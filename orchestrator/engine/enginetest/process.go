@@ -93,7 +93,11 @@ var processTests = map[string]func(*Fixture){
 		}
 	},
 	"dies of signals as on the host": func(f *Fixture) {
-		f.start(engine.Process{Args: []string{"grep", "-cE", `^Sig(Blk|Ign):\s0+$`, "/proc/self/status"}}).expect("2")
+		if f.lacks(HostKernel) {
+			f.start(engine.Process{Args: []string{"sh", "-c", "exec env --list-signal-handling true 2>&1"}}).expect("")
+		} else {
+			f.start(engine.Process{Args: []string{"grep", "-cE", `^Sig(Blk|Ign):\s0+$`, "/proc/self/status"}}).expect("2")
+		}
 		for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1} {
 			c := f.start(engine.Process{Args: []string{"sleep", "300"}})
 			f.must(c.Signal(sig))

@@ -133,6 +133,15 @@ done | sort
 // comparable leaves out of describeView's lines what the engine is known to lack.
 func (f *Fixture) comparable(view string) []string {
 	leaveOut := func(pattern, keep string) { view = regexp.MustCompile("(?m)"+pattern).ReplaceAllString(view, keep) }
+	if f.lacks(HostKernel) {
+		// Of a mount, only whether it is read-only is left.
+		leaveOut(`^(tmp|fuse|net|(CapAmb|NoNewPrivs):.*|/(dev|sys|tmp|proc/\S+) .*)\n`, "")
+		leaveOut(`^(/\S+) \S+ (r[ow])\b.*`, "$1 any $2")
+		leaveOut(`^bind address already in use`, "bind <nil>") // all kinds of socket share one set of names
+		if f.Sandbox.Aloof {
+			leaveOut(`^(ptmx|/dev/pts |.*/dev/ptmx).*\n`, "")
+		}
+	}
 	if f.lacks(UserNamespace) {
 		leaveOut(`^[01] \d+ \d+\n`, "")
 	}

@@ -1,5 +1,5 @@
-// Package runsc lets containerd's usual shim run gVisor. gVisor's own shim is not in
-// Debian's package, and does not start where root lacks CAP_SYS_RESOURCE.
+// Package runsc lets containerd's usual shim run gVisor. gVisor's own shim does not
+// start where root lacks CAP_SYS_RESOURCE, as on many build machines.
 //
 // The usual shim can call any program in place of runc, but gives it no flags, and
 // expects a process for each container. So it calls koloni's binary, through a link
@@ -42,6 +42,9 @@ func pass(runsc string, args []string, member bool) error {
 	all := slices.Concat([]string{runsc,
 		"--network=none",              // gVisor's own stack, with only loopback
 		"--file-access-mounts=shared", // what the host or another container changes is seen at once
+		// The sandbox gets no descriptors of the host's folders. With those it could rename a
+		// folder that a mount pins, and they would outlast their container.
+		"--directfs=false",
 		"--overlay2=none", "--host-uds=none", "--host-fifo=none",
 	}, args)
 	create, pidFile := slices.Index(all, "create"), slices.Index(all, "--pid-file")

@@ -26,6 +26,8 @@ type supervisor struct {
 	oomScore oomScore
 	pid      int
 	terminal *os.File // its master side
+	// controlling is the other side, or -1 unless it controls the session.
+	controlling int
 }
 
 // runInit returns only if the host cannot be told what went wrong.
@@ -88,7 +90,10 @@ func (s *supervisor) run(job link.Job) (last link.Event, err error) {
 	if err != nil {
 		return last, err
 	}
-	s.terminal = files.terminal
+	s.terminal, s.controlling = files.terminal, -1
+	if wiring.Controlling {
+		s.controlling = int(files.theirs[0])
+	}
 	if err := unix.Chdir(string(job.Cwd)); err != nil {
 		return link.Event{NotStarted: &link.NotStarted{InCwd: true, Errno: errnoOf(err)}}, nil
 	}
@@ -167,7 +172,7 @@ func (s *supervisor) obey() {
 		case order.KillAll:
 			_ = unix.Kill(-1, unix.SIGKILL)
 		case order.Resize != nil:
-			_ = program.Resize(s.terminal, order.Resize.Rows, order.Resize.Cols)
+			s.resize(*order.Resize)
 		case order.Find != 0:
 			select {
 			case searches <- order.Find:
@@ -178,6 +183,16 @@ func (s *supervisor) obey() {
 		default:
 			_ = unix.Kill(s.pid, order.Signal)
 		}
+	}
+}
+
+func (s *supervisor) resize(size link.Size) {
+	if program.Resize(s.terminal, size.Rows, size.Cols) != nil || unix.Access("/proc/sentry-meminfo", unix.F_OK) != nil {
+		return
+	}
+	// gVisor, whose file that is, tells nobody of the change.
+	if group, err := unix.IoctlGetUint32(s.controlling, unix.TIOCGPGRP); err == nil && group > 1 {
+		_ = unix.Kill(-int(group), unix.SIGWINCH)
 	}
 }
 
