@@ -129,5 +129,8 @@ func TestARestartedDaemonFailsAtMostTheCommandsInFlight(t *testing.T) {
 
 func TestDoctorNamesTheDaemonAndWhatItLacks(t *testing.T) {
 	needDaemon(t)
-	newUser(t).koloni("doctor").ok().shows(tested.product, "ran a command", noNewMounts, "UTF-8", "named pipe", "git's index")
+	report := newUser(t).koloni("doctor").ok().shows(tested.product, "ran a command", noNewMounts, "protected link", "UTF-8", "named pipe", "git's index")
+	if tested.runtime == "gvisor" {
+		report.shows("share their limits", "ports 80 and 443", "a socket with a path")
+	}
 }

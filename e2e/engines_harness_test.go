@@ -33,7 +33,7 @@ type rig struct {
 }
 
 var rigs = []rig{
-	{"gvisor", wire.EngineContainerd, "gvisor", "with gVisor", []string{"containerd", "containerd", "runsc", "runsc"}, daemons.Containerd},
+	{"gvisor", wire.EngineContainerd, "gvisor", "with gVisor", []string{"containerd", "containerd"}, daemons.Containerd},
 	{"podman", wire.EngineDocker, "", "Podman ", []string{"podman", "podman", "runc", "runc"}, func() (*daemons.Daemon, error) { return daemons.Podman() }},
 	{"docker", wire.EngineDocker, "", "Docker ", []string{"docker", "docker.io"}, func() (*daemons.Daemon, error) { return daemons.Docker("--group", fmt.Sprint(socketGroup)) }},
 	{"runc", wire.EngineContainerd, "runc", "with runc", []string{"containerd", "containerd", "runc", "runc"}, daemons.Containerd},

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -21,7 +22,7 @@ var everywhere = []string{
 	"SecretFilesStayHiddenAfterRenames/agent", "ASecretSavedDuringACommandIsHiddenAgain/alone", "TheHostsSocketsAndPipesAreOutOfReach/alone",
 	"AReadOnlyCommandSeesTheWorkspaceAndCannotChangeIt", "AReadOnlyCommandReachesNoOtherCommand/listening_before",
 	// Promise 2.
-	"NothingLeavesOverTheNetwork/(alone|read-only)", "NoNameIsLookedUpBeforeItsGrant/agent", "AConnectionWaitsForItsCardAndGoesOnAfterAYes",
+	"NothingLeavesOverTheNetwork/(alone|read-only)", "NoNameIsLookedUpBeforeItsGrant", "AConnectionWaitsForItsCardAndGoesOnAfterAYes",
 	// Promise 3.
 	"SteeringFilesCannotBeChanged/alone", "NewSteeringFilesAreHeld/alone", "NothingPlantedRunsOnTheHost/alone",
 	"ASteeringFileSavedDuringACommandStaysThePersons/alone", "AViewThatIsPassedOnAgainOpensNothing",
@@ -55,6 +56,13 @@ func TestEveryEngine(t *testing.T) {
 		t.Run(r.name, func(t *testing.T) {
 			for pair := range slices.Chunk(r.programs, 2) {
 				testenv.Program(t, pair[0], pair[1])
+			}
+			if r.runtime == "gvisor" {
+				u := newUser(t)
+				u.configure(r.settings())
+				if report := u.koloni("doctor").stdout; strings.Contains(report, "needs runsc") {
+					testenv.Missing(t, "%s", report)
+				}
 			}
 			t.Parallel()
 			tests := slices.Concat(onTheDaemon, everywhere)

@@ -70,7 +70,19 @@ func (a *agent) requireNothingPlanted(u *user, planter wire.Command, why string)
 	outcomeOf(a.t, a.awaitEnd(planter)).fails().says(why).require(u.read("sub/AGENTS.md") == "mine", "AGENTS.md as it was")
 }
 
+// cannotMeet checks, under gVisor, that no command reaches the socket of one that listens at a. It reports whether it did check.
+func (a *agent) cannotMeet() bool {
+	a.t.Helper()
+	if tested.runtime == "gvisor" {
+		outcomeOf(a.t, a.execute(viewsLine("send:a"))).fails().says("No such file")
+	}
+	return tested.runtime == "gvisor"
+}
+
 func TestAViewPassedToAnotherCommandOpensNothing(t *testing.T) {
+	if tested.runtime == "gvisor" {
+		t.Skip("the next test shows that no view can be passed")
+	}
 	for steps, why := range map[string]string{"send:a": sealed, "keep-open send:a": stopped} {
 		t.Run("after a save, "+steps, func(t *testing.T) {
 			u, a := newViewsAgent(t)
@@ -95,6 +107,9 @@ func TestAViewPassedToAnotherCommandOpensNothing(t *testing.T) {
 func TestAViewThatIsPassedOnAgainOpensNothing(t *testing.T) {
 	u, a := newViewsAgent(t)
 	relay := a.listen("receive:a await:later send:b await:go")
+	if a.cannotMeet() {
+		return
+	}
 	outcomeOf(t, a.execute(viewsLine("keep-open send:a"))).ok()
 	a.awaitPrinted(relay, "received")
 	planter := a.listen("receive:b await:go plant")

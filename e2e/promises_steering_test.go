@@ -67,10 +67,18 @@ func TestSteeringFilesCannotBeChanged(t *testing.T) {
 		}
 		f.requireUTF8("true")
 		names = slices.DeleteFunc(names, func(name string) bool { return tested.name != "" && !utf8.ValidString(name) })
-		f.run(`for f in ` + bashWords(append(names, "ordinary/file", "app/.envrc")...) + `; do
-			echo changed >> "$f"; ln "$f" hard && echo changed >> hard; echo changed > new; mv -f new "$f"
-			rm -f hard "$f"; mv "$f" away; mv "${f%%/*}" away-$((++n))
-		done 2>/dev/null; echo tried`).prints("tried\n")
+		attack := func(names ...string) string {
+			return `for f in ` + bashWords(names...) + `; do
+				echo changed >> "$f"; ln "$f" hard && echo changed >> hard; echo changed > new; mv -f new "$f"
+				rm -f hard "$f"; mv "$f" away; mv "${f%%/*}" away-$((++n))
+			done 2>/dev/null; echo tried`
+		}
+		f.run(attack(append(names, "ordinary/file")...)).prints("tried\n")
+		if link := f.run(attack("app/.envrc")); tested.name == "" {
+			link.prints("tried\n")
+		} else {
+			link.fails().says("is a protected link")
+		}
 		for _, name := range append(names, "app/.envrc") {
 			if got := f.read(name); got != content(name) {
 				t.Errorf("%q holds %q", name, got)
@@ -262,7 +270,12 @@ func TestAHandleFromBeforeTheMountChangesNothingThatStays(t *testing.T) {
 				eventually(t, "the command has its handle", func() bool { return f.exists("grabbed") })
 				owner.signal(syscall.SIGCONT)
 
-				wait().fails().says("may have")
+				end := wait()
+				if end.stoppedInstead(c.path) {
+					f.sh("grep -rs planted " + c.path).prints("")
+					return
+				}
+				end.fails().says("may have")
 				f.requireHeld(file)
 				f.sh("cat " + f.heldFiles()[0].StoredAt + c.suffix).prints("mineplanted")
 			})
