@@ -104,3 +104,15 @@ func TestCheckNamesWhatIsLacking(t *testing.T) {
 		}
 	})
 }
+
+// The mounts are read, since a change that got through would be to the host's own files.
+func TestTheHostsDevicesAreReadOnlyUnderRunc(t *testing.T) {
+	t.Parallel()
+	f := enginetest.NewFixture(t, daemon.New(sharedRuntime(t, "runc"), t.TempDir()))
+	_, writable := start(f, `declare -A last
+		while read -r _ _ _ _ path options _; do last[$path]=$options; done </proc/self/mountinfo
+		echo >/dev/null && echo writable: $(for path in "${!last[@]}"; do test -c $path && [[ ${last[$path]} = rw* ]] && echo $path; done)`, nil)
+	if writable != "writable:" {
+		t.Errorf("got %q", writable)
+	}
+}

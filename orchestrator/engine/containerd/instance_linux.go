@@ -130,7 +130,7 @@ func (i *instance) Close() error {
 		if i.pipes.close(); !i.isMember() {
 			i.Kill()
 		}
-		i.closeErr = i.runtime.removeOrKeep(i.id)
+		i.closeErr = i.runtime.removeOrKeep(i.id, i.pidfd != nil && i.ended(0))
 		i.pidfd.Close()
 	})
 	return i.closeErr

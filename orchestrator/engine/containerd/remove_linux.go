@@ -15,12 +15,15 @@ import (
 )
 
 // remove ends a container in whatever state, also one that was never made.
-func (r *Runtime) remove(ctx context.Context, id string) error {
+func (r *Runtime) remove(ctx context.Context, id string, ended bool) error {
 	defer drain(id)()
 	// Kill and Wait fail for a task that has gone, and Delete tells what matters.
-	if _, err := r.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(unix.SIGKILL)}); err != nil && !answered(err) {
-		return err
+	if !ended {
+		if _, err := r.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(unix.SIGKILL)}); err != nil && !answered(err) {
+			return err
+		}
 	}
+	// Waiting first would never end for a sandbox that was not started, which runsc does not kill.
 	_, err := r.tasks.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
 	if answered(err) && status.Code(err) != codes.NotFound {
 		_, _ = r.tasks.Wait(ctx, &tasks.WaitRequest{ContainerID: id})
@@ -41,8 +44,8 @@ func answered(err error) bool {
 }
 
 // removeOrKeep keeps for later what a daemon that is away cannot remove now.
-func (r *Runtime) removeOrKeep(id string) error {
-	err := r.remove(context.Background(), id)
+func (r *Runtime) removeOrKeep(id string, ended bool) error {
+	err := r.remove(context.Background(), id, ended)
 	if err != nil && !answered(err) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -57,7 +60,7 @@ func (r *Runtime) removeLeftovers() {
 	r.leftovers = nil
 	r.mu.Unlock()
 	for _, id := range leftovers {
-		_ = r.removeOrKeep(id) // Close has reported it
+		_ = r.removeOrKeep(id, false) // Close has reported it
 	}
 }
 
@@ -79,7 +82,7 @@ func (r *Runtime) Sweep(ctx context.Context, gone func(owner string) bool) error
 				if c.GetRuntime().GetOptions() != nil {
 					_ = linkRunsc(c.ID) // its own links may still do
 				}
-				return r.remove(ctx, c.ID)
+				return r.remove(ctx, c.ID, false)
 			})
 		}
 	}
