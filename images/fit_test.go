@@ -31,3 +31,16 @@ func TestOnlyTheWayToAMissingMountPointCostsMounts(t *testing.T) {
 		t.Errorf("for a folder that it lacks, got %v", err)
 	}
 }
+
+func TestAnImagePreloadsNothing(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.MkdirAll(dir+"/image/etc", 0o755))
+	for _, name := range []string{"ld.so.preload", "ld.so.conf"} {
+		must(t, os.WriteFile(dir+"/image/etc/"+name, []byte("/lib/mine.so\n"), 0o644))
+	}
+	image, err := OCI(dir+"/image", nil, HostOptions{Home: "/home/me", Project: "/home/me/app", CacheDir: dir})
+	must(t, err)
+	if image.Has("/etc/ld.so.preload") || !image.Has("/etc/ld.so.conf") {
+		t.Error("of the image's /etc, ld.so.preload alone must be left out")
+	}
+}

@@ -109,6 +109,10 @@ func (i *Image) writeEtc(root string, files map[string]string) error {
 			return err
 		}
 	}
+	// The loader would put the image's code into a daemon's process 1, before that has confined anything.
+	if err := clearWay(root, "etc/ld.so.preload"); err != nil {
+		return err
+	}
 	// With no certificates of its own, it still gets koloni's where tools look for them.
 	for _, dir := range []string{filepath.Dir(systemTrustFolder), systemTrustFolder} {
 		if info, err := os.Lstat(root + dir); err == nil && !info.IsDir() {
