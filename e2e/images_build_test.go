@@ -50,7 +50,7 @@ func TestABuildGetsNoSecretsAndNoNetwork(t *testing.T) {
 	u := buildingUser(t)
 	files := map[string]string{
 		".dockerignore": "logs\n!logs/kept\n**/*.tmp\n", "logs/kept": "", "logs/dropped": "", "src/a.tmp": "", "src/tool": "#!/bin/sh\necho tool\n",
-		".koloni.Dockerfile": "FROM untrusted\n", ".containerignore": "src\n", ".env.example": "", "../koloni/config.toml": "[paths]\nblocked = ['" + u.project + "/vault']\n",
+		".koloni.Dockerfile": "FROM untrusted\n", ".koloni.Dockerfile.dockerignore": "src\n", ".containerignore": "src\n", ".env.example": "", "../koloni/config.toml": "[paths]\nblocked = ['" + u.project + "/vault']\n",
 		".koloni/config.toml": "[paths]\nsecret = ['*.mine']\n",
 	}
 	for _, secret := range []string{".env", "src/id_ed25519", "src/key.mine", "vault/gold", "../beside/file"} {

@@ -1,10 +1,12 @@
 package build
 
 import (
+	"archive/tar"
 	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -119,6 +121,9 @@ func (o *outline) needs(ctx context.Context, daemon *client.Client, isPodman boo
 		switch {
 		case cerrdefs.IsNotFound(err) || err == nil && found.Architecture != runtime.GOARCH:
 			// Its ONBUILD steps are not known yet.
+			if isPodman {
+				return nil, fault.Refused.Errorf("Podman would run the ONBUILD steps of %.200s unseen, so not even --network lets it pull that. Get it first, with: podman pull %.200[1]s", base)
+			}
 			needs, o.copies = append(needs, fmt.Sprintf("pulling %.200s", base)), true
 			continue
 		case err != nil:
@@ -126,33 +131,54 @@ func (o *outline) needs(ctx context.Context, daemon *client.Client, isPodman boo
 		}
 		var triggers []string
 		if isPodman {
-			if triggers, err = triggersInHistory(ctx, daemon, found.ID); err != nil {
+			if triggers, err = savedTriggers(ctx, daemon, found.ID); err != nil {
 				return nil, daemonFailure("list the steps of "+base, err)
 			}
 		} else if found.Config != nil {
 			triggers = found.Config.OnBuild
 		}
 		for _, line := range triggers {
-			if err := o.step(line); err != nil {
+			if isPodman {
+				return nil, fault.Refused.Errorf("%.200s has the ONBUILD step %.200q. Podman lets such a step reach this machine's files, with or without --network; use another base, or %s", base, line, buildItYourself)
+			}
+			if err := o.trigger(line); err != nil {
 				return nil, fmt.Errorf("an ONBUILD step of %s: %w", base, err)
 			}
 		}
 	}
 	for _, line := range o.fetches {
+		if isPodman && strings.HasPrefix(line, "FROM ") {
+			return nil, fault.Refused.Errorf("for %.200q Podman may pull an image, and run its ONBUILD steps unseen; leave --platform out, or %s", line, buildItYourself)
+		}
 		needs = append(needs, fmt.Sprintf("%.200q", line))
 	}
 	return needs, nil
 }
 
-// triggersInHistory is for Podman, which runs an image's ONBUILD steps but does not list them.
-func triggersInHistory(ctx context.Context, daemon *client.Client, id string) (triggers []string, err error) {
-	history, err := daemon.ImageHistory(ctx, id)
-	for _, step := range history {
-		if keyword, rest := cutWord(strings.TrimPrefix(step.CreatedBy, "/bin/sh -c #(nop)")); keyword == "ONBUILD" {
-			triggers = append(triggers, rest)
-		}
+// savedTriggers is for Podman, which runs an image's ONBUILD steps but does not list them.
+// The history is no guide, since the image's maker writes it.
+func savedTriggers(ctx context.Context, daemon *client.Client, id string) ([]string, error) {
+	const maxConfigBytes = 8 << 20
+	saved, err := daemon.ImageSave(ctx, []string{id})
+	if err != nil {
+		return nil, err
 	}
-	return triggers, err
+	defer saved.Close()
+	for archive := tar.NewReader(saved); ; {
+		header, err := archive.Next()
+		if err != nil {
+			return nil, fmt.Errorf("find its configuration: %w", err)
+		}
+		if header.Name == "manifest.json" || !strings.HasSuffix(header.Name, ".json") {
+			continue
+		}
+		var config struct {
+			Config          *struct{ OnBuild []string }
+			ContainerConfig struct{ OnBuild []string } `json:"container_config"`
+		}
+		err = json.NewDecoder(io.LimitReader(archive, maxConfigBytes)).Decode(&config)
+		return cmp.Or(config.Config, &config.ContainerConfig).OnBuild, err
+	}
 }
 
 // send streams the context to the daemon, and follows the build to its end.

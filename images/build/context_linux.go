@@ -123,8 +123,8 @@ func (p *packer) folder(dir int, prefix string, in mounts.Spot, matched patternm
 	byText := func(a, b nofollow.Name) int { return strings.Compare(a.Text, b.Text) }
 	for _, name := range slices.SortedFunc(nofollow.Names(slices.Clone(listing)), byText) {
 		rel := prefix + name.Text
-		// Secrets lie in git's history and settings. The other three would steer the daemon.
-		if pathkind.Fold(name.Text) == ".git" || rel == sentDockerfile || rel == sentIgnoreFile || rel == ".containerignore" {
+		// Secrets lie in git's history and settings. The rest would steer the daemon, as would an ignore file named for the Dockerfile.
+		if pathkind.Fold(name.Text) == ".git" || strings.HasPrefix(rel, sentDockerfile) || rel == sentIgnoreFile || rel == ".containerignore" {
 			continue
 		}
 		ignored, below, err := p.ignored.MatchesUsingParentResults(rel, matched)

@@ -195,7 +195,15 @@ func (o *outline) from(text string) error {
 	return err
 }
 
-// step notes an instruction other than FROM and ARG, which may be a base image's ONBUILD.
+// trigger notes a base image's ONBUILD step. The daemon reads it as a whole file, in which a comment or a joined line could hide the keyword.
+func (o *outline) trigger(line string) error {
+	if strings.ContainsAny(line, "\r\n"+byteOrderMark) {
+		return fault.Refused.Errorf("%.100q is not one plain line; use another base, or %s", line, buildItYourself)
+	}
+	return o.step(line)
+}
+
+// step notes an instruction other than FROM and ARG.
 func (o *outline) step(line string) error {
 	keyword, rest := cutWord(line)
 	if keyword == "ONBUILD" {

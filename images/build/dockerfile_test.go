@@ -49,3 +49,12 @@ func TestOutline(t *testing.T) {
 		t.Error("a target that is no stage was accepted")
 	}
 }
+
+func TestAnOnbuildStepCannotHideItsKeyword(t *testing.T) {
+	for _, start := range []string{"#\nADD", "A\\\nDD", "\uFEFFADD", "ADD"} {
+		var o outline
+		if err := o.trigger(start + " http://h.test/f /"); err == nil && len(o.fetches) == 0 {
+			t.Errorf("%q was taken to fetch nothing", start)
+		}
+	}
+}
