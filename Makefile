@@ -7,7 +7,7 @@ BUILD = CGO_ENABLED=0 $(GO) build -trimpath
 # The race detector needs a C compiler, which not every machine has.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
-.PHONY: build install test lint bench clean
+.PHONY: build install test test-engines lint bench clean
 
 build:
 	$(BUILD) -o bin/koloni ./cmd/koloni
@@ -17,6 +17,11 @@ install: build
 
 test:
 	$(GO) test $(RACE) -count=1 -timeout 20m ./...
+
+# As root, with the daemons that docs/engines.md names.
+test-engines:
+	$(GO) test -count=1 -timeout 60m ./orchestrator/engine/docker ./orchestrator/engine/containerd/...
+	$(GO) test -count=1 -timeout 60m -run '^TestEveryEngine$$' ./e2e
 
 lint:
 	$(GO) vet ./...
