@@ -11,6 +11,9 @@ import (
 // forRunc puts the container in its anchor's network. The file, if there is one,
 // must stay open until the task has been created.
 func (i *instance) forRunc(spec *specs.Spec) (*os.File, error) {
+	// In a user namespace runc mounts the host's own devices, whose modes root needs no capability
+	// to change. Read-only stops that, and not writes. Masks are made of /dev/null afterwards.
+	spec.Linux.ReadonlyPaths = append(slices.Clip(spec.Linux.ReadonlyPaths), "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 	if len(spec.Linux.Sysctl) > 0 {
 		freezeProcLater(spec)
 	}
