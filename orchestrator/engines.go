@@ -40,9 +40,9 @@ type describedRuntime interface {
 	Describe(context.Context) (string, error)
 }
 
-func newRuntime(at endpoint) describedRuntime {
+func (e *engines) newRuntime(at endpoint) describedRuntime {
 	if at.engine == wire.EngineContainerd {
-		return containerd.New(containerd.Options{Address: at.address, Runtime: at.runtime})
+		return containerd.New(containerd.Options{Address: at.address, Runtime: at.runtime, FindProgram: e.findProgram})
 	}
 	return docker.New(docker.Options{Host: at.address})
 }
@@ -58,14 +58,16 @@ type engines struct {
 	stateDir string
 	// nativeRefusal says why the native engine cannot work here, or is nil.
 	nativeRefusal func() error
+	// findProgram passes over those that an agent could have written.
+	findProgram func(name string) (string, error)
 
 	mu    sync.Mutex
 	inUse map[endpoint]engineInUse
 }
 
-func newEngines(stateDir string) *engines {
+func newEngines(stateDir string, findProgram func(string) (string, error)) *engines {
 	builtIn := engineInUse{native.New(), func(context.Context) (string, error) { return "the native engine", nil }}
-	return &engines{stateDir: stateDir, nativeRefusal: sync.OnceValue(native.Refusal), inUse: map[endpoint]engineInUse{{engine: wire.EngineNative}: builtIn}}
+	return &engines{stateDir: stateDir, findProgram: findProgram, nativeRefusal: sync.OnceValue(native.Refusal), inUse: map[endpoint]engineInUse{{engine: wire.EngineNative}: builtIn}}
 }
 
 func (e *engines) native() engine.Engine { return e.at(endpoint{engine: wire.EngineNative}).Engine }
@@ -75,7 +77,7 @@ func (e *engines) at(where endpoint) engineInUse {
 	defer e.mu.Unlock()
 	found, known := e.inUse[where]
 	if !known {
-		runtime := newRuntime(where)
+		runtime := e.newRuntime(where)
 		found = engineInUse{daemon.New(runtime, e.stateDir), runtime.Describe}
 		e.inUse[where] = found
 		go found.Sweep()

@@ -72,12 +72,13 @@ type Orchestrator struct {
 // New returns an Orchestrator. Unless it is to serve, it has not yet touched anything.
 func New(options Options) (*Orchestrator, error) {
 	o := &Orchestrator{
-		dirs: options.Dirs, onHeld: options.OnHeld, onAlert: options.OnAlert, engines: newEngines(options.Dirs.State), life: newLifetime(nil),
+		dirs: options.Dirs, onHeld: options.OnHeld, onAlert: options.OnAlert, life: newLifetime(nil),
 		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, running: map[string]*action{},
 		tokens: map[tokens.Hash]*turn{}, sessions: map[tokens.Hash]*session{}, keys: map[tokens.Hash]*key{},
 	}
 	o.record, o.authority = sync.OnceValues(o.openRecord), sync.OnceValues(authority.New)
 	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
+	o.engines = newEngines(o.dirs.State, o.programs.find)
 	if !options.Serve {
 		o.host = sandbox.NewHost(o.dirs, o.engines.native(), 0)
 		return o, nil

@@ -76,6 +76,16 @@ func (p *programs) agentsWrite(path string) bool {
 	return false
 }
 
+// find returns the path of a program on the PATH that no agent can have written.
+func (p *programs) find(name string) (string, error) {
+	runner, err := p.runner()
+	if err != nil {
+		return "", err
+	}
+	path, _, err := runner.Find(name)
+	return path, err
+}
+
 // approversFor returns the same ones until their settings change, since they
 // share connections between cards.
 func (p *programs) approversFor(settings config.Approvers) ([]approvers.Approver, error) {

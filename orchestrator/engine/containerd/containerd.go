@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"time"
@@ -48,6 +49,8 @@ type Options struct {
 	// Runtime is runc, which "" is too, gvisor, or the name of the shim of either.
 	// Any other, such as kata, is refused by name.
 	Runtime string
+	// FindProgram returns the path of one that may be run on the host. Nil takes any on the PATH.
+	FindProgram func(name string) (string, error)
 }
 
 // A Runtime is a daemon.Runtime.
@@ -56,6 +59,7 @@ type Runtime struct {
 	// patience bounds each call, so that a daemon that hangs fails the command.
 	patience time.Duration
 
+	findProgram  func(name string) (string, error)
 	runscRelease func() (string, error)
 
 	containers containers.ContainersClient
@@ -69,11 +73,15 @@ type Runtime struct {
 // New touches nothing until the Runtime is used.
 func New(o Options) *Runtime {
 	r := &Runtime{
-		address:      strings.TrimPrefix(cmp.Or(o.Address, os.Getenv("CONTAINERD_ADDRESS"), defaultAddress), "unix://"),
-		runtime:      cmp.Or(o.Runtime, "runc"),
-		patience:     30 * time.Second,
-		runscRelease: sync.OnceValues(runscRelease),
+		address:     strings.TrimPrefix(cmp.Or(o.Address, os.Getenv("CONTAINERD_ADDRESS"), defaultAddress), "unix://"),
+		runtime:     cmp.Or(o.Runtime, "runc"),
+		patience:    30 * time.Second,
+		findProgram: o.FindProgram,
 	}
+	if r.findProgram == nil {
+		r.findProgram = exec.LookPath
+	}
+	r.runscRelease = sync.OnceValues(func() (string, error) { return runscRelease(r.findProgram) })
 	switch r.runtime {
 	case runcShim:
 		r.runtime = "runc"

@@ -3,6 +3,7 @@ package containerd
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -39,7 +40,7 @@ func needs(t *testing.T, runtime string) {
 	testenv.Containers(t)
 	testenv.Program(t, "containerd", "containerd")
 	if runtime == "gvisor" {
-		if _, err := runscRelease(); err != nil {
+		if _, err := runscRelease(exec.LookPath); err != nil {
 			testenv.Missing(t, "%v", err)
 		}
 	}

@@ -3,9 +3,10 @@ package containerd
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/typeurl/v2"
@@ -26,6 +27,7 @@ func (i *instance) forGVisor(spec *specs.Spec) (*anypb.Any, error) {
 	linux.Namespaces, linux.UIDMappings, linux.GIDMappings = without(linux.Namespaces, specs.UserNamespace), nil, nil
 	// On a read-only mount, gVisor opens not even /dev/null for writing.
 	thaw(spec, "/dev")
+	spec.Mounts = withoutChannels(spec.Mounts)
 	needed := sandboxLimits(linux.Resources)
 
 	const kind, sandbox = "io.kubernetes.cri.container-type", "io.kubernetes.cri.sandbox-id"
@@ -39,6 +41,25 @@ func (i *instance) forGVisor(spec *specs.Spec) (*anypb.Any, error) {
 		}
 	}
 	return typeurl.MarshalAnyToProto(&options.Options{BinaryName: filepath.Join(containerDir(i.id), role), Root: filepath.Join(runDir, "runsc")})
+}
+
+// withoutChannels leaves out the covers of the host's sockets and named pipes. gVisor
+// fails to mount on a socket, and is told to let no command open either kind.
+func withoutChannels(mounts []specs.Mount) []specs.Mount {
+	sources := map[string]string{} // by destination
+	return slices.DeleteFunc(slices.Clone(mounts), func(m specs.Mount) bool {
+		for dir := filepath.Dir(m.Destination); dir != "/"; dir = filepath.Dir(dir) {
+			if source, found := sources[dir]; found {
+				point, err := os.Lstat(source + m.Destination[len(dir):])
+				if filepath.IsAbs(source) && err == nil && point.Mode()&(fs.ModeSocket|fs.ModeNamedPipe) != 0 {
+					return true
+				}
+				break
+			}
+		}
+		sources[m.Destination] = m.Source
+		return false
+	})
 }
 
 // Gathers implements daemon.Gatherer. Under gVisor a command can stop its init, which then
@@ -71,9 +92,9 @@ func (i *instance) admit(needed limits) error {
 }
 
 // linkRunsc makes the links that the shim calls, or mends those of a koloni that has gone.
-func linkRunsc(id string) error {
+func (r *Runtime) linkRunsc(id string) error {
 	self, selfErr := os.Executable()
-	program, err := exec.LookPath(runsc.Program)
+	program, err := r.findProgram(runsc.Program)
 	if err := errors.Join(selfErr, err, os.MkdirAll(containerDir(id), 0o700)); err != nil {
 		return err
 	}

@@ -15,13 +15,13 @@ import (
 const oldestRunsc = "20260224"
 
 // runscRelease returns the date of the runsc on the PATH, unless that will not do.
-func runscRelease() (string, error) {
+func runscRelease(find func(string) (string, error)) (string, error) {
 	refuse := func(found string) (string, error) {
 		return "", fault.Unavailable.Errorf("the runtime gvisor needs runsc of %s or later, and %s: install it as https://gvisor.dev/docs/user_guide/install/ says, or choose the runtime runc", oldestRunsc, found)
 	}
-	path, err := exec.LookPath("runsc")
+	path, err := find("runsc")
 	if err != nil {
-		return refuse("the PATH has none")
+		return refuse("the PATH has none outside the places where agents can write")
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()

@@ -80,7 +80,7 @@ func (r *Runtime) Sweep(ctx context.Context, gone func(owner string) bool) error
 		if gone(c.Labels[ownerLabel]) {
 			removals.Go(func() error {
 				if c.GetRuntime().GetOptions() != nil {
-					_ = linkRunsc(c.ID) // its own links may still do
+					_ = r.linkRunsc(c.ID) // its own links may still do
 				}
 				return r.remove(ctx, c.ID, false)
 			})

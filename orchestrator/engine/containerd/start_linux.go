@@ -83,7 +83,7 @@ func (i *instance) launch(ctx context.Context, request daemon.Request) (err erro
 		return fmt.Errorf("make a container's pipes: %w", err)
 	}
 	if r.gvisor() {
-		if err := linkRunsc(i.id); err != nil {
+		if err := r.linkRunsc(i.id); err != nil {
 			return fmt.Errorf("ready runsc for containerd: %w", err)
 		}
 	}
