@@ -3,7 +3,6 @@ package containerd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 )
 
@@ -54,12 +54,12 @@ func mountOverlay(layers daemon.Layers, target string) error {
 	}
 	// The options cannot spell every path, but they can spell descriptors.
 	for key, path := range map[string]string{"lowerdir": layers.Lower, "upperdir": layers.Upper, "workdir": layers.Work} {
-		dir, err := os.Open(path)
+		dir, err := nofollow.Folder(path)
 		if err != nil {
 			return err
 		}
-		defer dir.Close()
-		options = append(options, fmt.Sprintf("%s=/proc/self/fd/%d", key, dir.Fd()))
+		defer unix.Close(dir)
+		options = append(options, key+"="+nofollow.ProcPath(dir))
 	}
 	return unix.Mount("overlay", target, "overlay", viewFlags, strings.Join(options, ","))
 }
