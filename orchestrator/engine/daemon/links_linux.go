@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,43 @@ import (
 // A link is one of the host's that a command must not change. No daemon can mount
 // on a link, so it is watched, and put back.
 type link struct{ path, target string }
+
+// keptLinks counts the running commands that keep each link.
+var keptLinks struct {
+	sync.Mutex
+	count map[link]int
+}
+
+// claimLinks fails if another command keeps one of them with another target. That
+// command may have changed it just now, and this one would put the change back.
+func claimLinks(links []link) (release func(), err error) {
+	keptLinks.Lock()
+	defer keptLinks.Unlock()
+	targets := map[string]string{}
+	for l := range keptLinks.count {
+		targets[l.path] = l.target
+	}
+	for _, l := range links {
+		if target, kept := targets[l.path]; kept && target != l.target {
+			return nil, changedError(l.path)
+		}
+	}
+	if keptLinks.count == nil {
+		keptLinks.count = map[link]int{}
+	}
+	for _, l := range links {
+		keptLinks.count[l]++
+	}
+	return func() {
+		keptLinks.Lock()
+		defer keptLinks.Unlock()
+		for _, l := range links {
+			if keptLinks.count[l]--; keptLinks.count[l] == 0 {
+				delete(keptLinks.count, l)
+			}
+		}
+	}, nil
+}
 
 func readLink(dir int, name string) (string, error) {
 	var target [unix.PathMax]byte
@@ -39,14 +77,21 @@ func keepLinks(links []link, keptDir string, stop func()) (restore func() error,
 		w.close()
 		return nil, err
 	}
-	parents := map[string]int{}
+	parents, release := map[string]int{}, func() {}
 	free := func() {
+		release()
 		for _, fd := range parents {
 			unix.Close(fd)
 		}
 		unix.Close(wake)
 		w.close()
 	}
+	claimed, err := claimLinks(links)
+	if err != nil {
+		free()
+		return nil, err
+	}
+	release = claimed
 	for _, l := range links {
 		if err := l.watch(w, parents); err != nil {
 			free()
@@ -117,7 +162,7 @@ func (l link) restore(parent int, keptDir string) error {
 			return fmt.Errorf("%q is a protected link to %q that was changed while the command ran, and could not be put back: %w; look at it before you use the project", l.path, l.target, err)
 		}
 	}
-	return fault.Refused.Errorf("%q is a protected link, and was changed while the command ran. It is back%s. If the change was yours, make it again while no command runs", l.path, kept)
+	return fault.Refused.Errorf("%q is a protected link, and was changed while the command ran. It is back, unless koloni now holds it for your yes%s. If the change was yours, make it again while no command runs", l.path, kept)
 }
 
 // keep takes a file out of commands' sight, as it may be a secret under a name that
