@@ -19,6 +19,7 @@ type container struct {
 	conn       *conn
 	links      []link
 	takesTurns bool
+	runsAlone  bool
 
 	tried, started, killed atomic.Bool
 	// Once no process is left, restore puts the links back, and endTurn lets another command run.
@@ -38,7 +39,11 @@ func (c *container) Start(p engine.Process) (err error) {
 		return errors.New("a container runs only one process")
 	}
 	if c.endTurn = func() {}; c.takesTurns {
-		if c.endTurn, err = takeTurn(); err != nil {
+		lack := noFence
+		if c.space.canFence {
+			lack = noSocketFence
+		}
+		if c.endTurn, err = takeTurn(c.runsAlone, lack); err != nil {
 			return err
 		}
 	}

@@ -110,12 +110,48 @@ func TestAWitnessSeesWhatWasUndoneInEitherLayer(t *testing.T) {
 }
 
 func TestWithoutAFenceCommandsTakeTurns(t *testing.T) {
-	end, err := takeTurn()
+	for _, alone := range [][2]bool{{true, true}, {true, false}, {false, true}} {
+		end, err := takeTurn(alone[0], noFence)
+		if err != nil {
+			t.Fatal(err)
+		}
+		second := &container{space: &space{}, takesTurns: true, runsAlone: alone[1]}
+		if err := second.Start(engine.Process{}); !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), "Landlock") {
+			t.Errorf("%v: got %v", alone, err)
+		}
+		end()
+	}
+}
+
+func TestALayoutKnowsWhetherItHidesSockets(t *testing.T) {
+	work := folderWith(t, ".env", "keys/")
+	if err := unix.Mknod(work+"/socket", unix.S_IFSOCK|0o600, 0); err != nil {
+		t.Fatal(err)
+	}
+	for name, standIn := range map[string]string{".env": "/dev/full", "socket": "/dev/full", "keys": folderWith(t)} {
+		l, err := layOut(t, folderWith(t), bind.Writable(work, "/work"), bind.Cover(standIn, "/work/"+name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if l.hidesSockets != (name != ".env") {
+			t.Errorf("%s: hidesSockets is %v", name, l.hidesSockets)
+		}
+	}
+}
+
+func TestALaterCommandDoesNotKeepAChangedLink(t *testing.T) {
+	path := folderWith(t, "CLAUDE.md>good") + "/CLAUDE.md"
+	restore, err := keepLinks([]link{{path, "good"}}, t.TempDir(), func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer end()
-	if err := (&container{takesTurns: true}).Start(engine.Process{}); !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), "Landlock") {
-		t.Errorf("got %v", err)
+	if err := errors.Join(os.Remove(path), os.Symlink("bad", path)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := keepLinks([]link{{path, "bad"}}, t.TempDir(), func() {}); !errors.Is(err, engine.ErrLost) {
+		t.Errorf("got %v, want a loss", err)
+	}
+	if err := restore(); !errors.Is(err, fault.Refused) || len(keptLinks.count) > 0 {
+		t.Errorf("got %v, and %v is still kept", err, keptLinks.count)
 	}
 }

@@ -50,6 +50,8 @@ func (e *daemonEngine) Check(ctx context.Context) []wire.Check {
 	})
 	if !fence.Possible() {
 		checks = append(checks, wire.Check{Name: "side by side", Result: wire.CheckWarning, Detail: noFence, Cure: "Upgrade the kernel, or add landlock to its lsm= option."})
+	} else if !fence.ShutsSockets() {
+		checks = append(checks, wire.Check{Name: "side by side", Result: wire.CheckWarning, Detail: noSocketFence, Cure: "Upgrade to a kernel with version 9 of Landlock."})
 	}
 	return checks
 }

@@ -33,6 +33,8 @@ type layout struct {
 	spec   *specs.Spec
 	sights []sight
 	links  []link
+	// hidesSockets is true if a cover lies on a socket, or on a folder, which may have one.
+	hidesSockets bool
 }
 
 // A node is one of a spec's mounts, or its root.
@@ -49,6 +51,7 @@ type node struct {
 func (n *node) has(option string) bool { return slices.Contains(n.Options, option) }
 func (n *node) isBind() bool           { return n.Type == "bind" || n.has("bind") || n.has("rbind") }
 func (n *node) isReadOnly() bool       { return n.has("ro") || n.has("rro") }
+func (n *node) isCover() bool          { return n.isReadOnly() && !n.has("rbind") && n.made == nil }
 
 // within returns the part of destination that lies in n, with a slash before it.
 func (n *node) within(destination string) string {
@@ -225,6 +228,11 @@ func (a *arranger) place(n *node) error {
 		case n.kind != found:
 			return unix.ENOTDIR
 		}
+		// No view leads to the host's sockets.
+		if n.isCover() && n.Source != point && a.space.viewAround(point) == nil {
+			info, err := nofollow.Stat(point)
+			a.hidesSockets = a.hidesSockets || err != nil || info.IsDir() || info.Type() == unix.S_IFSOCK
+		}
 	}
 	switch {
 	case n.made != nil:
@@ -239,7 +247,7 @@ func (a *arranger) place(n *node) error {
 // placeOnLink mounts nothing. A link needs no cover, since what it leads to has its
 // own name inside, and a cover there if it needs one.
 func (a *arranger) placeOnLink(n *node, point string) error {
-	if isCover := n.isReadOnly() && !n.has("rbind") && n.made == nil; n.Source != point && !isCover {
+	if n.Source != point && !n.isCover() {
 		return fault.Unavailable.Errorf("it is a link, which this engine cannot mount on; replace the link with a file, or use the native engine")
 	}
 	if !n.isReadOnly() || n.holder.isReadOnly() || a.space.viewAround(point) != nil {

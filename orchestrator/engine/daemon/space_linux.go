@@ -150,7 +150,7 @@ func (t *template) Create(ctx context.Context) (engine.Container, error) {
 		}
 		joined, setup.Anchor = a.instance, a.network
 	}
-	c := &container{space: s, links: t.layout.links, takesTurns: t.networked && !s.canFence}
+	c := &container{space: s, links: t.layout.links, takesTurns: t.networked, runsAlone: !s.canFence || t.layout.hidesSockets && !fence.ShutsSockets()}
 	var err error
 	c.conn, err = s.start(ctx, t.layout, joined, func(conn *conn) (err error) {
 		c.Init, err = guest.ConnectInit(ctx, conn, setup)

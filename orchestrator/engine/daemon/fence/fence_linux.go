@@ -28,14 +28,15 @@ func Wrap(self, args []string) []string {
 // Possible reports whether this kernel has the means.
 func Possible() bool { return rights() != 0 }
 
-// rights are all that this kernel's Landlock knows of. Its first version would forbid most renames.
+// ShutsSockets reports whether the fence also keeps a process from connecting to a socket by its path.
+func ShutsSockets() bool { return rights()&unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX != 0 }
+
+// rights are all that this kernel's Landlock knows of. Before its third version, it lets any file be truncated.
 func rights() uint64 {
 	const upTo = 2 // each right is the next bit
 	switch version, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION); {
-	case errno != 0 || version < 2:
+	case errno != 0 || version < 3:
 		return 0
-	case version < 3:
-		return upTo*unix.LANDLOCK_ACCESS_FS_REFER - 1
 	case version < 9:
 		return upTo*unix.LANDLOCK_ACCESS_FS_TRUNCATE - 1
 	}
