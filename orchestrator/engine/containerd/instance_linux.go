@@ -131,6 +131,10 @@ func (i *instance) Close() error {
 			i.Kill()
 		}
 		i.closeErr = i.runtime.removeOrKeep(i.id, i.pidfd != nil && i.ended(0))
+		// A command that has stopped its init must not run on because the daemon is away.
+		if i.closeErr != nil && i.isMember() && i.pidfd != nil && !i.ended(2*time.Second) {
+			i.anchor.Kill()
+		}
 		i.pidfd.Close()
 	})
 	return i.closeErr
