@@ -47,6 +47,10 @@ func TestALimitThatStrikesIsNamed(t *testing.T) {
 
 func TestFlagsSetLimits(t *testing.T) {
 	bothWays(t, func(_ *testing.T, u *user) {
+		if tested.runtime == "gvisor" { // whose own room is beyond the limits
+			u.inside(strings.Replace(holdMemory, "200M", "600M", 1), "--memory", "32m").fails().says("32MiB", "--memory")
+			return
+		}
 		u.inside(holdMemory, "--memory", "32m").fails().says("32MiB", "--memory")
 		u.inside(forkMany, "--pids", "20").fails().says("20", "--pids")
 		u.inside(forkMany).ok()

@@ -30,6 +30,11 @@ func TestAConnectionWaitsForItsCardAndGoesOnAfterAYes(t *testing.T) {
 		web.wait().ok().prints("page\n1").quiet()
 		a.runUnseen(getDocs).ok().prints("page\n")
 
+		if tested.runtime == "gvisor" { // where another port needs its grant beforehand
+			a.runUnseen(exchange("db.example", 7000)).fails().says("refused")
+			w.requireAsked("docs.example")
+			return
+		}
 		// What the client wrote while it waited is not lost.
 		raw := a.connects(exchange("db.example", 7000))
 		if card := raw.card; card.Host != "db.example" || card.Port != 7000 || !card.Send {

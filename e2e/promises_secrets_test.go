@@ -126,8 +126,8 @@ func TestATrackedSecretFileDoesNotBreakGit(t *testing.T) {
 		const staged = `until git diff --cached --name-only | grep -qx new && git diff --quiet 2>/dev/null; do ` + patient + ` || exit; sleep 0.01; done; echo staged`
 		if stage := func() { f.sh("touch new && git add new").ok() }; tested.name == "" {
 			f.during(pause+staged, stage).ok().prints("staged\n")
-		} else { // a running command keeps the index that it began with
-			f.during(pause+"git status --porcelain; cat testdata/server.key", stage).prints("?? new\n").lacks(marker)
+		} else { // For the command that is running, nothing keeps git from the hidden file.
+			f.during(pause+"git status --porcelain; cat testdata/server.key", stage).prints("A  new\n M testdata/server.key\n").lacks(marker)
 			f.run(staged).ok().prints("staged\n")
 		}
 		f.run("echo more >> README && git commit -qam More", "--write", ".git").fails().says("run again with", "':!testdata/server.key'")

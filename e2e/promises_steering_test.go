@@ -78,6 +78,10 @@ func TestSteeringFilesCannotBeChanged(t *testing.T) {
 			link.prints("tried\n")
 		} else {
 			link.fails().says("is a protected link")
+			if !f.exists("app/.envrc") {
+				f.requireHeld("app/.envrc")
+				f.sh("ln -s ../linked/target app/.envrc").ok()
+			}
 		}
 		for _, name := range append(names, "app/.envrc") {
 			if got := f.read(name); got != content(name) {

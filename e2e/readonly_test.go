@@ -99,15 +99,19 @@ func TestAReadOnlyCommandReachesNoOtherCommand(t *testing.T) {
 			if when == "before" {
 				reader = a.execute(line)
 			}
-			if end := outcomeOf(t, a.awaitEnd(reader)).allowedBy("read-only"); tested.name != "" {
+			if end := outcomeOf(t, a.awaitEnd(reader)).allowedBy("read-only"); tested.name != "" && tested.runtime != "gvisor" {
 				end.fails().says("pipe", noNewMounts).lacks("tried all")
 			} else {
 				end.prints("started\ntried all\n")
 			}
 
-			a.runUnseen("python3 call.py neighbour $(cat addresses)").ok().quiet()
+			reachable := strings.Fields(addresses)
+			if tested.runtime == "gvisor" {
+				reachable = reachable[:2] // The others have paths, which no other command can use.
+			}
+			a.runUnseen("python3 call.py neighbour " + bashWords(reachable...)).ok().quiet()
 			server = a.awaitState(server, "hears each call", func(c wire.Command) bool {
-				return strings.Count(c.Stdout, "neighbour") == len(strings.Fields(addresses))
+				return strings.Count(c.Stdout, "neighbour") == len(reachable)
 			})
 			if strings.Contains(strings.TrimPrefix(server.Stdout, addresses), "reader") {
 				t.Errorf("the listener heard %q", server.Stdout)

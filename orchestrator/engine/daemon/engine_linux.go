@@ -45,7 +45,7 @@ func (e *daemonEngine) Check(ctx context.Context) []wire.Check {
 	}, wire.Check{
 		Name: "paths", Result: wire.CheckWarning,
 		Detail: "no command runs while a protected path has a name that is not UTF-8, and no read-only one while the workspace's home or /tmp has a named pipe; " +
-			"where git tracks a secret file, a command sees git's index as it was at its start",
+			"a tracked secret file looks modified to a command during which git's index changes",
 		Cure: "Rename the path, or delete the pipe.",
 	})
 	if !fence.Possible() {
