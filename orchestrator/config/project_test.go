@@ -153,8 +153,8 @@ func TestEveryKeysMergeIsTested(t *testing.T) {
 	for _, k := range validKeys("", new(layer).fields()) {
 		key := dotted(k.section, k.name)
 		isSetting := k.repeats || k.inner == nil && !strings.Contains(k.section, ".") && k.section != "secrets" && k.section != "network"
-		// engine and image have one value each.
-		if isSetting && !slices.Contains([]string{"engine", "image", "port"}, key) && !strings.Contains(fmt.Sprint(merges), key+" = ") {
+		// Any change to the first two loosens, and a project can set none of the others.
+		if isSetting && !slices.Contains([]string{"engine", "image", "port", "warm", "docker.host", "containerd.address", "containerd.runtime"}, key) && !strings.Contains(fmt.Sprint(merges), key+" = ") {
 			t.Errorf("%s is not in merges", key)
 		}
 	}
@@ -195,6 +195,9 @@ func TestAProjectsLevelIsACeiling(t *testing.T) {
 
 func TestWhatNoProjectMaySet(t *testing.T) {
 	for content, want := range map[string]string{
+		"warm = 1":                        ":1: warm: only your own settings",
+		"docker.host = 'unix:///mine'":    ":1: docker: only your own settings",
+		"containerd.runtime = 'runc'":     ":1: containerd: only your own settings",
 		"\nport = 1":                      ":2: port: only your own settings",
 		"[approvers.hook]\ncommand = 'a'": ":1: approvers: only your own settings",
 		"network.ca = '/ca.pem'":          ":1: network: only your own settings",

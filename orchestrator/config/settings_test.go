@@ -20,6 +20,7 @@ import (
 const everySetting = `engine = "native"
 image = "host"
 port = 0
+warm = 2
 level = "auto-edit"
 deletes = "allow"
 cache = ["go", "npm"]
@@ -108,7 +109,7 @@ key_env = "MODEL_KEY"
 func TestEverySettingAsEditorsSaveIt(t *testing.T) {
 	t.Setenv("HOME", "/home/ada")
 	want := &Settings{
-		Engine: "native", Image: "host", Cache: []string{"go", "npm"},
+		Engine: "native", Warm: 2, Image: "host", Cache: []string{"go", "npm"},
 		Read: []string{"/home/ada/données", "../shared"}, Write: []string{".vscode"}, Env: []string{"EDITOR", "MODE=a=b"},
 		Net: []string{"@go", "files.example", "*.example.com:8443"}, Send: []string{"api.example"}, Tunnel: []string{"pinned.example"},
 		Service: []string{"localhost:5432=127.0.0.1:5433"}, Publish: []int{3000},
