@@ -41,7 +41,10 @@ func (r *Runtime) Start(ctx context.Context, request daemon.Request) (daemon.Ins
 	go func() { launched <- i.launch(context.WithoutCancel(ctx), request) }()
 	select {
 	case <-ctx.Done():
-		go func() { <-launched; i.Close() }()
+		go func() {
+			<-launched //nolint:errcheck // nobody is left to tell
+			i.Close()
+		}()
 		return nil, ctx.Err()
 	case err := <-launched:
 		if err == nil {
@@ -65,8 +68,9 @@ func (i *instance) launch(ctx context.Context, request daemon.Request) (err erro
 		record.Runtime.Options, err = i.forGVisor(spec)
 	} else {
 		var network *os.File
-		network, err = i.forRunc(spec)
-		defer network.Close()
+		if network, err = i.forRunc(spec); network != nil {
+			defer network.Close()
+		}
 	}
 	if err != nil {
 		return err
