@@ -31,7 +31,7 @@ func TestWatchLetsNoNoticeCoverACard(t *testing.T) {
 	f.wantCard(older, wire.CardPending)
 
 	list, _ := f.koloni(0, "cards")
-	wantInOrder(t, list, shortID(older), "to read", "(notice) orders in a web")
+	wantInOrder(t, list, shortID(older), "to read", "(notice) orders in", `a web\x1b[2J hook`)
 	_, said := f.koloni(0, "deny", shortID(older))
 	wantInOrder(t, said, "put away: (notice)")
 	_, said = f.koloni(0, "approve", "--always", shortID(newer))
