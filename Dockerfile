@@ -9,7 +9,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN test -x /koloni || go mod download
 COPY . .
-RUN test -x /koloni || CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /koloni ./cmd/koloni
+RUN test -x /koloni || CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags=-s -o /koloni ./cmd/koloni
 
 FROM ${BASE_IMAGE}
 RUN if ! command -v git || ! command -v bash; then \

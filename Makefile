@@ -2,8 +2,9 @@ GO ?= go
 TSC ?= tsc
 PREFIX ?= $(HOME)/.local
 
-# Without cgo the binary is static, and starts a millisecond sooner.
-BUILD = CGO_ENABLED=0 $(GO) build -trimpath
+# Without cgo the binary is static, and starts a millisecond sooner. gRPC's trace
+# pages use templates, which would keep every unused method in it.
+BUILD = CGO_ENABLED=0 $(GO) build -trimpath -tags grpcnotrace
 # The race detector needs a C compiler, which not every machine has.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 

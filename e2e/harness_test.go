@@ -84,7 +84,7 @@ func provideBinary() error {
 		}
 		return os.Symlink(given, binary)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/koloni")
+	build := exec.Command("go", "build", "-buildvcs=false", "-tags", "grpcnotrace", "-o", binary, "../cmd/koloni")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	build.Stderr = os.Stderr
 	return build.Run()

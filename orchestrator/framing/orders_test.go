@@ -2,13 +2,15 @@ package framing
 
 import (
 	"flag"
-	"go/build"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
 var docsDir = flag.String("docs", "", "measure false alarms on every file in this folder, and not on Go's own documents")
@@ -101,7 +103,8 @@ func TestEveryPhraseCompiles(t *testing.T) {
 func documents(t testing.TB) map[string]string {
 	texts, root := map[string]string{}, *docsDir
 	if root == "" {
-		root, _ = filepath.EvalSymlinks(build.Default.GOROOT)
+		goroot, _ := exec.Command(testenv.Program(t, "go", "golang"), "env", "GOROOT").Output() // With -trimpath a binary does not know it.
+		root, _ = filepath.EvalSymlinks(strings.TrimSpace(string(goroot)))
 	}
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
