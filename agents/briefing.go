@@ -25,7 +25,8 @@ const (
 
 // brief returns what the model should know of the project. It reads as the agent would, in a
 // turn of its own, so that links, secret files and masking count as they do for the agent.
-func brief(ctx context.Context, person *client.Client, w wire.Workspace) (_ string, err error) {
+func (l *Launch) brief(ctx context.Context) (_ string, err error) {
+	person, w := l.Controller, l.Workspace
 	turn, err := person.StartTurn(ctx, w.ID, wire.NewTurn{CardTimeoutS: noWaitS})
 	if err != nil {
 		return "", err
@@ -37,7 +38,7 @@ func brief(ctx context.Context, person *client.Client, w wire.Workspace) (_ stri
 	agent := person.WithToken(turn.Token)
 	var text strings.Builder
 	describeWorkspace(&text, w)
-	if err := quoteInstructions(ctx, &text, agent); err != nil {
+	if err := l.quoteInstructions(ctx, &text, agent); err != nil {
 		return "", err
 	}
 	return text.String(), nil
@@ -53,7 +54,7 @@ func describeWorkspace(text *strings.Builder, w wire.Workspace) {
 	}
 }
 
-func quoteInstructions(ctx context.Context, text *strings.Builder, agent *client.Client) error {
+func (l *Launch) quoteInstructions(ctx context.Context, text *strings.Builder, agent *client.Client) error {
 	found, err := agent.GlobFiles(ctx, wire.GlobFiles{Pattern: "{AGENTS.md,AGENTS.override.md,CLAUDE.md,CLAUDE.local.md,GEMINI.md,SKILL.md}", Limit: 10 * mostDeeperFiles})
 	if err != nil {
 		return err
@@ -66,7 +67,9 @@ func quoteInstructions(ctx context.Context, text *strings.Builder, agent *client
 		case errors.Is(err, fault.Unavailable):
 			return err
 		case content == nil || slices.Contains(quoted, content.Content): // missing, refused, or a link to another
-		case content.Encoding != "" || content.NextOffset != 0 || len(content.Content) > room:
+		case content.Encoding != "":
+			l.Say("%s is not UTF-8 text, so the model is not given it. Save it as UTF-8", name)
+		case content.NextOffset != 0 || len(content.Content) > room:
 			unread = append(unread, name)
 		default:
 			quoted, room = append(quoted, content.Content), room-len(content.Content)

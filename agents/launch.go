@@ -98,7 +98,7 @@ func (l *Launch) prepare(ctx context.Context, token string) (setup Setup, plan P
 	if setup, err = l.setUp(l.Dir, l.Person, token); err != nil {
 		return setup, plan, err
 	}
-	if setup.Context, err = brief(ctx, l.Controller, l.Workspace); err != nil {
+	if setup.Context, err = l.brief(ctx); err != nil {
 		return setup, plan, err
 	}
 	if l.Issue != "" {

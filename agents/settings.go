@@ -19,7 +19,7 @@ func ReadSettings(path string, into any) error {
 		return nil
 	}
 	if err == nil {
-		data, err = hujson.Standardize(append(data, '\n')) // A comment may end the file.
+		data, err = hujson.Standardize(append(bytes.TrimPrefix(data, []byte("\ufeff")), '\n')) // A comment may end the file.
 	}
 	if err == nil {
 		err = json.Unmarshal(data, into)

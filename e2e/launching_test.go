@@ -99,10 +99,10 @@ func TestALaunchStartsTheControllerAndSaysWhatChangedInPlace(t *testing.T) {
 	u := newUser(t)
 	u.configure("port = 0\n")
 	t.Cleanup(func() { u.koloni("down") })
-	u.write("mine.txt", "the person's")
+	u.write("AGENTS.md", "\xff\xfeU\x00s\x00e\x00")
 	u.install(soundMimic(`act 'touch early'; message; act 'mkdir sub; touch sub/new gone'; message; act 'mv gone kept'; exit 7`))
 	ended := u.koloni("agent", "claude", "--in-place", "--level", "full-auto", "-w", "here").exits(7).shows("no turn is live")
-	ended.says("started the controller", "files changed in the project: 2\nkoloni:  kept\nkoloni:  sub/new\n", "koloni undo ws_", "koloni agent claude -w here --in-place")
+	ended.says("started the controller", "AGENTS.md is not UTF-8 text", "files changed in the project: 2\nkoloni:  kept\nkoloni:  sub/new\n", "koloni undo ws_", "koloni agent claude -w here --in-place")
 	if u.exists("early") {
 		t.Error("a command ran before the first message")
 	}
