@@ -32,9 +32,9 @@ func (o *Orchestrator) choosePlatform(ctx context.Context, caller Caller, rules 
 	return chosen, err
 }
 
-// checkPlatform refuses to run in w on another engine or image than its own.
-func checkPlatform(w wire.Workspace, asked platform) error {
-	if !w.RunsOn(asked.engine, asked.image) {
+// CheckPlatform refuses to run in w on another engine or image than its own.
+func CheckPlatform(w wire.Workspace, engine, image string) error {
+	if !w.RunsOn(engine, image) {
 		return fault.Conflict.Errorf("the workspace %s has the engine %s and the image %s; leave out --engine and --image, or choose another name", w.Name, w.Engine, w.Image)
 	}
 	return nil

@@ -78,7 +78,7 @@ func (o *Orchestrator) workspaceOfRun(ctx context.Context, project string, reque
 		if w, err = o.namedWorkspace(ctx, project, request.Workspace, choose); err != nil {
 			return nil, "", err
 		}
-		return w, w.stored.Image, checkPlatform(w.stored.Workspace, asked)
+		return w, w.stored.Image, CheckPlatform(w.stored.Workspace, asked.engine, asked.image)
 	}
 	on, err := choose()
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
@@ -62,9 +63,10 @@ func (f *agentFlags) openWorkspace(ctx context.Context, person *client.Client) (
 }
 
 func (f *agentFlags) resume(ctx context.Context, person *client.Client, w wire.Workspace) (wire.Workspace, error) {
+	if err := orchestrator.CheckPlatform(w, f.engine, f.image); err != nil {
+		return w, err
+	}
 	switch {
-	case !w.RunsOn(f.engine, f.image):
-		return w, fault.Conflict.Errorf("the workspace %s has the engine %s and the image %s. Leave out --engine and --image, or choose another name", w.Name, w.Engine, w.Image)
 	case cmp.Or(f.level, w.Level) == w.Level:
 		return w, nil
 	case w.Turn != "":

@@ -10,9 +10,9 @@ import (
 func (r *Runtime) Check(ctx context.Context) []wire.Check {
 	description, err := r.Describe(ctx)
 	if err != nil {
-		return []wire.Check{{Name: Name, Result: wire.CheckFailed, Detail: err.Error()}}
+		return []wire.Check{{Name: wire.EngineContainerd, Result: wire.CheckFailed, Detail: err.Error()}}
 	}
-	checks := []wire.Check{{Name: Name, Result: wire.CheckOK, Detail: description}}
+	checks := []wire.Check{{Name: wire.EngineContainerd, Result: wire.CheckOK, Detail: description}}
 	if !r.gvisor() {
 		return checks
 	}

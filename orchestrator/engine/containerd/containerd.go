@@ -30,9 +30,6 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
-// Name is the engine's, in settings.
-const Name = "containerd"
-
 // Namespace is containerd's namespace for all of koloni's containers.
 const Namespace = "koloni"
 

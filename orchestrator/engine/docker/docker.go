@@ -22,9 +22,6 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
-// Name is the engine's name in flags and settings.
-const Name = "docker"
-
 // ownerLabel is on every container, volume and image of koloni's.
 const ownerLabel = "dev.koloni.owner"
 

@@ -22,9 +22,6 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
-// Name is the engine's name in flags and settings.
-const Name = "native"
-
 // Engine is the native engine.
 type Engine struct {
 	// cgroups returns nil where koloni may not make any.
