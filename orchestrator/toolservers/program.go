@@ -46,6 +46,9 @@ func start(ctx context.Context, launch Launch, log io.Writer, version string) (*
 	if err := c.greet(&pipes{conn: c, transport: mcp.IOTransport{Reader: replies, Writer: requests}}, version); err != nil {
 		c.end(err) // unless the program's end came first
 		c.Close()
+		if isAnswer(err) { // The SDK then closes the program's input, so its end says nothing.
+			return nil, err
+		}
 		return nil, c.Err()
 	}
 	go func() { c.end(fmt.Errorf("its messages cannot be read: %w", c.session.Wait())) }()
