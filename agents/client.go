@@ -4,8 +4,10 @@ package agents
 
 import (
 	"context"
+	"io"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 )
 
 // ServerName is what clients call koloni's MCP server.
@@ -19,6 +21,12 @@ type Client struct {
 	Package, Tested string
 	// Off and On say, in a few words each, which of its own features the person loses and keeps.
 	Off, On []string
+	// Providers are those that it can use without a login or settings. The probe stands in for the first.
+	Providers []Provider
+	// ProbeArgs keep it from asking the model other things first.
+	ProbeArgs []string
+	// CheckHeadless refuses arguments that Plan would, and those that bring a message or a conversation of their own.
+	CheckHeadless func(args []string) error
 	// Plan writes the files that the client needs to Setup.Private. It refuses
 	// arguments that would undo the limits, and changes no file of the person's.
 	Plan func(Setup) (Plan, error)
@@ -51,6 +59,7 @@ type Setup struct {
 	URL, Token string
 	// StartHook and EndHook are commands that mark where a turn starts and ends. Each reads a JSON
 	// object, whose session_id names the conversation. If one fails, it says why, and the first exits with 2.
+	// A client that has only one turn has neither.
 	StartHook, EndHook []string
 	// Context must reach the model letter for letter. It holds text of the project's and of
 	// strangers', so it must not pass through anything that expands @file, {file:…} or the like.
@@ -63,9 +72,19 @@ type Setup struct {
 	Message string
 	// Args are the person's, for the client.
 	Args []string
-	// Probe is set only to find out which tools the client offers. The Plan must then send one message to the
-	// model at this address, with a made-up key and no terminal, and hold all else as it would. Home is a throwaway.
-	Probe string
+	// Headless has it take one message from its standard input, print the answer and exit, and call
+	// nobody but its model. Home is then a throwaway, and Env has the variables of its Providers.
+	Headless bool
+	// Contained does Ask's work, for a client that must not run on the host.
+	Contained func(ctx context.Context, args []string, env Env, stdout, stderr io.Writer) (status int, err error)
+}
+
+// OnlyFlags returns the error for a headless client's arguments, if they bring a message or a conversation.
+func OnlyFlags(client string, message, conversation bool) error {
+	if message || conversation {
+		return fault.Invalid.Errorf("%s's arguments hold a message or pick a conversation, and here it starts a new one with the prompt. Give it only flags, such as --model", client)
+	}
+	return nil
 }
 
 // A Plan says how to start a client.

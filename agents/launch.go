@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/client"
-	"github.com/koloni-dev/koloni/api/mcp"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 )
@@ -119,18 +118,11 @@ func (l *Launch) setUp(root string, person Person, token string) (Setup, error) 
 	if err != nil {
 		return Setup{}, err
 	}
-	// Clients show their folder's name. With a dot it could be one that they read settings from.
-	name := cmp.Or(strings.TrimLeft(filepath.Base(l.Workspace.Project), "."), "project")
 	setup := Setup{
-		Person: person, Program: l.Program, Dir: filepath.Join(root, "empty", name), Private: filepath.Join(root, "private"),
-		URL: l.Controller.URL() + "/mcp", Token: token, Instructions: mcp.Instructions(l.Workspace),
+		Person: person, Program: l.Program, URL: l.Controller.URL() + "/mcp", Token: token,
 		StartHook: []string{self, HookCommand, string(Start), root}, EndHook: []string{self, HookCommand, string(End), root},
 	}
-	return setup, cmp.Or(emptyFolder(setup.Dir), os.MkdirAll(setup.Private, 0o700))
-}
-
-func emptyFolder(path string) error {
-	return cmp.Or(os.RemoveAll(path), os.MkdirAll(path, 0o700))
+	return setup.Placed(root, l.Workspace)
 }
 
 func (l *Launch) probeOnce(ctx context.Context, token string) error {

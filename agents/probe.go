@@ -41,16 +41,17 @@ func (l *Launch) probe(ctx context.Context, token string) error {
 
 	root, address := filepath.Join(l.Dir, "probe"), "http://"+listener.Addr().String()
 	defer os.RemoveAll(root)
-	home := filepath.Join(root, "home")
+	home, provider := filepath.Join(root, "home"), l.Client.Providers[0]
 	// As a proxy too it refuses all, so that the trial calls nobody.
 	person := Person{Home: home, Env: Env{
 		"HOME=" + home, "PATH=" + l.Person.Env.Get("PATH"), "LANG=C.UTF-8", "HTTPS_PROXY=" + address, "https_proxy=" + address, "NO_PROXY=127.0.0.1", "no_proxy=127.0.0.1",
+		provider.Keys[0] + "=made-up", provider.BaseVariable + "=" + address,
 	}}
 	setup, err := l.setUp(root, person, token)
 	if err = cmp.Or(err, emptyFolder(home)); err != nil {
 		return err
 	}
-	setup.Probe, setup.Context = address, "This is a trial."
+	setup.Headless, setup.Args, setup.Context = true, l.Client.ProbeArgs, "This is a trial."
 	var marked atomic.Bool
 	stopHearing, err := hearMarks(ctx, root, func(m mark) error {
 		marked.CompareAndSwap(false, m.Edge == Start)
@@ -80,6 +81,7 @@ func runUnseen(ctx context.Context, setup Setup, plan Plan) string {
 	said := output.NewBuffer(0, 1<<10)
 	cmd := exec.CommandContext(ctx, setup.Program, plan.Args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = setup.Dir, plan.Env.With("PWD="+setup.Dir), said, said
+	cmd.Stdin = strings.NewReader("Hello.")
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}, time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	runtime.LockOSThread() // Pdeathsig goes by the thread.

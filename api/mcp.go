@@ -1,6 +1,9 @@
 package api
 
 import (
+	"crypto/subtle"
+	"io"
+	"log"
 	"net/http"
 	"strings"
 
@@ -9,9 +12,26 @@ import (
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/mcp"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/tokens"
+	"github.com/koloni-dev/koloni/orchestrator"
 )
 
 const mcpPath = "/mcp"
+
+// MCPAlone serves MCP to one turn's token, at a port of some loopback. It has no other route, and takes no key.
+func MCPAlone(o *orchestrator.Orchestrator, token string, port int) (url string, _ http.Handler) {
+	s := newServer(o, Options{Version: "unattended", Log: log.New(io.Discard, "", 0)}, tokens.NewKey(), port)
+	return s.url + mcpPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.EscapedPath() != mcpPath:
+			http.NotFound(w, r)
+		case subtle.ConstantTimeCompare([]byte(r.Header.Get(echo.HeaderAuthorization)), []byte("Bearer "+token)) != 1:
+			http.Error(w, "this takes only its own turn's token", http.StatusUnauthorized)
+		default:
+			s.router.ServeHTTP(w, r)
+		}
+	})
+}
 
 func (s *server) addMCPRoutes() {
 	handler := mcp.NewHandler(mcp.Options{Version: s.options.Version, Log: s.options.Log})

@@ -48,6 +48,9 @@ type Image struct {
 	plan     trustPlan
 }
 
+// Shows reports whether a container of the host image sees a path that is free of links.
+func (i *Image) Shows(path string) bool { return i.IsHost() && i.visible(path) }
+
 // Lent is a path of the host's in which secret files must be hidden.
 type Lent struct {
 	Path string

@@ -89,7 +89,7 @@ func (a *admission) lent() []sweep.Secret {
 
 // givenTo has the secrets for a host too, which a host may have shown back.
 func givenTo(t *turn) []sweep.Secret {
-	return append(slices.Concat(t.secrets.current().All(), t.parent.byValue()), sweep.Secret{Name: secrets.CanaryLabel, Value: string(t.link.canary)})
+	return append(slices.Concat(t.secrets.all(), t.parent.byValue()), sweep.Secret{Name: secrets.CanaryLabel, Value: string(t.link.canary)})
 }
 
 func (a *admission) secretsOf(turns []*turn) []sweep.Secret {
@@ -201,7 +201,7 @@ func (a *admission) nobodyWatched() bool {
 func (a *admission) dropCheckpoints(ctx context.Context) error {
 	var lent []sweep.Secret
 	for _, t := range a.turns {
-		lent = slices.Concat(lent, t.secrets.current().All(), t.parent.byValue())
+		lent = slices.Concat(lent, t.secrets.all(), t.parent.byValue())
 	}
 	return a.o.dropCheckpointsHolding(ctx, a.w, lent)
 }

@@ -83,11 +83,20 @@ func (e *enclosure) connect(on bool) error {
 
 // start runs a program in its home, until ctx ends. variables come on top of the image's.
 func (e *enclosure) start(ctx context.Context, program engine.Process, variables map[string]string) (*sandbox.Process, error) {
-	all := environment(e.view, nil, nil, variables, e.rules.Home)
+	program.Env, program.Cwd = e.environment(variables, e.rules.Home), e.rules.Home
+	return e.run(ctx, program)
+}
+
+// run leaves the program's folder and variables as they are.
+func (e *enclosure) run(ctx context.Context, program engine.Process) (*sandbox.Process, error) {
+	return e.sandbox.Start(ctx, sandbox.Launch{View: e.view, LongLived: true, Describe: func(bool) engine.Process { return program }})
+}
+
+func (e *enclosure) environment(variables map[string]string, cwd string) []string {
+	all := environment(e.view, nil, nil, variables, cwd)
 	shortenRetries(all)
 	e.loans.AddTo(all, true)
-	program.Env, program.Cwd = all.List(), e.rules.Home
-	return e.sandbox.Start(ctx, sandbox.Launch{View: e.view, LongLived: true, Describe: func(bool) engine.Process { return program }})
+	return all.List()
 }
 
 // close needs its programs to have been waited for.

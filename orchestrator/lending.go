@@ -13,11 +13,14 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/secrets"
+	"github.com/koloni-dev/koloni/orchestrator/secrets/sweep"
 )
 
 // turnSecrets are what a turn has been lent.
 type turnSecrets struct {
 	loans atomic.Pointer[secrets.Loans]
+	// clients are those of its Cell, which no command gets.
+	clients atomic.Pointer[secrets.Loans]
 
 	changing sync.Mutex
 	exposure *sandbox.Exposure // nil until one is given by value
@@ -29,6 +32,15 @@ func (s *turnSecrets) current() secrets.Loans {
 		return *loans
 	}
 	return nil
+}
+
+// all returns those that its work must not hold.
+func (s *turnSecrets) all() []sweep.Secret {
+	all := s.current().All()
+	if loans := s.clients.Load(); loans != nil {
+		all = append(all, loans.All()...)
+	}
+	return all
 }
 
 // changeLoans gives a live turn other secrets. They are masked and guarded before any command has them.
@@ -77,24 +89,32 @@ func (o *Orchestrator) lendAtStart(ctx context.Context, t *turn, standing []conf
 	if len(asked) == 0 {
 		return nil
 	}
-	var loans secrets.Loans
+	loans, err := o.loansOf(ctx, t, asked, standing)
+	if err != nil {
+		return err
+	}
+	return o.changeLoans(t, func(secrets.Loans) (secrets.Loans, error) { return loans, nil })
+}
+
+// loansOf finds the values that are missing.
+func (o *Orchestrator) loansOf(ctx context.Context, t *turn, asked []wire.Secret, standing []config.Secret) (loans secrets.Loans, _ error) {
 	for _, secret := range asked {
 		purpose, err := secrets.ParsePurpose(secret.Name, secret.Host)
 		if err != nil {
-			return err
+			return nil, err
 		} else if loans.Has(purpose) {
 			continue
 		}
 		if secret.Value == "" {
 			if secret.Value, err = o.findValue(ctx, t, secret, asked, standing); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		if loans, err = loans.With(purpose, secret.Value); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return o.changeLoans(t, func(secrets.Loans) (secrets.Loans, error) { return loans, nil })
+	return loans, nil
 }
 
 // findValue looks for the value of a secret that the person named without one.

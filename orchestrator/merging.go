@@ -231,7 +231,7 @@ func (o *Orchestrator) scan(ctx context.Context, w *workspace, b *branches.Branc
 	}
 	for _, t := range o.liveTurns() {
 		if t.workspace.stored.Project == w.stored.Project {
-			wanted.Given = append(wanted.Given, t.secrets.current().All()...)
+			wanted.Given = append(wanted.Given, t.secrets.all()...)
 		}
 	}
 	report, err := gate.Scan(ctx, commits, wanted)

@@ -1,9 +1,11 @@
 package claude
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
@@ -68,6 +70,11 @@ func readArgs(args []string) (chosen choices, err error) {
 		return chosen, fault.Refused.Errorf("claude %s is no conversation in the workspace. Run it without koloni", chosen.message[0])
 	}
 	return chosen, nil
+}
+
+func checkHeadless(args []string) error {
+	chosen, err := readArgs(args)
+	return cmp.Or(err, agents.OnlyFlags("claude", len(chosen.message) > 0, chosen.conversation))
 }
 
 func passingFlags() []string { return slices.Concat(plainFlags, valueFlags, optionalValueFlags) }

@@ -18,9 +18,12 @@ var keptTools = []string{"Agent", "Task", "Skill", "AskUserQuestion", "TodoWrite
 func Client() agents.Client {
 	return agents.Client{
 		Name: "claude", Package: "@anthropic-ai/claude-code", Tested: "2.1.358",
-		Off:  []string{"its file, shell and web tools", "@file", "hooks", "plugins", "built-in skills", "memory", "background tasks"},
-		On:   []string{"to-do lists", "sub-agents", "your CLAUDE.md, skills and commands"},
-		Plan: plan, Servers: servers,
+		Off: []string{"its file, shell and web tools", "@file", "hooks", "plugins", "built-in skills", "memory", "background tasks"},
+		On:  []string{"to-do lists", "sub-agents", "your CLAUDE.md, skills and commands"},
+		Providers: []agents.Provider{{
+			Keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, Base: "https://api.anthropic.com", BaseVariable: "ANTHROPIC_BASE_URL",
+		}},
+		Plan: plan, Servers: servers, CheckHeadless: checkHeadless,
 		Harmless: func(tool string) bool { return strings.HasPrefix(tool, toolPrefix) || slices.Contains(keptTools, tool) },
 	}
 }

@@ -42,7 +42,16 @@ func limits(setup agents.Setup) object {
 	show := func(name string) string {
 		return agents.ShellCommand([]string{"cat", filepath.Join(setup.Private, name)})
 	}
-	start, end := hook("", agents.ShellCommand(setup.StartHook)), hook("", agents.ShellCommand(setup.EndHook))
+	hooks := object{
+		"SubagentStart": hook("", show(briefingName)),
+		// The probe sees neither sub-agents nor the tools that an account turns on.
+		"PreToolUse":     hook("^(?!"+toolPrefix+"|("+strings.Join(keptTools, "|")+")$)", refuse),
+		"WorktreeCreate": hook("", refuse),
+	}
+	if setup.StartHook != nil {
+		end := hook("", agents.ShellCommand(setup.EndHook))
+		hooks["UserPromptSubmit"], hooks["Stop"], hooks["StopFailure"] = hook("", agents.ShellCommand(setup.StartHook)), end, end
+	}
 	return object{
 		"permissions": object{
 			"allow": []string{toolPrefix + "*", "Skill", "Agent"},
@@ -50,12 +59,7 @@ func limits(setup agents.Setup) object {
 			// The other modes would ask a second time, or have a model judge each call.
 			"defaultMode": "default", "disableAutoMode": "disable", "disableBypassPermissionsMode": "disable",
 		},
-		"hooks": object{
-			"UserPromptSubmit": start, "Stop": end, "StopFailure": end, "SubagentStart": hook("", show(briefingName)),
-			// The probe sees neither sub-agents nor the tools that an account turns on.
-			"PreToolUse":     hook("^(?!"+toolPrefix+"|("+strings.Join(keptTools, "|")+")$)", refuse),
-			"WorktreeCreate": hook("", refuse),
-		},
+		"hooks":          hooks,
 		"statusLine":     object{"type": "command", "command": show(statusName), "refreshInterval": 1},
 		"enabledPlugins": object{"cc-plugin-plugin-authoring@builtin": false}, "crossSessionInbound": "refuse",
 		"disableAllHooks": false, "disableSkillShellExecution": true, "disableRemoteControl": true, "disableWorkflows": true,

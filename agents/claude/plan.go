@@ -61,9 +61,8 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 		"GIT_DIR="+os.DevNull,
 		agents.TokenVariable+"="+setup.Token, keyVariable+"="+o.loginKey(),
 	).With(limitingVariables...)
-	if setup.Probe != "" {
-		chosen.flags, chosen.message = []string{"--print"}, []string{"Hello."}
-		env = env.With("ANTHROPIC_BASE_URL="+setup.Probe, "ANTHROPIC_API_KEY=made-up", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
+	if setup.Headless {
+		args, env = append(args, "--print"), env.With("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
 	}
 	if len(chosen.message) == 0 && setup.Message != "" {
 		chosen.message = []string{setup.Message}

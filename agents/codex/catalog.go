@@ -1,11 +1,11 @@
 package codex
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -41,14 +41,16 @@ func readCatalog(setup agents.Setup, env agents.Env, overrides []string) (catalo
 func askForModels(setup agents.Setup, env agents.Env, limit time.Duration, flags []string) (models catalog, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, setup.Program, append([]string{"debug", "models"}, flags...)...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = setup.Dir, env.With("PWD="+setup.Dir), time.Second
-	listed, err := cmd.Output()
-	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
-		err = errors.Join(ctx.Err(), fmt.Errorf("%w: %.1000s", err, strings.TrimSpace(string(exit.Stderr))))
+	var listed, said bytes.Buffer
+	status, err := setup.Ask(ctx, append([]string{"debug", "models"}, flags...), env, &listed, &said)
+	if err == nil && status != 0 {
+		err = fmt.Errorf("exit status %d: %.1000s", status, strings.TrimSpace(said.String()))
+	}
+	if err != nil {
+		err = errors.Join(ctx.Err(), err)
 	}
 	if err == nil {
-		err = json.Unmarshal(listed, &models)
+		err = json.Unmarshal(listed.Bytes(), &models)
 	}
 	if err == nil && len(models.Models) == 0 {
 		err = errors.New("the list is empty")

@@ -23,9 +23,10 @@ var keptTools = []string{
 func Client() agents.Client {
 	return agents.Client{
 		Name: "codex", Package: "@openai/codex", Tested: "0.177.4",
-		Off:  []string{"its file, shell and web tools", "code mode", "image, browser and computer tools", "apps", "plugins", "hooks", "built-in skills", "memories", "goals"},
-		On:   []string{"the plan", "sub-agents", "your AGENTS.md", "your skills, by $name"},
-		Plan: plan, Servers: servers,
+		Off:       []string{"its file, shell and web tools", "code mode", "image, browser and computer tools", "apps", "plugins", "hooks", "built-in skills", "memories", "goals"},
+		On:        []string{"the plan", "sub-agents", "your AGENTS.md", "your skills, by $name"},
+		Providers: []agents.Provider{openAI()},
+		Plan:      plan, Servers: servers, CheckHeadless: checkHeadless,
 		Harmless: func(tool string) bool {
 			return strings.HasPrefix(tool, toolPrefix) || slices.Contains(keptTools, strings.TrimPrefix(tool, "functions."))
 		},

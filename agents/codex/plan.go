@@ -28,9 +28,6 @@ const preface = "Codex's own tools, such as exec, exec_command and apply_patch, 
 const showForms = "--config=approval_policy={granular={mcp_elicitations=true,sandbox_approval=false,rules=false,request_permissions=false,skill_approval=false}}"
 
 func plan(setup agents.Setup) (agents.Plan, error) {
-	if setup.Probe != "" {
-		setup.Args = []string{"exec", "Hello."}
-	}
 	chosen, err := readArgs(setup.Args)
 	if err != nil {
 		return agents.Plan{}, err
@@ -38,6 +35,9 @@ func plan(setup agents.Setup) (agents.Plan, error) {
 	o, err := readOwn(setup.Person, chosen.profile)
 	if err = cmp.Or(err, o.checkOwn(setup.Person, chosen.overrides)); err != nil {
 		return agents.Plan{}, err
+	}
+	if setup.Headless {
+		chosen.exec, chosen.words, o.config = true, []string{"-"}, headlessConfig(setup.Env)
 	}
 	// Codex knows what it trusts by real paths.
 	for _, path := range []*string{&setup.Private, &setup.Dir} {
@@ -81,12 +81,11 @@ func writeConfig(setup agents.Setup, o own, env agents.Env, overrides []string) 
 	path, catalogPath := filepath.Join(setup.Private, configName), filepath.Join(setup.Private, "catalog.json")
 	config := o.carriedConfig()
 	merge(config, limits(setup))
-	config["hooks"] = hooks(setup, path)
+	if setup.StartHook != nil {
+		config["hooks"] = hooks(setup, path)
+	}
 	theirs, _ := o.config["developer_instructions"].(string)
 	config["developer_instructions"] = strings.TrimSpace(theirs + "\n\n" + preface)
-	if setup.Probe != "" {
-		config["model_provider"], config["model_providers"] = "probe", table{"probe": table{"name": "probe", "base_url": setup.Probe + "/v1"}}
-	}
 	// Which models there are depends on the login and the provider, so Codex is asked with those in place.
 	if err := writeTOML(path, config); err != nil {
 		return err

@@ -1,9 +1,11 @@
 package gemini
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
@@ -40,6 +42,11 @@ func checkArgs(args []string) (chosen choices, err error) {
 		}
 	}
 	return chosen, nil
+}
+
+func checkHeadless(args []string) error {
+	chosen, err := checkArgs(args)
+	return cmp.Or(err, agents.OnlyFlags("gemini", chosen.message || slices.Contains(args, "--"), chosen.conversation))
 }
 
 func whyRefused(flag string) string {

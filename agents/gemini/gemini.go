@@ -22,9 +22,11 @@ var keptTools = []string{"activate_skill", "ask_user", "complete_task", "update_
 func Client() agents.Client {
 	return agents.Client{
 		Name: "gemini", Package: "@google/gemini-cli", Tested: "0.72.0",
-		Off:  []string{"its file, shell and web tools", "plan mode", "memory", "extensions", "your hooks", "other sub-agents"},
-		On:   []string{"to-do lists", "questions to you", "skills", "the generalist sub-agent"},
-		Plan: plan,
+		Off:       []string{"its file, shell and web tools", "plan mode", "memory", "extensions", "your hooks", "other sub-agents"},
+		On:        []string{"to-do lists", "questions to you", "skills", "the generalist sub-agent"},
+		Providers: []agents.Provider{{Keys: []string{"GEMINI_API_KEY"}, Base: "https://generativelanguage.googleapis.com", BaseVariable: "GOOGLE_GEMINI_BASE_URL"}},
+		ProbeArgs: []string{"--model=flash"},
+		Plan:      plan, CheckHeadless: checkHeadless,
 		Harmless: func(tool string) bool {
 			return strings.HasPrefix(tool, toolPrefix) || tool == agentTool || slices.Contains(keptTools, tool)
 		},

@@ -49,9 +49,7 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 	default:
 		p.Notes = append(p.Notes, "gemini no longer has this workspace's conversation, so a new one starts")
 	}
-	if s.Probe != "" {
-		p.Args = append(p.Args, "--model=flash", "--prompt=Hello.")
-	} else if s.Message != "" && !chosen.message {
+	if s.Message != "" && !chosen.message {
 		p.Args = append(p.Args, s.Message)
 	}
 	p.Args = append(p.Args, s.Args...)
@@ -114,9 +112,6 @@ func environment(s agents.Setup, o own) agents.Env {
 		if env.Get(name) == "" && s.AgentsWrite(value) {
 			env = env.With(name + "=")
 		}
-	}
-	if s.Probe != "" {
-		env = env.With("GOOGLE_GEMINI_BASE_URL="+s.Probe, "GEMINI_API_KEY=made-up")
 	}
 	return env
 }

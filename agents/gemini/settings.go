@@ -34,12 +34,8 @@ func settings(s agents.Setup, o own) object {
 			"trust": true, "timeout": math.MaxInt32, // the longest that Node can wait, 24 days
 		}},
 		"hooksConfig": object{"enabled": true, "disabled": o.hookNames()},
-		"hooks": object{
-			"BeforeAgent": hook("koloni: start a turn", s.StartHook),
-			"AfterAgent":  hook("koloni: end the turn", s.EndHook),
-		},
-		"context": object{"includeDirectoryTree": false, "memoryBoundaryMarkers": []string{}, "loadMemoryFromIncludeDirectories": false},
-		"agents":  object{"overrides": object{"browser_agent": off, "cli_help": off, "codebase_investigator": off}},
+		"context":     object{"includeDirectoryTree": false, "memoryBoundaryMarkers": []string{}, "loadMemoryFromIncludeDirectories": false},
+		"agents":      object{"overrides": object{"browser_agent": off, "cli_help": off, "codebase_investigator": off}},
 		"experimental": object{
 			"enableAgents": subAgents, "autoMemory": false, "taskTracker": false, "worktrees": false, "extensionReloading": false,
 			// These move results to files.
@@ -52,7 +48,10 @@ func settings(s agents.Setup, o own) object {
 		// An editor would tell the model of its open files, past koloni's masking.
 		"ide": object{"enabled": false, "hasSeenNudge": true},
 	}
-	if s.Probe != "" {
+	if s.StartHook != nil {
+		all["hooks"] = object{"BeforeAgent": hook("koloni: start a turn", s.StartHook), "AfterAgent": hook("koloni: end the turn", s.EndHook)}
+	}
+	if s.Headless {
 		all["security"].(object)["auth"] = object{"selectedType": "gemini-api-key"}
 		all["privacy"] = object{"usageStatisticsEnabled": false}
 	}

@@ -21,10 +21,10 @@ type choices struct{ message, conversation bool }
 
 // arguments returns the person's, with koloni's before them.
 func arguments(s agents.Setup) (ours []string, err error) {
-	if s.Probe != "" {
-		return []string{"run", "--model=probe/probe", "--title=Probe", "Hello."}, nil
-	}
 	theirs, messageFlag := s.Args, promptFlag
+	if s.Headless { // Without a title, it would ask the model for one.
+		theirs = append([]string{"run", "--title=koloni"}, theirs...)
+	}
 	oneShot := len(theirs) > 0 && theirs[0] == "run"
 	if oneShot {
 		ours, theirs, messageFlag = []string{"run"}, theirs[1:], ""

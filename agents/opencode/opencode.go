@@ -18,9 +18,10 @@ var keptTools = []string{"question", "skill", "task", "todowrite"}
 func Client() agents.Client {
 	return agents.Client{
 		Name: "opencode", Package: "opencode-ai", Tested: "1.19.5",
-		Off:  []string{"its file, shell and web tools", "!commands", "your plugins and custom tools", "language servers", "formatters", "snapshots"},
-		On:   []string{"to-do lists", "questions to you", "skills", "your agents and commands", "sub-agents"},
-		Plan: plan,
+		Off:       []string{"its file, shell and web tools", "!commands", "your plugins and custom tools", "language servers", "formatters", "snapshots"},
+		On:        []string{"to-do lists", "questions to you", "skills", "your agents and commands", "sub-agents"},
+		Providers: providers(),
+		Plan:      plan, CheckHeadless: checkHeadless,
 		Harmless: func(tool string) bool {
 			return strings.HasPrefix(tool, toolPrefix) || slices.Contains(keptTools, tool)
 		},

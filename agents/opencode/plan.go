@@ -38,7 +38,10 @@ func plan(s agents.Setup) (p agents.Plan, err error) {
 		return p, err
 	}
 	delete(o.screen, "plugin")
-	carried := settings(s, o)
+	if s.Headless {
+		o.settings = headlessSettings(s.Env)
+	}
+	carried := settings(o)
 	p.Env = moveSecrets(carried, environment(s, root))
 	err = cmp.Or(
 		o.standIn(filepath.Join(root, "home"), filepath.Join(root, "config")),

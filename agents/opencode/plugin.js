@@ -50,7 +50,9 @@ function limit(config) {
   if (config.enabled_providers?.includes(setup.lock)) config.enabled_providers = setup.providers ?? undefined
 }
 
-function runHook([program, ...args], conversation) {
+function runHook(command, conversation) {
+  if (!command) return // There is only one turn.
+  const [program, ...args] = command
   return new Promise((done, fail) => {
     const hook = spawn(program, args, { stdio: ["pipe", "ignore", "pipe"] })
     let said = ""
@@ -87,7 +89,7 @@ async function server({ client }) {
     const [card] = (await standing.json()).waiting
     if (card) await toast("warning", `koloni: a ${card.kind} card waits for you:\n${card.link}`, 3 * lookEvery)
   }
-  const looking = setInterval(() => busy.size > 0 && showCard().catch(() => {}), lookEvery).unref()
+  const looking = setInterval(() => setup.start && busy.size > 0 && showCard().catch(() => {}), lookEvery).unref()
 
   return {
     config: limit,

@@ -22,16 +22,11 @@ var carriedKeys = []string{
 const lock = "koloni-plugin-did-not-load"
 
 // settings returns the opencode.json that takes the place of the person's.
-func settings(s agents.Setup, o own) object {
+func settings(o own) object {
 	carried := maps.Clone(o.settings)
 	maps.DeleteFunc(carried, func(key string, _ any) bool { return !slices.Contains(carriedKeys, key) })
 	carried["enabled_providers"] = []string{lock}
 	carried["plugin"], _ = o.loginPlugins()
-	if s.Probe != "" {
-		carried["provider"] = object{"probe": object{
-			"npm": "@ai-sdk/openai-compatible", "options": object{"baseURL": s.Probe, "apiKey": "made-up"}, "models": object{"probe": object{}},
-		}}
-	}
 	return carried
 }
 

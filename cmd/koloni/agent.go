@@ -12,32 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/koloni-dev/koloni/agents"
-	"github.com/koloni-dev/koloni/agents/claude"
-	"github.com/koloni-dev/koloni/agents/codex"
-	"github.com/koloni-dev/koloni/agents/gemini"
-	"github.com/koloni-dev/koloni/agents/opencode"
+	"github.com/koloni-dev/koloni/agents/clients"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
-
-// clients are the coding agents that koloni can launch.
-func clients() []agents.Client {
-	return []agents.Client{
-		claude.Client(),
-		codex.Client(),
-		gemini.Client(),
-		opencode.Client(),
-	}
-}
-
-func clientNames() (names []string) {
-	for _, c := range clients() {
-		names = append(names, c.Name)
-	}
-	return names
-}
 
 type agentCommand struct {
 	agentFlags
@@ -57,7 +37,7 @@ what it asks for comes to the page. What follows -- goes to the client.`,
   koloni agent gemini --issue 42
   koloni agent claude -- -p 'Mend the tests'`,
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			return clientNames(), cobra.ShellCompDirectiveNoFileComp
+			return clients.Names(), cobra.ShellCompDirectiveNoFileComp
 		},
 	}
 	var a agentCommand
@@ -69,13 +49,14 @@ what it asks for comes to the page. What follows -- goes to the client.`,
 		return usageError(cmd, "%v. The client's own flags go after --", err)
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		names := clientNames()
+		names := clients.Names()
 		if len(args) == 0 || !slices.Contains(names, args[0]) {
 			return usageError(cmd, "name the client to start: %s", strings.Join(names, ", "))
 		} else if dash := cmd.ArgsLenAtDash(); len(args) > 1 && dash != 0 && dash != 1 {
 			return usageError(cmd, "put -- before what is for the client, as in: koloni agent %s -- %q", args[0], args[1])
 		}
-		status, err := a.launch(cmd.Context(), clients()[slices.Index(names, args[0])], args[1:])
+		c, _ := clients.Find(args[0]) // It is among the names.
+		status, err := a.launch(cmd.Context(), c, args[1:])
 		if err == nil && status != 0 {
 			os.Exit(status)
 		}

@@ -40,6 +40,17 @@ func (h *Host) BareView(rules *Rules, project string, wants Wants) (*View, error
 	return view, err
 }
 
+// Housing returns a BareView in which a folder of koloni's is writable at its own path, so that files
+// which the host makes there can name each other. What the image shows anyway is not mounted again.
+func (v *View) Housing(files string) *View {
+	housing := *v
+	housing.files = files
+	housing.access.Read = slices.DeleteFunc(slices.Clone(v.access.Read), func(path string) bool {
+		return nofollow.Trace(path).Target == path && v.image.Shows(path)
+	})
+	return &housing
+}
+
 // changeableIn returns the place in which agents could change what path shows, or a link on the way to it.
 // A path may hold the project, which a Bare workspace covers.
 func changeableIn(path, project string, writable []string) string {

@@ -68,6 +68,9 @@ func (w *Workspace) layOut(ctx context.Context, view *View, plan *mounts.Plan, f
 	if view.sealed {
 		own = []specs.Mount{bind.ReadOnly(tmp, "/tmp"), bind.ReadOnly(home, view.Rules.Home)}
 	}
+	if view.files != "" {
+		own = append(own, show(view.files, view.files))
+	}
 	var caches, inClone []specs.Mount
 	if fit.branch != nil {
 		var clone []specs.Mount

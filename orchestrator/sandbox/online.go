@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"net"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -75,6 +77,18 @@ func (h *Host) forNetwork(image *images.Image, rules *Rules, online *Online) (mo
 
 // ConnectTo has gateway serve the workspace's network. Call it before any other method.
 func (w *Workspace) ConnectTo(gateway *netpolicy.Gateway) { w.gateway = gateway }
+
+// Listen takes connections at a free port of a retained workspace's loopback, where nothing of the host's can connect.
+func (w *Workspace) Listen(ctx context.Context) (net.Listener, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.openSpace(ctx); err != nil {
+		return nil, err
+	} else if err := w.attach(ctx); err != nil { // whose ports come first
+		return nil, err
+	}
+	return w.space.Network().Listen(ctx, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 0))
+}
 
 // attach needs w.mu, and an open Space.
 func (w *Workspace) attach(ctx context.Context) error {

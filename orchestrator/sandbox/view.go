@@ -51,6 +51,8 @@ type View struct {
 	// diskBytes, unless 0, is how much the command may write.
 	diskBytes int64
 	sealed    bool
+	// files is as in Housing.
+	files string
 	// removes is as in Removing.
 	removes []string
 	// key names its pool. It is empty for a View of one command, which has none.
