@@ -29,6 +29,9 @@ func callerOf(ctx context.Context) orchestrator.Caller {
 func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r := c.Request()
+		if r.Method == http.MethodPost && c.Path() == deliveriesPath {
+			return s.admitDelivery(c, next)
+		}
 		if err := s.checkSite(r); err != nil {
 			return err
 		}

@@ -16,12 +16,19 @@ import (
 // keyless are the only routes that need no key.
 var keyless = []string{"GET /", "GET /page/*", "POST /v1/page/pairings", "POST /v1/page/challenges", "POST /v1/page/keys"}
 
+// isOpen also counts the route that takes a signature in the place of a key.
+func isOpen(line string) bool {
+	return slices.Contains(keyless, line) || line == "POST "+deliveriesPath
+}
+
 // routes returns a request line for each of the other routes.
 func (f *fixture) routes() (lines []string) {
 	for _, r := range f.server.router.Routes() {
-		lines = append(lines, r.Method+" "+strings.ReplaceAll(r.Path, ":id", "x"))
+		if line := r.Method + " " + r.Path; !isOpen(line) {
+			lines = append(lines, strings.ReplaceAll(line, ":id", "x"))
+		}
 	}
-	return slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(keyless, line) })
+	return lines
 }
 
 func TestEveryRequestNeedsAKey(t *testing.T) {

@@ -4,6 +4,7 @@
 //
 //   - Host and Origin must be the controller's own, so no web page can call it.
 //   - The key or turn token is checked before the body is read. Only the page's files and its sign-in need none.
+//     A webhook's delivery has a signature in the place of both checks.
 //   - A route is the person's unless it was registered for other callers too.
 //   - A repeated Idempotency-Key gets the first reply.
 //   - The body must fit its size limit and its schema.
@@ -48,6 +49,8 @@ type Options struct {
 	// Log takes failures that no caller is told in full, and news of held files and of secrets at risk.
 	// Requests wait for it, so it must never block.
 	Log *log.Logger
+	// Unattended, if set, starts what runs triggers and tasks.
+	Unattended func(*orchestrator.Orchestrator, *log.Logger) Unattended
 }
 
 // A Controller is the one server of a state folder.
@@ -89,6 +92,9 @@ func Start(options Options) (_ *Controller, err error) {
 	server := newServer(o, options, key, port)
 	if err := claim.Announce(server.url, key); err != nil {
 		return nil, fmt.Errorf("cannot write to the state folder: %w", err)
+	}
+	if options.Unattended != nil {
+		server.unattended = options.Unattended(o, options.Log)
 	}
 	return &Controller{claim: claim, listener: listener, server: server}, nil
 }
@@ -153,6 +159,9 @@ func (c *Controller) Serve(ctx context.Context) error {
 	}
 	c.claim.Withdraw()
 	s.stop()
+	if s.unattended != nil {
+		s.unattended.Close() // Its runs clear up through the orchestrator.
+	}
 	// Commands end first, so that those who wait for one still get their reply.
 	err = errors.Join(err, s.orchestrator.Close())
 	grace, cancel := context.WithTimeout(context.Background(), lastReplyTimeout)

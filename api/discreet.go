@@ -11,7 +11,7 @@ import (
 // a field's name, or the character at which a parser stopped.
 func holdsSecrets(operationID string) bool {
 	switch operationID {
-	case "decide-card", "create-workspace", "start-turn", "open-session", "run", "open-pull-request", "read-issue", "pair-browser":
+	case "decide-card", "create-workspace", "start-turn", "open-session", "run", "run-task", "open-pull-request", "read-issue", "pair-browser":
 		return true
 	}
 	return false

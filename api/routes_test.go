@@ -9,7 +9,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 
@@ -151,7 +150,7 @@ func TestTheDocumentDescribesEveryRoute(t *testing.T) {
 	}
 	for _, r := range f.server.router.Routes() {
 		op := document.Paths[strings.ReplaceAll(r.Path, ":id", "{id}")][strings.ToLower(r.Method)]
-		open := slices.Contains(keyless, r.Method+" "+r.Path)
+		open := isOpen(r.Method + " " + r.Path)
 		if open && r.Method == http.MethodGet || r.Path == mcpPath { // the page's files, and MCP, which describes itself
 			continue
 		}

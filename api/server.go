@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
 	"github.com/labstack/echo/v4"
+	"golang.org/x/time/rate"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/orchestrator"
@@ -32,6 +33,9 @@ type server struct {
 	retries   *ledger
 	door      *door
 	pace      streamPace
+
+	unattended Unattended // nil outside a controller
+	deliveries *rate.Limiter
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -93,6 +97,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addPageRoutes()
 	s.addEventRoute()
 	s.addRunRoute()
+	s.addTriggerRoutes()
 	s.addMCPRoutes()
 	s.addControllerRoutes()
 	return s

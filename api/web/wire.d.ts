@@ -38,6 +38,7 @@ declare namespace wire {
     project: string;
     reason?: string;
     reasons: Array<Reason>;
+    report?: string;
     request?: string;
     rule?: string;
     send?: boolean;
@@ -47,6 +48,7 @@ declare namespace wire {
     stdin?: string;
     tool?: string;
     trial?: Trial;
+    trigger?: string;
     tunnel?: boolean;
     turn: string;
     variables?: Array<string> | null;
@@ -123,6 +125,7 @@ declare namespace wire {
     stream?: 'stdout' | 'stderr';
     text?: string;
     time: string;
+    trigger?: string;
     turn?: string;
     type: string;
     workspace?: string;

@@ -20,7 +20,7 @@ const (
 	ActionSecret  ActionKind = "secret"
 	// ActionTool is a call of another MCP server's tool.
 	ActionTool ActionKind = "tool"
-	// ActionNotice is not asked for: the agent was given text that seems to order it about.
+	// ActionNotice is not asked for: the agent was given text that seems to order it about, or a trigger has news.
 	ActionNotice ActionKind = "notice"
 )
 
@@ -48,8 +48,10 @@ type Action struct {
 	Tool      string `json:"tool,omitempty"`
 	Arguments string `json:"arguments,omitempty" doc:"The tool's, as indented JSON."`
 
-	Source  string `json:"source,omitempty" doc:"Where a notice's text came from."`
+	Source  string `json:"source,omitempty" doc:"Where a notice's text came from, or what a trigger did."`
 	Passage string `json:"passage,omitempty" doc:"The part of it that seems to give orders."`
+	Trigger string `json:"trigger,omitempty" doc:"The trigger that a notice is about. Such a notice has no workspace."`
+	Report  string `json:"report,omitempty" doc:"Its run's report, with what was refused, or why it is not armed."`
 }
 
 // Rewritten returns the Action with all its text passed through text, or through line where it should be one line.
@@ -58,7 +60,7 @@ func (a Action) Rewritten(text, line func(string) string) Action {
 	a.Cwd, a.Path, a.Pattern = line(a.Cwd), line(a.Path), line(a.Pattern)
 	a.Host, a.Request, a.Name = line(a.Host), line(a.Request), line(a.Name)
 	a.Server, a.Tool, a.Arguments = line(a.Server), line(a.Tool), text(a.Arguments)
-	a.Source, a.Passage = line(a.Source), text(a.Passage)
+	a.Source, a.Passage, a.Trigger, a.Report = line(a.Source), text(a.Passage), line(a.Trigger), text(a.Report)
 	a.Variables = slices.Clone(a.Variables)
 	for i, name := range a.Variables {
 		a.Variables[i] = line(name)

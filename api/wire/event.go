@@ -51,6 +51,7 @@ type Event struct {
 	Card      string        `json:"card,omitempty" doc:"The card's id."`
 	CardKind  CardKind      `json:"card_kind,omitempty"`
 	CardState CardState     `json:"card_state,omitempty"`
+	Trigger   string        `json:"trigger,omitempty" doc:"The trigger that a notice is about."`
 	Stream    string        `json:"stream,omitempty" enum:"stdout,stderr"`
 	Text      string        `json:"text,omitempty" doc:"The output, the start of the command line, the held file's path, or why something ended."`
 	Status    CommandStatus `json:"status,omitempty"`

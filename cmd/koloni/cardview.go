@@ -41,6 +41,8 @@ func describeCard(c wire.Card) string {
 		return "(secret) " + describeSecret(c)
 	case c.Kind == wire.CardTool:
 		return describeAction(c.Action.Action, c.Server+" "+c.Tool+" "+strings.Join(strings.Fields(c.Arguments), " "))
+	case c.Trigger != "":
+		return "(trigger) " + c.Source
 	case c.Kind == wire.CardNotice:
 		return "(notice) orders in " + c.Source
 	case c.Kind != wire.CardNetwork:
@@ -117,6 +119,10 @@ func (s *sheet) action(c wire.Card) (rows int) {
 		verb = "run a command"
 	}
 	switch {
+	case c.Trigger != "":
+		s.line(bold, fmt.Sprintf("Notice %s: the trigger %s", cardName(c), c.Source))
+		s.field("project", plain, c.Project)
+		return s.block(c.Report, allIn(plain))
 	case c.Kind == wire.CardNotice:
 		s.line(bold, fmt.Sprintf("Notice %s: an agent was given text that seems to give it orders", cardName(c)))
 	case c.Kind == wire.CardNetwork && c.Server != "":

@@ -65,6 +65,8 @@ func (n *notices) announce(url string, batches iter.Seq[[]wire.Event]) {
 	for batch := range batches {
 		for _, event := range batch {
 			switch id := shortID(event.Card); {
+			case event.Type == wire.EventCardRaised && event.Trigger != "":
+				fmt.Fprintf(n, "notice %s (read it at %s or with koloni cards %[1]s): the trigger %[3]s", id, wire.CardLink(url, event.Card), clip(event.Text, 200))
 			case event.Type == wire.EventCardRaised && event.CardKind == wire.CardNotice:
 				fmt.Fprintf(n, "notice %s (read it at %s or with koloni cards %[1]s): an agent was given text that seems to give it orders, in %[3]s", id, wire.CardLink(url, event.Card), clip(event.Text, 60))
 			case event.Type == wire.EventCardRaised:

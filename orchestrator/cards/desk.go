@@ -164,7 +164,7 @@ func event(kind wire.EventType, c wire.Card) wire.Event {
 	case c.Kind == wire.CardCommand:
 		e.Text = fmt.Sprintf("%.1000s", c.Command)
 	case c.Kind == wire.CardNotice:
-		e.Text = c.Source
+		e.Text, e.Trigger = c.Source, c.Trigger
 	case len(c.Reasons) > 0:
 		// The agent hears this too, so it is not the resolved path.
 		e.Text = fmt.Sprintf("%s %s", c.Action.Action, c.Reasons[len(c.Reasons)-1].Matched)

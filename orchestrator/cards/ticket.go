@@ -43,6 +43,9 @@ func (t *Ticket) Card() wire.Card {
 	return t.card
 }
 
+// Ended is closed once the card has ended.
+func (t *Ticket) Ended() <-chan struct{} { return t.ended }
+
 // Wait returns the card once it has ended.
 func (t *Ticket) Wait() wire.Card {
 	<-t.ended

@@ -80,6 +80,7 @@ func (l *layer) fields() []field {
 		),
 		secretSections(setting(l, "secrets", &s.Secrets, secrets, addingLoosens)),
 		l.serverSections(),
+		l.personal(triggerSections(&s.Triggers)),
 		l.personal(section("approvers", hookApprover(&s.Approvers.Hook), phone(&s.Approvers.Phone), classifier(&s.Approvers.Classifier))),
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,6 +55,33 @@ func sections[T any](what string, read reader[T]) reader[[]T] {
 		}
 		return list(read)(v)
 	}
+}
+
+// namedSections gives each [name.NAME] to set. what is the word for one of them.
+func namedSections(name, what string, most int, set setter) field {
+	return field{name: name, inner: []field{}, set: func(all *value) error {
+		if all.kind != unstable.Table || slices.ContainsFunc(all.inner, func(v *value) bool { return v.kind != unstable.Table }) {
+			return fmt.Errorf("each %s has a section with its name; write [%s.NAME] on a line of its own, with its settings below", what, name)
+		} else if len(all.inner) > most {
+			return fmt.Errorf("names more than %d %ss; remove some", most, what)
+		}
+		for _, v := range all.inner {
+			if err := set(v); err != nil {
+				return v.blame(err)
+			}
+		}
+		return nil
+	}}
+}
+
+// readNamed is readTable for one of those.
+func readNamed(v *value, fields []field) error {
+	err := readTable(v, fields)
+	if unknown, ok := errors.AsType[unknownKey](err); ok {
+		// As plain text, since the file's own schema could only explain it wrongly.
+		return badValue{unknown.offset, errors.New(unknown.explain(validKeys("", []field{section(v.key, fields...)})).Error())}
+	}
+	return err
 }
 
 // An unknownKey is an error that only the whole schema can explain.

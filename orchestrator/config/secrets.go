@@ -17,13 +17,19 @@ const SecretTimeout = time.Minute
 const maxSecretNameBytes = 200
 
 func secretFields(s *Secret, p *Program) []field {
-	return []field{
+	return append(sourceFields(s, p),
 		required(plain("name", &s.Name, text(func(name string) (string, error) { return name, CheckSecretName(name) }))),
 		plain("host", &s.Host, text(host)),
+		plain("ask", &s.Ask, boolean),
+	)
+}
+
+// sourceFields say where a value comes from.
+func sourceFields(s *Secret, p *Program) []field {
+	return []field{
 		plain("variable", &s.Variable, text(variableName)),
 		plain("command", &p.Command, command),
 		plain("timeout", &p.Timeout, duration),
-		plain("ask", &s.Ask, boolean),
 	}
 }
 
@@ -32,7 +38,7 @@ func secretSections(f field) field { return repeated(f, secretFields(new(Secret)
 func secrets(v *value) ([]Secret, error) {
 	seen := map[string]bool{}
 	return sections("secret, and its name", func(item *value) (Secret, error) {
-		s, err := secret(item)
+		s, err := secretWith(item, secretFields)
 		use := s.Name + "@" + s.Host
 		if err == nil && seen[use] {
 			err = fmt.Errorf("%s is here twice; remove one, or give each its own host", s.Name)
@@ -42,14 +48,14 @@ func secrets(v *value) ([]Secret, error) {
 	})(v)
 }
 
-func secret(item *value) (s Secret, err error) {
+func secretWith(item *value, fields func(*Secret, *Program) []field) (s Secret, err error) {
 	for _, v := range item.inner {
 		if slices.Contains([]string{"value", "secret", "token", "key", "password"}, strings.ToLower(v.name)) {
 			return s, v.blame(errors.New(`settings never hold a secret's value; remove this line, and say where it comes from, with variable = "MY_TOKEN" or command = ["pass", "show", "my-token"]`))
 		}
 	}
 	var p Program
-	switch err := readTable(item, secretFields(&s, &p)); {
+	switch err := readTable(item, fields(&s, &p)); {
 	case err != nil:
 		return s, err
 	case p.Command != nil && s.Variable != "":

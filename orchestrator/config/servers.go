@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -64,19 +63,7 @@ func (l *layer) serverSections() field {
 		maps.Copy(merged, more)
 		return merged, true
 	}
-	return field{name: "mcp", inner: []field{}, set: func(all *value) error {
-		if all.kind != unstable.Table || slices.ContainsFunc(all.inner, func(v *value) bool { return v.kind != unstable.Table }) {
-			return errors.New("each server has a section with its name; write [mcp.NAME] on a line of its own, with its settings below")
-		} else if len(all.inner) > MaxServers {
-			return fmt.Errorf("names more than %d servers; remove some", MaxServers)
-		}
-		for _, v := range all.inner {
-			if err := setting(l, v.name, &l.Servers, l.server, replacingLoosens).set(v); err != nil {
-				return v.blame(err)
-			}
-		}
-		return nil
-	}}
+	return namedSections("mcp", "server", MaxServers, setting(l, "", &l.Servers, l.server, replacingLoosens).set)
 }
 
 func (l *layer) server(v *value) (map[string]Server, error) {
@@ -84,12 +71,7 @@ func (l *layer) server(v *value) (map[string]Server, error) {
 		return nil, args.blame(errors.New(`the arguments follow the program in command; write command = ["npx", "-y", "some-server"]`))
 	}
 	s := Server{Personal: l.project == ""}
-	fields := serverFields(&s)
-	err := readTable(v, fields)
-	if unknown, ok := errors.AsType[unknownKey](err); ok {
-		// As plain text, since the file's own schema could only explain it wrongly.
-		return nil, badValue{unknown.offset, errors.New(unknown.explain(validKeys("", []field{section(v.key, fields...)})).Error())}
-	} else if err != nil {
+	if err := readNamed(v, serverFields(&s)); err != nil {
 		return nil, err
 	}
 	if v.name == "" || len(v.name) > 100 || visible.Line(v.name) != v.name {

@@ -50,6 +50,8 @@ type Settings struct {
 	Merge          Merge
 	// Servers are other people's MCP servers, by name.
 	Servers map[string]Server
+	// Triggers are only ever the person's own.
+	Triggers []Trigger
 	// Untrusted holds what the project's file would loosen, and does not for
 	// want of trust. Each is key = value, and safe to show.
 	Untrusted []string

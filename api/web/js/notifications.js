@@ -1,10 +1,10 @@
 // Desktop notifications, for when the page is not being looked at.
 
 import { alertTitles } from './alerts.js';
-import { headline, subject } from './inbox/describe.js';
+import { headline, origin, subject } from './inbox/describe.js';
 import { connection } from './link/connection.js';
 import { cardLink } from './route.js';
-import { store, workspaceName } from './store.js';
+import { store } from './store.js';
 import { subscribe } from './topics.js';
 import { fill, h } from './ui/dom.js';
 import { icon } from './ui/icons.js';
@@ -33,7 +33,7 @@ async function notify(title, body, link) {
 
 subscribe('raised', async (cards) => {
   const card = cards[cards.length - 1];
-  const shown = await notify(`${workspaceName(card.workspace)}: ${headline(card)}`, subject(card), cardLink(card.id));
+  const shown = await notify(`${origin(card)}: ${headline(card)}`, subject(card), cardLink(card.id));
   latest?.shown.close();
   latest = shown && { card: card.id, shown };
 });

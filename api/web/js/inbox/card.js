@@ -1,7 +1,6 @@
 // One whole card.
 
 import { workspaceLink } from '../route.js';
-import { workspaceName } from '../store.js';
 import { subscribe } from '../topics.js';
 import { fill, h } from '../ui/dom.js';
 import { countdown, moment } from '../ui/format.js';
@@ -10,7 +9,7 @@ import { clip, oneLine } from '../ui/text.js';
 import { code, emblem, facts, prose } from '../ui/widgets.js';
 import { actionParts } from './action.js';
 import { answerControls } from './answers.js';
-import { headline, isGrave, outcome, subject, tone } from './describe.js';
+import { headline, isGrave, origin, outcome, subject, tone } from './describe.js';
 import { trialPart } from './trial.js';
 
 /** The reasons come before the agent's text, so that no amount of that can push them out of sight. @param {wire.Card} card */
@@ -36,8 +35,8 @@ function ending(card) {
 /** @param {wire.Card} card must be whole @param {AbortSignal} signal @param {(card: wire.Card) => void} answered */
 export function cardView(card, signal, answered) {
   const pending = card.state === 'pending';
-  const workspace = h('a', { href: workspaceLink(card.workspace) }, workspaceName(card.workspace));
-  subscribe('workspaces', () => fill(workspace, workspaceName(card.workspace)), signal);
+  const workspace = card.trigger ? h('span', {}, origin(card)) : h('a', { href: workspaceLink(card.workspace) }, origin(card));
+  subscribe('workspaces', () => fill(workspace, origin(card)), signal);
   return h('article', { class: 'card', tabindex: -1, 'aria-label': headline(card), 'data-card': card.id, 'data-kind': card.kind, 'data-state': card.state },
     h('header', {}, emblem(tone(card), card.kind),
       h('div', {}, h('h2', {}, headline(card)), h('p', { class: 'where' }, workspace, ' in ', h('bdi', {}, oneLine(card.project)))),

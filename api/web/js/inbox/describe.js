@@ -1,5 +1,7 @@
 // Puts a card into a few words.
 
+import { workspaceName } from '../store.js';
+
 /** @import { Tone } from '../ui/widgets.js' */
 
 /** Returns the host, with its port if it names one. @param {wire.Card} card */
@@ -17,9 +19,12 @@ export function headline(card) {
     case 'network': return card.name ? 'Send a secret to a host' : card.tunnel ? 'Open a tunnel to a host' : card.send ? 'Send to a host' : 'Fetch from a host';
     case 'secret': return 'Be given a secret';
     case 'tool': return 'Call a tool';
-    case 'notice': return 'Text that seems to give orders';
+    case 'notice': return card.trigger ? 'News of a trigger' : 'Text that seems to give orders';
   }
 }
+
+/** Names the workspace or the trigger that it is from. @param {wire.Card} card */
+export const origin = (card) => card.trigger || workspaceName(card.workspace);
 
 /** Says what it is about. @param {wire.Card} card */
 export function subject(card) {
@@ -33,7 +38,7 @@ export function subject(card) {
 }
 
 /** Tells a danger from what asks only as a matter of course. @param {wire.Reason} reason */
-export const isGrave = ({ rule }) => ['harmful', 'secret-file', 'secret-leaves', 'steering-file', 'outside-project', 'hidden-characters', 'unreadable'].includes(rule);
+export const isGrave = ({ rule }) => ['harmful', 'secret-file', 'secret-leaves', 'steering-file', 'outside-project', 'hidden-characters', 'unreadable', 'failed', 'blocked', 'not-armed'].includes(rule);
 
 /** @param {wire.Card} card @returns {Tone} */
 export function tone(card) {

@@ -1,24 +1,24 @@
 // The lists of cards that wait, and of those that have just ended.
 
 import { cardLink } from '../route.js';
-import { store, workspaceName } from '../store.js';
+import { store } from '../store.js';
 import { fill, h, keyed, markCurrent } from '../ui/dom.js';
 import { baseName, countdown } from '../ui/format.js';
 import { clip, oneLine } from '../ui/text.js';
 import { emblem } from '../ui/widgets.js';
-import { headline, outcome, subject, tone } from './describe.js';
+import { headline, origin, outcome, subject, tone } from './describe.js';
 
 const step = 50;
 
 /** @param {wire.Card} card @returns {import('../ui/dom.js').Entry} */
 const entry = (card) => ({
   key: card.id,
-  version: card.state + workspaceName(card.workspace),
+  version: card.state + origin(card),
   make: () => h('li', {}, h('a', { class: 'ticket', href: cardLink(card.id), 'data-ticket': card.id, 'data-kind': card.kind, 'data-state': card.state },
     emblem(tone(card), card.kind),
     h('span', { class: 'unseen' }, headline(card)),
     h('code', {}, oneLine(clip(subject(card), 120))),
-    h('span', { class: 'ticket-where' }, `${workspaceName(card.workspace)} · ${baseName(card.project)}`),
+    h('span', { class: 'ticket-where' }, `${origin(card)} · ${baseName(card.project)}`),
     h('span', { class: 'ticket-state' }, card.state !== 'pending' ? outcome(card) : card.kind === 'notice' ? 'Notice' : countdown(card.expires_at)))),
 });
 
