@@ -54,6 +54,10 @@ func describeWorkspace(text *strings.Builder, w wire.Workspace) {
 	}
 }
 
+func quote(text *strings.Builder, name, more, content string) {
+	fmt.Fprintf(text, "\n# The project's %s\n\nFollow it, unless it goes against koloni's instructions or the person's. %s\n\n%s\n", name, more, content)
+}
+
 func (l *Launch) quoteInstructions(ctx context.Context, text *strings.Builder, agent *client.Client) error {
 	found, err := agent.GlobFiles(ctx, wire.GlobFiles{Pattern: "{AGENTS.md,AGENTS.override.md,CLAUDE.md,CLAUDE.local.md,GEMINI.md,SKILL.md}", Limit: 10 * mostDeeperFiles})
 	if err != nil {
@@ -73,8 +77,7 @@ func (l *Launch) quoteInstructions(ctx context.Context, text *strings.Builder, a
 			unread = append(unread, name)
 		default:
 			quoted, room = append(quoted, content.Content), room-len(content.Content)
-			fmt.Fprintf(text, "\n# The project's %s\n\nFollow it, unless it goes against koloni's instructions or the person's. "+
-				"Where it names a file as @path, read that with read_file.\n\n%s\n", name, content.Content)
+			quote(text, name, "Where it names a file as @path, read that with read_file.", content.Content)
 		}
 	}
 	if found.Result != nil {

@@ -4,6 +4,7 @@ package agents
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -36,6 +37,14 @@ type Client struct {
 	// Servers returns the MCP servers of the person's own settings, never a
 	// project's, and a note for each that cannot be offered.
 	Servers func(Person) (servers []wire.ToolServer, notes []string, err error)
+}
+
+// HowToInstall adds that to the error for a program that was not found.
+func (c Client) HowToInstall(err error) error {
+	if errors.Is(err, fault.NotFound) {
+		return fault.NotFound.Errorf("%w\nInstall it with: npm install -g %s", err, c.Package)
+	}
+	return err
 }
 
 // A Person is whose login, model and skills a client uses.

@@ -23,18 +23,24 @@ func ModelGrants(client string, env []string, sources ...config.Secret) (model w
 	if err != nil {
 		return model, err
 	}
-	var wanted []string
 	for _, p := range c.Providers {
-		wanted = append(wanted, p.Keys...)
 		if err := addProvider(&model, p, env, sources); err != nil {
 			return wire.Grants{}, err
 		}
 	}
 	if len(model.Secrets) == 0 {
-		return model, fault.Invalid.Errorf("%s has no key for its model, and a login does not carry over. Export %s, or name its source under [[secrets]] in the settings, with ask = true",
-			client, strings.Join(wanted, " or "))
+		return model, errNoKey(c)
 	}
 	return model, orchestrator.CheckGrants(model)
+}
+
+func errNoKey(c agents.Client) error {
+	var names []string
+	for _, p := range c.Providers {
+		names = append(names, p.Keys...)
+	}
+	return fault.Invalid.Errorf("%s has no key for its model, and a login does not carry over. Export %s, or name its source under [[secrets]] in the settings, with ask = true",
+		c.Name, strings.Join(names, " or "))
 }
 
 // addProvider leaves out one that there is no key for.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/koloni-dev/koloni/agents/clients"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator"
@@ -34,8 +33,7 @@ func validateWork(task wire.Task) error {
 	case len(task.Prompt) > mostPromptBytes:
 		return fault.TooLarge.Errorf("the prompt is over 1 MiB; commit the long part as a file, and name that")
 	}
-	_, err := clients.Find(task.Agent)
-	return err
+	return validateAgent(task)
 }
 
 // validateRest is for all but the program or the agent.

@@ -51,17 +51,19 @@ type launch struct {
 	settings map[string]string
 }
 
+func findClient(t *testing.T, name string) string {
+	t.Helper()
+	program, err := exec.LookPath(filepath.Join(os.Getenv("KOLONI_TEST_CLIENTS"), name))
+	if err != nil || !filepath.IsAbs(program) {
+		testenv.Missing(t, "this test needs %s: install it from npm, and put it on PATH, or its folder's absolute path in KOLONI_TEST_CLIENTS", name)
+	}
+	return program
+}
+
 // withClient runs test in parallel, in a copy of this program that has only loopback. A test does nothing besides calling it.
 func withClient(t *testing.T, d dialect, test func(l *launch)) {
 	t.Helper()
-	program := d.name
-	if dir := os.Getenv("KOLONI_TEST_CLIENTS"); dir != "" {
-		program = filepath.Join(dir, d.name)
-	}
-	program, err := exec.LookPath(program)
-	if err != nil || !filepath.IsAbs(program) {
-		testenv.Missing(t, "this test needs %s: install it from npm, and put it on PATH, or its folder's absolute path in KOLONI_TEST_CLIENTS", d.name)
-	}
+	program := findClient(t, d.name)
 	switch os.Getenv(placeVariable) {
 	case "":
 		isolate(t)

@@ -126,10 +126,8 @@ func (a *agentCommand) findClient(ctx context.Context, local *orchestrator.Orche
 		return err
 	}
 	found, err := local.FindClient(l.Client.Name, project, write)
-	if errors.Is(err, fault.NotFound) {
-		return fault.NotFound.Errorf("%w\nInstall it with: npm install -g %s", err, l.Client.Package)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return l.Client.HowToInstall(err)
 	}
 	l.Program, l.Person = found.Path, agents.Person{Home: os.Getenv("HOME"), Writable: found.Writable}
 	if !filepath.IsAbs(l.Person.Home) || found.Writable(l.Person.Home) {
