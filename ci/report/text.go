@@ -1,0 +1,111 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
+)
+
+// Text's limits. The JSON report has everything.
+const (
+	mostInText     = 20 // items in a list
+	mostTextRunes  = 300
+	mostProseRunes = 2000
+)
+
+// Text writes a short account for standard error, which ends with the outcome.
+func Text(w io.Writer, r wire.TaskReport) error {
+	var t account
+	refused, more := first(r.Refused, mostInText)
+	for _, refusal := range refused {
+		times := ""
+		if refusal.Times > 1 {
+			times = fmt.Sprintf(", %d times", refusal.Times)
+		}
+		t.say("refused (%s%s): %s", brief(refusal.Kind), times, brief(refusal.Action))
+		t.indented(fmt.Sprintf("%s (rule: %s)", brief(refusal.Why), brief(refusal.Rule)))
+	}
+	t.more(more)
+	if settings := allowances(refused); settings != "" {
+		t.say("these settings would allow that, in the .koloni/config.toml of the commit that --base names:")
+		t.indented(clip(settings, mostInText*mostTextRunes))
+	}
+	findings, more := first(r.Findings, mostInText)
+	for _, finding := range findings {
+		t.say("found%s: %s", in(finding.Path), brief(describe(finding)))
+	}
+	t.more(more)
+	checks, _ := first(r.Checks, mostInText)
+	for _, check := range checks {
+		if check.ExitCode != 0 {
+			t.say("the check exited with %d: %s", check.ExitCode, brief(check.Command))
+			t.indented(tail(check.Output))
+		}
+	}
+	t.say("%s %s: %s", brief(r.Name), verdict(r), figures(r))
+	t.indented(clip(r.Reason, mostProseRunes))
+	if r.Branch != "" {
+		t.say("the work is on the branch %s", brief(r.Branch))
+	}
+	if r.PullRequest != "" {
+		t.say("its pull request is %s", brief(r.PullRequest))
+	}
+	return t.writeTo(w)
+}
+
+// Progress writes one line for a task of a batch: the done'th of all.
+func Progress(w io.Writer, done, all int, r wire.TaskReport) error {
+	var t account
+	detail := figures(r)
+	if r.Reason != "" {
+		detail = brief(r.Reason)
+	}
+	t.say("[%d/%d] %s %s: %s", done, all, brief(r.Name), verdict(r), detail)
+	return t.writeTo(w)
+}
+
+// An account is lines of koloni's own.
+type account struct{ strings.Builder }
+
+func (t *account) say(format string, args ...any) {
+	fmt.Fprintf(t, "koloni: "+format+"\n", args...)
+}
+
+func (t *account) indented(text string) {
+	for line := range strings.Lines(visible.Text(text)) {
+		t.say("    %s", strings.TrimSuffix(line, "\n"))
+	}
+}
+
+func (t *account) more(n int) {
+	if n > 0 {
+		t.say("and %d more, which the JSON report lists", n)
+	}
+}
+
+func (t *account) writeTo(w io.Writer) error {
+	log := Log(w)
+	_, err := io.WriteString(log, t.String())
+	return errors.Join(err, log.Close())
+}
+
+func brief(text string) string { return visible.Line(clip(text, mostTextRunes)) }
+
+func in(path string) string {
+	if path == "" {
+		return ""
+	}
+	return " in " + brief(path)
+}
+
+// describe leaves out what matched where that is only the path again.
+func describe(finding wire.Finding) string {
+	if finding.Matched == finding.Path {
+		finding.Matched = ""
+	}
+	return finding.Reason.String()
+}
