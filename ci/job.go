@@ -20,6 +20,10 @@ type Job struct {
 	Outside *Outside
 	// Log gets what the turn prints as it goes, masked. It is an agent's text. It may be nil.
 	Log io.Writer
+	// Landing, if set, gets the report of work that has passed, after its exports are written and before
+	// its branch is made at the report's Commit. A caller that dies can then tell later whose the branch is.
+	// An error stops the landing.
+	Landing func(wire.TaskReport) error
 	Exports
 }
 
