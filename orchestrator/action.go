@@ -47,6 +47,8 @@ type action struct {
 	// alone is true if no other action was under way when it came.
 	alone bool
 	notes []string
+	// allow is as in wire.Refusal, in an Errand.
+	allow string
 	// beside are the commands that were running when it began, if it writes a protected path.
 	beside []*action
 	// launched tells a command's connections from others', while it can make any.

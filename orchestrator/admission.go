@@ -60,7 +60,7 @@ func (o *Orchestrator) admitWork(ctx context.Context, w *workspace, b *branches.
 	if lent := a.lent(); wasExposed && len(lent) > 0 && len(places) == 0 && doubt == nil {
 		places, doubt = a.search(lent).Find(ctx)
 	}
-	if wasExposed && len(places) == 0 && doubt == nil {
+	if wasExposed && len(places) == 0 && doubt == nil && w.errand == nil {
 		// This comes before the turn counts as searched, or after a crash an undo could bring a copy back.
 		doubt = o.withCheckpoints(ctx, w, b, (*checkpoints.Store).DropTainted)
 	}
@@ -141,6 +141,9 @@ func (a *admission) refuse(in *haul.Incoming, places []string, doubt error) (ale
 	b.Block, b.Exposed, b.Stale = newBlock(b, turnID, why, ""), "", true
 	if err := b.Save(); err != nil {
 		return "", err
+	}
+	if w.errand != nil { // which is about to be deleted
+		return why, nil
 	}
 	stop := &sandbox.Stop{Reason: "a secret was left on its workspace's branch"}
 	for _, t := range a.turns {

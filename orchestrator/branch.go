@@ -116,8 +116,8 @@ func (w *workspace) show(b *branches.Branch) {
 
 func (o *Orchestrator) workspaceDir(id string) string { return filepath.Join(o.workspacesDir(), id) }
 
-// checkBranchName allows only what is safe in a ref, a path and a command line.
-func checkBranchName(name string) error {
+// CheckBranchName allows only what is safe in a ref, a path and a command line.
+func CheckBranchName(name string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/"
 	fits := len(name) <= 100 && strings.Trim(name, allowed) == "" && !strings.Contains(name, "..") && !strings.HasPrefix(name, "ws_")
 	for part := range strings.SplitSeq(name, "/") {
@@ -145,7 +145,7 @@ func (o *Orchestrator) makeBranch(ctx context.Context, stored store.Workspace, c
 	o.programs.noteWritable(stored.Project)
 	record, err := o.record()
 	program, gitErr := o.git()
-	if err = cmp.Or(checkBranchName(stored.Name), err, gitErr); err != nil {
+	if err = cmp.Or(CheckBranchName(stored.Name), err, gitErr); err != nil {
 		return stored, err
 	}
 	dir := o.workspaceDir(stored.ID)
@@ -157,7 +157,7 @@ func (o *Orchestrator) makeBranch(ctx context.Context, stored store.Workspace, c
 	if taken, err := record.BranchNamed(stored.Project, stored.Name); !errors.Is(err, fault.NotFound) {
 		return taken, cmp.Or(err, errNameTaken)
 	}
-	options, err := o.cloneOptions(stored)
+	options, err := o.cloneOptions(&workspace{stored: stored, sandbox: o.host.Workspace(stored.Project, dir)})
 	if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
 		return stored, err
 	}
@@ -185,13 +185,13 @@ func (o *Orchestrator) lockInProject(ctx context.Context, project, name string) 
 	return filelock.Lock(ctx, dir)
 }
 
-func (o *Orchestrator) cloneOptions(stored store.Workspace) (clone.Options, error) {
-	rules, err := o.host.RulesFor(stored.Project)
+func (o *Orchestrator) cloneOptions(w *workspace) (clone.Options, error) {
+	rules, err := o.rulesOf(w)
 	if err != nil {
 		return clone.Options{}, err
 	}
-	guard, err := o.host.Guard(stored.Project)
-	return clone.Options{Name: stored.Name, Project: stored.Project, Guard: guard, Include: rules.Workspace.Include}, err
+	guard, err := w.sandbox.ProjectGuard()
+	return clone.Options{Name: w.stored.Name, Project: w.stored.Project, Guard: guard, Include: rules.Workspace.Include}, err
 }
 
 // cloneProject is makeBranch for a workspace that starts from the person's own work.

@@ -117,6 +117,11 @@ func (o *Orchestrator) inside(w *workspace, t *turn) branches.Inside {
 		if err != nil {
 			return err
 		}
+		if w.errand != nil { // A turn's end waits for these scripts, and a cancelled job cannot.
+			var stop func()
+			ctx, stop = w.errand.bound(ctx)
+			defer stop()
+		}
 		stderr := output.NewBuffer(0, 2<<10)
 		masked := w.masker.writer(stderr)
 		process, err := w.sandbox.Start(ctx, sandbox.Launch{View: view, Describe: func(bool) engine.Process {
@@ -147,7 +152,7 @@ func (o *Orchestrator) scriptView(w *workspace, t *turn) (*sandbox.View, error) 
 		}
 		wants.HostEnv, wants.Umask = t.wants.HostEnv, t.wants.Umask
 	}
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil {
 		return nil, err
 	}

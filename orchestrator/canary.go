@@ -16,6 +16,9 @@ func (l *link) trip(destination string, behind []*action) {
 	host := l.hideCanary(destination)
 	stop := &sandbox.Stop{Reason: "a request to " + host + " would have carried out the canary, a made-up key that only a thief has a use for"}
 	alert := "stopped a request to " + host + " that carried the canary, a made-up key in the commands' variables"
+	if e := l.workspace.errand; e != nil {
+		e.tripped.CompareAndSwap(nil, stop)
+	}
 	first := false
 	for _, a := range behind {
 		if a.trouble.trip(stop.Reason) {

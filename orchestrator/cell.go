@@ -84,7 +84,7 @@ func adviseClient(wire.Access, netpolicy.Need) string {
 
 // findInstall returns a client's program, and the file or folder that holds it.
 func (o *Orchestrator) findInstall(client, project string) (program, install string, err error) {
-	found, err := o.FindClient(client, project, nil)
+	found, err := o.findClient(client, project, nil) // The turn's own paths to write have been noted.
 	if err != nil {
 		return "", "", err
 	}

@@ -67,7 +67,7 @@ func (o *Orchestrator) checkpointTurn(ctx context.Context, t *turn, isEnd bool) 
 // secret was lent, the turn's end does not wait for the walk: whoever wants the branch next does.
 func (o *Orchestrator) checkpointBranchEnd(ctx context.Context, t *turn, b *branches.Branch) error {
 	w := t.workspace
-	if b.Stale || w.hold.users > 1 || len(t.secrets.current().ByValue()) > 0 {
+	if b.Stale || w.errand != nil || w.hold.users > 1 || len(t.secrets.current().ByValue()) > 0 {
 		return o.checkpointEdge(ctx, t, b, true)
 	}
 	life, stop := w.life.begin()
@@ -100,7 +100,7 @@ func (h *branchHold) awaitCheckpoint() {
 // checkpointEdge takes nil for b in place.
 func (o *Orchestrator) checkpointEdge(ctx context.Context, t *turn, b *branches.Branch, isEnd bool) error {
 	w := t.workspace
-	if w.stored.Personal || w.discarded.Load() {
+	if w.stored.Personal || w.errand != nil || w.discarded.Load() {
 		return nil
 	}
 	return o.withCheckpoints(ctx, w, b, func(store *checkpoints.Store) error {
@@ -135,7 +135,7 @@ func (o *Orchestrator) checkpointEdge(ctx context.Context, t *turn, b *branches.
 // checkpointCommand is called for a command that has been permitted and confined, and is about to start.
 func (o *Orchestrator) checkpointCommand(c *command) error {
 	t, w := c.turn, c.turn.workspace
-	if w.stored.Personal {
+	if w.stored.Personal || w.errand != nil {
 		return nil
 	}
 	if c.verdict.Harmful {

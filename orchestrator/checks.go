@@ -10,7 +10,6 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/internal/gitrepo"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/clone"
@@ -28,7 +27,7 @@ func (o *Orchestrator) setUp(ctx context.Context, w *workspace, hostEnv []string
 	if w.stored.InPlace {
 		return nil
 	}
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil || len(rules.Workspace.Setup) == 0 {
 		return err
 	}
@@ -120,7 +119,7 @@ func (o *Orchestrator) runSetup(ctx context.Context, w *workspace, settings conf
 // runChecks runs the project's checks on a commit of b's quarantine, up to the first that fails. A setup that
 // fails counts as one. They get a workspace of their own, so that nothing but that commit comes from the agent.
 func (o *Orchestrator) runChecks(ctx context.Context, w *workspace, b *branches.Branch, commit string, hostEnv []string) (runs []wire.CheckRun, err error) {
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil || len(rules.Merge.Checks) == 0 {
 		return nil, err
 	}
@@ -132,7 +131,7 @@ func (o *Orchestrator) runChecks(ctx context.Context, w *workspace, b *branches.
 			return nil
 		}
 		for _, line := range rules.Merge.Checks {
-			run, err := o.runSettingsLine(ctx, clean, line, wire.Grants{}, hostEnv)
+			run, err := o.runSettingsLine(ctx, clean, line, w.errand.checkGrants(), hostEnv)
 			if err != nil {
 				return err
 			}
@@ -146,34 +145,27 @@ func (o *Orchestrator) runChecks(ctx context.Context, w *workspace, b *branches.
 }
 
 // withThrowaway calls use with a workspace at a commit of from's quarantine. It is not
-// recorded, so nobody else can find it, and after a crash koloni gc deletes it.
+// recorded.
 func (o *Orchestrator) withThrowaway(ctx context.Context, like *workspace, from *branches.Branch, commit string, use func(*workspace) error) (err error) {
 	stored := onBranch(from.Project, from.Name, platformOf(like.stored.Workspace))
 	dir := o.workspaceDir(stored.ID)
-	options, err := o.cloneOptions(stored)
-	if err != nil {
-		return err
-	}
-	w, err := o.adopt(stored)
+	w, err := o.adoptFor(like.errand, stored)
 	if err != nil {
 		return err
 	}
 	w.daemon.Store(like.daemon.Load())
+	unlock, err := o.makeUnrecorded(ctx, w)
 	defer func() {
-		w.life.end(&sandbox.Stop{Reason: "the checks ended"})
-		err = errors.Join(err, w.sandbox.Remove())
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		delete(o.workspaces, stored.ID)
+		defer unlock()
+		err = errors.Join(err, o.removeUnrecorded(w, "the checks ended"))
 	}()
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	unlock, err := filelock.Lock(ctx, dir)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	options, err := o.cloneOptions(w)
+	if err != nil {
+		return err
+	}
 	b, err := clone.Derive(ctx, from, commit, dir, options)
 	if err != nil {
 		return err
@@ -199,7 +191,7 @@ func (o *Orchestrator) runSettingsLine(ctx context.Context, w *workspace, line s
 		return wire.CheckRun{}, err
 	}
 	args := shell.Script(view.Shell, line)
-	c := &command{program: args[0], timeout: view.Rules.Limits.Timeout, action: action{
+	c := &command{program: args[0], timeout: cmp.Or(seconds(grants.TimeoutS), view.Rules.Limits.Timeout), action: action{
 		turn: t, view: view, stdout: output.NewBuffer(0, explainedBytes), stderr: output.NewBuffer(0, 0),
 		info:  wire.Command{Action: wire.ActionCommand, Command: line, Cwd: project},
 		shown: func() wire.Action { return wire.Action{Action: wire.ActionCommand, Command: line, Cwd: project} },

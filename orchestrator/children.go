@@ -28,6 +28,9 @@ func (o *Orchestrator) CreateChild(ctx context.Context, caller Caller, parentID 
 	} else if parent.info.Workspace != parentID {
 		return wire.Child{}, notFound("workspace", parentID, nil)
 	}
+	if parent.workspace.errand != nil {
+		return wire.Child{}, fault.Refused.Errorf("a turn of koloni ci has one workspace, and no children; do the work here")
+	}
 	stored, err := childOf(parent.workspaceInfo(), request)
 	if err != nil {
 		return wire.Child{}, err
@@ -84,7 +87,7 @@ func childOf(parent wire.Workspace, request wire.NewChild) (store.Workspace, err
 	case stored.Level.AtMost(parent.Level) != stored.Level:
 		return stored, fault.Refused.Errorf("a child's level is at most its parent's, which is %s; ask for that, or leave the level out", parent.Level)
 	}
-	return stored, cmp.Or(checkLevel(stored.Level), checkBranchName(stored.Name))
+	return stored, cmp.Or(checkLevel(stored.Level), CheckBranchName(stored.Name))
 }
 
 // checkRoomForChild needs w's branch held.

@@ -17,16 +17,20 @@ type FoundClient struct {
 }
 
 // FindClient counts as writable what will be: project, the paths in write, and those that the settings open.
-func (o *Orchestrator) FindClient(name, project string, write []string) (found FoundClient, err error) {
+func (o *Orchestrator) FindClient(name, project string, write []string) (FoundClient, error) {
+	rules, err := o.host.RulesFor(project)
+	if err != nil {
+		return FoundClient{}, err
+	}
+	return o.findClient(name, project, slices.Concat(write, rules.Write))
+}
+
+func (o *Orchestrator) findClient(name, project string, write []string) (found FoundClient, err error) {
 	runner, err := o.programs.runner()
 	if err != nil {
 		return found, err
 	}
-	rules, err := o.host.RulesFor(project)
-	if err != nil {
-		return found, err
-	}
-	for _, path := range slices.Concat(write, rules.Write) {
+	for _, path := range write {
 		path = nofollow.From(project, path)
 		o.programs.noteWritable(cmp.Or(nofollow.Trace(path).Target, path))
 	}

@@ -83,7 +83,7 @@ func (l *link) join(t *turn, need netpolicy.Need, behind []*action) (*question, 
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	behind = slices.DeleteFunc(slices.Clone(behind), func(a *action) bool { return a.asksNoMore })
-	if t == nil || t.token == nil || t.life.ctx.Err() != nil || len(behind) == 0 {
+	if t == nil || t.token == nil || t.life.ctx.Err() != nil || len(behind) == 0 || l.workspace.errand != nil {
 		return nil, reason
 	}
 	q := qs.open[need.Target]

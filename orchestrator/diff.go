@@ -23,7 +23,7 @@ func (o *Orchestrator) Diff(ctx context.Context, id string, stat bool) (diff wir
 		if diff.Commit = b.Tip; err != nil || from == to {
 			return err
 		}
-		rules, err := o.host.RulesFor(w.stored.Project)
+		rules, err := o.rulesOf(w)
 		diff.RunsChecks = err != nil || len(rules.Merge.Checks) > 0 // The gate tells of broken settings.
 		form := "--patch"
 		if stat {

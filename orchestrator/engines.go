@@ -132,7 +132,7 @@ func (o *Orchestrator) Engine(ctx context.Context) (string, error) {
 
 // engineOf returns the one that w's containers are made by, under the settings as they are now.
 func (o *Orchestrator) engineOf(w *workspace) (engine.Engine, error) {
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil {
 		return nil, err
 	}

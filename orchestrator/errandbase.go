@@ -2,24 +2,74 @@ package orchestrator
 
 import (
 	"context"
-	"io"
+	"errors"
+	"fmt"
 
-	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/branches/project"
+	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
+// A base is the commit that an Errand trusts.
+type base struct {
+	repo project.Repo
+	// commit is "" for none.
+	commit   string
+	settings *config.Settings
+}
+
+// BaseSettings returns those of a turn that nobody watches, which trusts the commit revision, or with "" none.
+func (o *Orchestrator) BaseSettings(ctx context.Context, dir, revision string) (*config.Settings, error) {
+	b, err := o.openBase(ctx, dir, revision)
+	return b.settings, err
+}
+
+func (o *Orchestrator) openBase(ctx context.Context, dir, revision string) (b base, err error) {
+	top, err := o.resolveProject(dir)
+	if err != nil {
+		return b, err
+	}
+	// From here on, no program in the checkout is found or run.
+	o.programs.noteWritable(top)
+	program, err := o.git()
+	if err != nil {
+		return b, err
+	}
+	if b.repo, err = project.Open(top, program); err != nil {
+		return b, err
+	}
+	var content string
+	if revision != "" {
+		if b.commit, err = b.repo.Commit(ctx, revision); err != nil {
+			return b, fmt.Errorf("cannot read the base: %w", err)
+		}
+		if content, err = b.repo.File(ctx, b.commit, config.ProjectPath, config.MaxFileBytes); err != nil && !errors.Is(err, fault.NotFound) {
+			return b, err
+		}
+	}
+	person, err := o.host.Rules()
+	if err == nil {
+		b.settings, err = config.Unwatched(person.Settings, top, b.file(), content)
+	}
+	return b, err
+}
+
+// file names its settings, as git show would take them.
+func (b base) file() string { return fmt.Sprintf("%.12s:%s", b.commit, config.ProjectPath) }
+
 // BasePaths lists the files and links of the trusted commit. Without one there are none.
-func (e *Errand) BasePaths(ctx context.Context) ([]string, error) { return nil, ctx.Err() }
+func (e *Errand) BasePaths(ctx context.Context) ([]string, error) {
+	if e.base.commit == "" {
+		return nil, nil
+	}
+	return e.base.repo.Paths(ctx, e.base.commit)
+}
 
-// ReadBase returns a file of the trusted commit, through links that stay within it. The
-// error is fault.NotFound if there is no such file, and fault.TooLarge if it has over most bytes.
+// ReadBase returns a file of the trusted commit, through links that stay within it. The error is fault.NotFound
+// if there is no such path, fault.Invalid if it is no file, and fault.TooLarge if it has over most bytes.
 func (e *Errand) ReadBase(ctx context.Context, path string, most int) (string, error) {
-	return "", ctx.Err()
+	if e.base.commit == "" {
+		return "", fault.NotFound.Errorf("no commit is trusted, so %q is not read", path)
+	}
+	return e.base.repo.File(ctx, e.base.commit, path, most)
 }
-
-// Run runs a program in the live turn, with no card. output gets both its streams, masked.
-func (e *Errand) Run(ctx context.Context, args []string, stdin io.Reader, output io.Writer) (wire.Command, error) {
-	return wire.Command{}, ctx.Err()
-}
-
-// Mask hides all that is secret in this errand.
-func (e *Errand) Mask(text string) string { return text }

@@ -40,7 +40,12 @@ func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewColle
 		case statErr != nil:
 			continue
 		case errors.Is(err, fault.NotFound):
-			if item.Why = "a crash left it"; time.Since(info.ModTime()) < strayAge {
+			if item.Why = "a crash left it"; o.isUnrecorded(item.ID) {
+				if err = o.removeAbandoned(ctx, item.ID, request.DryRun); errors.Is(err, errInUse) {
+					continue
+				}
+				break
+			} else if time.Since(info.ModTime()) < strayAge {
 				continue
 			}
 			err = o.removeStray(item.ID, request.DryRun)
@@ -95,7 +100,7 @@ func (o *Orchestrator) commandsOf(w *workspace) []*action {
 func (o *Orchestrator) removeStray(id string, dryRun bool) error {
 	unlock, err := filelock.Try(o.workspaceDir(id))
 	if err != nil {
-		return errors.New("it is in use")
+		return errInUse
 	}
 	defer unlock()
 	// The record can be lost, or be put back from a copy.

@@ -47,7 +47,7 @@ func (o *Orchestrator) checkNewLevel(w *workspace, level wire.Level) error {
 	case level == wire.LevelAsk: // which broken settings must not stand in the way of
 		return nil
 	}
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil {
 		return err
 	}

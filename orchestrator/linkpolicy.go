@@ -35,7 +35,7 @@ func (l *link) apply() error {
 
 func (l *link) fill(policy *netpolicy.Policy) error {
 	grants := grantsIn(settingsGrants(l.rules), wire.NetworkGrant{})
-	if w := l.workspace.stored; !l.personal() {
+	if w := l.workspace.stored; !l.personal() && l.workspace.errand == nil {
 		stored, err := l.o.storedGrants(w.Project, w.ID)
 		if err != nil {
 			return err

@@ -74,6 +74,9 @@ func (o *Orchestrator) buildMask(w *workspace, files *dotenv.Known) {
 	if files != nil {
 		hidden = slices.Clone(files.Values)
 	}
+	for _, secret := range w.errand.hidden() {
+		hidden = append(hidden, secret.Value)
+	}
 	o.mu.Lock()
 	for _, t := range o.turns {
 		values := t.secrets.current().Values()

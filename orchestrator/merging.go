@@ -98,7 +98,7 @@ func (o *Orchestrator) land(ctx context.Context, w *workspace, plan *merge.Plan,
 		err = plan.Keep(ctx)
 		return err == nil, err
 	}
-	guard, err := o.host.Guard(w.stored.Project)
+	guard, err := w.sandbox.ProjectGuard()
 	if err != nil {
 		return false, err
 	}
@@ -175,7 +175,7 @@ func (o *Orchestrator) passGate(ctx context.Context, w *workspace, b *branches.B
 		return g, nil, err
 	}
 	if !request.Keep {
-		guard, err := o.host.Guard(w.stored.Project)
+		guard, err := w.sandbox.ProjectGuard()
 		var obstacles []wire.Finding
 		if err == nil {
 			obstacles, err = plan.Obstacles(ctx, guard)
@@ -185,7 +185,7 @@ func (o *Orchestrator) passGate(ctx context.Context, w *workspace, b *branches.B
 		}
 	}
 	// What has not had its yes is not run either.
-	if g.Passed {
+	if g.Passed && w.errand == nil {
 		g.Checks, err = o.runChecks(ctx, w, b, plan.Result, images.FilterEnv(orElse(request.HostEnv, os.Environ())))
 	}
 	for _, check := range g.Checks {
@@ -206,8 +206,8 @@ func orElse(list, other []string) []string {
 
 // scan reads the commits that would come along, and keeps the person's yeses to what it finds.
 func (o *Orchestrator) scan(ctx context.Context, w *workspace, b *branches.Branch, repo project.Repo, plan *merge.Plan, accept []string, g *wire.Gate) error {
-	rules, err := o.host.RulesFor(w.stored.Project)
-	guard, guardErr := o.host.Guard(w.stored.Project)
+	rules, err := o.rulesOf(w)
+	guard, guardErr := w.sandbox.ProjectGuard()
 	settings, settingsErr := repo.Settings(ctx)
 	if err = cmp.Or(err, guardErr, settingsErr); err != nil {
 		return err
@@ -229,6 +229,7 @@ func (o *Orchestrator) scan(ctx context.Context, w *workspace, b *branches.Branc
 	if files := w.masker.files.Load(); files != nil {
 		wanted.FileValues = files.Values
 	}
+	wanted.Given = slices.Clone(w.errand.hidden())
 	for _, t := range o.liveTurns() {
 		if t.workspace.stored.Project == w.stored.Project {
 			wanted.Given = append(wanted.Given, t.secrets.all()...)

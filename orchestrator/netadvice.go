@@ -30,7 +30,7 @@ func (l *link) notGranted(need netpolicy.Need) wire.Reason {
 		if personal {
 			reason.Next = fmt.Sprintf("If it should, add --secret %s@%s", need.Secret, target)
 		}
-	case personal:
+	case personal, l.workspace.errand != nil:
 		reason.Next = fmt.Sprintf("To allow it, add %s %s", grantFlags[need.Access], target)
 		if need.Port == 0 {
 			// A look-up does not tell what the name is wanted for.
@@ -56,7 +56,7 @@ func (l *link) howToMap(target hosts.Target) string {
 	if target.Port == 0 {
 		inside, outside = inside+":PORT", outside+":PORT"
 	}
-	if l.personal() {
+	if l.personal() || l.workspace.errand != nil {
 		return fmt.Sprintf("If it is a service of yours, add --service %s=%s", inside, outside)
 	}
 	return fmt.Sprintf("If it is a service of the person's, ask them to run: koloni grants add --workspace %s --service %s=%s", l.workspace.stored.ID, inside, outside)

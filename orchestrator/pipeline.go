@@ -43,7 +43,10 @@ func (o *Orchestrator) submit(ctx context.Context, a *action, within *lifetime) 
 	a.slots = cmp.Or(a.slots, w.slots)
 	a.info.ID, a.info.Workspace, a.info.Turn, a.info.Project = newID("cmd"), w.stored.ID, a.turn.info.ID, w.stored.Project
 	a.info.Command, a.info.Status, a.info.StartedAt = a.mask(a.info.Command), wire.StatusRunning, time.Now().UTC()
-	if err = o.decide(a); err == nil {
+	if err = o.decide(a); err == nil && w.errand != nil {
+		err = w.errand.admit(a)
+	}
+	if err == nil {
 		switch a.verdict.Decision {
 		case wire.DecisionRun:
 			a.info.AllowedBy = a.verdict.AllowedBy
@@ -170,6 +173,9 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 		event.Type, event.Text = wire.EventFileAction, string(result.Action)+" "+result.Command
 	}
 	o.events.Publish(event)
+	if e := a.turn.workspace.errand; e != nil {
+		e.concluded(a, result)
+	}
 	a.life.end(nil)
 	return result
 }

@@ -16,7 +16,16 @@ import (
 
 // policyOf gathers what holds in a workspace now. guard is called only if a path must be looked up.
 func (o *Orchestrator) policyOf(w wire.Workspace, settings *sandbox.Rules, access mounts.Access, guard func() (*mounts.Guard, error)) (*policy.Policy, error) {
-	rules, err := o.rulesInForce(w.Project, settings.Settings)
+	o.mu.Lock()
+	inUse := o.workspaces[w.ID]
+	o.mu.Unlock()
+	var rules []policy.Rule
+	var err error
+	if inUse != nil && inUse.errand != nil {
+		rules = rulesIn(w.Project, settings.Settings)
+	} else {
+		rules, err = o.rulesInForce(w.Project, settings.Settings)
+	}
 	p := &policy.Policy{
 		Workspace: w.ID, Level: w.Level, MostLevel: settings.MostLevel, InPlace: w.InPlace, DeletesAllowed: settings.DeletesAllowed, Rules: rules,
 		Places: policy.Places{
@@ -39,13 +48,10 @@ func (o *Orchestrator) policyOf(w wire.Workspace, settings *sandbox.Rules, acces
 		},
 	}
 	if !w.InPlace && w.ID != "" {
-		o.mu.Lock()
-		onBranch := o.workspaces[w.ID]
-		o.mu.Unlock()
-		if onBranch == nil {
+		if inUse == nil {
 			return nil, notFound("workspace", w.ID, nil)
 		}
-		lookInClone(&p.Places, onBranch.sandbox, access, guard)
+		lookInClone(&p.Places, inUse.sandbox, access, guard)
 	}
 	return p, err
 }

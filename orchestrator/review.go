@@ -18,7 +18,7 @@ func (o *Orchestrator) Review(ctx context.Context, id string, request wire.NewRe
 		if o.programs.agentsWrite(o.dirs.State) {
 			return fault.Conflict.Errorf("koloni's folder %s lies in a project, so a review there would not be safe to open; move KOLONI_HOME out, or use koloni diff", o.dirs.State)
 		}
-		rules, err := o.host.RulesFor(w.stored.Project)
+		rules, err := o.rulesOf(w)
 		leftBehind, freshErr := o.freshenToShow(ctx, w, b)
 		if err = cmp.Or(err, freshErr); err != nil {
 			return err

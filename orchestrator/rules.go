@@ -65,11 +65,15 @@ func (o *Orchestrator) rulesInForce(project string, settings *config.Settings) (
 	if err != nil || len(settings.Rules) == 0 {
 		return stored, err
 	}
-	rules := make([]policy.Rule, 0, len(settings.Rules)+len(stored))
+	return append(rulesIn(project, settings), stored...), nil
+}
+
+func rulesIn(project string, settings *config.Settings) []policy.Rule {
+	rules := make([]policy.Rule, 0, len(settings.Rules))
 	for _, r := range settings.Rules {
 		rules = append(rules, policy.Rule{Words: r.Pattern, Rule: wire.Rule{Project: project, Effect: r.Effect, Scope: wire.ScopeProgram, Source: r.File}})
 	}
-	return append(rules, stored...), nil
+	return rules
 }
 
 // Rules lists those that apply in a project.

@@ -251,7 +251,7 @@ func (o *Orchestrator) Tools(ctx context.Context, caller Caller) (wire.Tools, er
 	if w == nil {
 		return wire.Tools{}, errNoTurn
 	}
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil {
 		return wire.Tools{}, err
 	}

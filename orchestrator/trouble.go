@@ -31,6 +31,9 @@ type setback struct {
 
 func (l *link) tell(actions []*action, met setback) {
 	met.need, met.reason = netpolicy.Need{Target: met.need.Target, Access: met.need.Access, Secret: met.need.Secret}, l.workspace.masker.reason(met.reason)
+	if e := l.workspace.errand; e != nil {
+		e.notReached(l, met)
+	}
 	for _, a := range actions {
 		t := &a.trouble
 		t.mu.Lock()

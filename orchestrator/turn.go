@@ -95,7 +95,7 @@ func agentWants(g wire.Grants, image string) sandbox.Wants {
 
 // currentView is worked out once, and again whenever the settings change, or what tools need for the network.
 func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
-	rules, err := o.host.RulesFor(t.workspace.stored.Project)
+	rules, err := o.rulesOf(t.workspace)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (o *Orchestrator) StartTurn(ctx context.Context, caller Caller, workspaceID
 			return wire.Turn{}, fault.Conflict.Errorf("the workspace was given the variable %s before a restart, and koloni stores no values; give it again in the turn's env", name)
 		}
 	}
-	rules, err := o.host.RulesFor(w.stored.Project)
+	rules, err := o.rulesOf(w)
 	if err != nil {
 		return wire.Turn{}, err
 	}
@@ -177,8 +177,11 @@ func (o *Orchestrator) launchTurn(ctx context.Context, caller Caller, t *turn, l
 		return wire.Turn{}, err
 	}
 	view, err := o.equip(ctx, t, own, caller)
+	if err == nil && w.errand == nil { // whose caller has nothing to do meanwhile
+		err = w.sandbox.Warm(ctx, view)
+	}
 	if err == nil {
-		err = cmp.Or(w.sandbox.Warm(ctx, view), o.recordTurn(t), ctx.Err())
+		err = cmp.Or(o.recordTurn(t), ctx.Err())
 	}
 	if err != nil {
 		t.life.end(&sandbox.Stop{Reason: "it could not start"})

@@ -49,6 +49,8 @@ type workspace struct {
 	daemon atomic.Pointer[string]
 	// discarded says that its files are about to be deleted.
 	discarded atomic.Bool
+	// errand is set in an Errand's workspace, and in that of its checks.
+	errand *Errand
 	// turn is the agent's live one and client its session, under the Orchestrator's lock.
 	turn   *turn
 	client *session
@@ -179,6 +181,10 @@ func (o *Orchestrator) personalWorkspace(project, engine string) (*workspace, er
 
 // adopt returns the workspace in use for stored, starting to use it if need be.
 func (o *Orchestrator) adopt(stored store.Workspace) (*workspace, error) {
+	return o.adoptFor(nil, stored)
+}
+
+func (o *Orchestrator) adoptFor(e *Errand, stored store.Workspace) (*workspace, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w := o.workspaces[stored.ID]; w != nil {
@@ -191,6 +197,9 @@ func (o *Orchestrator) adopt(stored store.Workspace) (*workspace, error) {
 	w := &workspace{
 		stored: stored, life: life, slots: make(chan struct{}, maxRunning), hookSlots: make(chan struct{}, maxHooks),
 		fetching: semaphore.NewWeighted(fetchRoom), sandbox: o.host.Workspace(stored.Project, o.workspaceDir(stored.ID)),
+	}
+	if w.errand = e; e != nil {
+		w.sandbox.Pin(e.rules)
 	}
 	w.sandbox.RunOn(func() (engine.Engine, error) { return o.engineOf(w) })
 	if !stored.InPlace {
@@ -210,6 +219,14 @@ func (o *Orchestrator) adopt(stored store.Workspace) (*workspace, error) {
 	return w, nil
 }
 
+// rulesOf returns those that hold in w now.
+func (o *Orchestrator) rulesOf(w *workspace) (*sandbox.Rules, error) {
+	if w.errand != nil {
+		return w.errand.rules, nil
+	}
+	return o.host.RulesFor(w.stored.Project)
+}
+
 // workspacesIn lists those of a project that are in use.
 func (o *Orchestrator) workspacesIn(project string) []*workspace {
 	o.mu.Lock()
@@ -218,6 +235,9 @@ func (o *Orchestrator) workspacesIn(project string) []*workspace {
 }
 
 func (o *Orchestrator) storedWorkspace(caller Caller, id string) (store.Workspace, error) {
+	if w := caller.workspace(); w != nil && w.errand != nil && w.stored.ID == id {
+		return w.stored, nil // which is not in the record
+	}
 	record, err := o.record()
 	if err != nil {
 		return store.Workspace{}, err

@@ -36,6 +36,8 @@ type State struct {
 	Project string `json:"project"`
 	// Target is the person's ref that the work is for, such as refs/heads/main, or HEAD if that was detached.
 	Target string `json:"target"`
+	// Pinned says that the work stays on Start, wherever Target moves.
+	Pinned bool `json:"pinned,omitempty"`
 	// Start is the person's commit that the work rests on, and Base the one on
 	// top of it that holds their uncommitted work, and never merges.
 	Start string `json:"start,omitempty"`

@@ -5,6 +5,7 @@ package sandbox
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -104,6 +105,17 @@ func (h *Host) RulesFor(project string) (*Rules, error) {
 	return rules, nil
 }
 
+// PinnedRules returns the rules of settings that are no file's as it is now. See Workspace.Pin.
+func (h *Host) PinnedRules(settings *config.Settings, file string) (*Rules, error) {
+	person, err := h.Rules()
+	if err != nil {
+		return nil, err
+	} else if reflect.DeepEqual(settings.Paths, person.Paths) {
+		return &Rules{settings, person.Matcher, person.Home}, nil
+	}
+	return h.newRules(settings, file)
+}
+
 // newRules blames file for a path that cannot be used.
 func (h *Host) newRules(settings *config.Settings, file string) (*Rules, error) {
 	home, err := findHome()
@@ -141,9 +153,12 @@ func findHome() (string, error) {
 // A sharedGuard is one project's guard, for all its workspaces.
 type sharedGuard struct {
 	project string
-	dotenv  *dotenv.Project
-	users   int // under the Host's lock, as is idle
-	idle    *time.Timer
+	// key is the project, unless pinned is set, which then counts in place of the project's settings.
+	key    string
+	pinned *pathkind.Matcher
+	dotenv *dotenv.Project
+	users  int // under the Host's lock, as is idle
+	idle   *time.Timer
 
 	rulesMu sync.Mutex
 	rules   *Rules // nil unless the project has had settings of its own
@@ -153,13 +168,23 @@ type sharedGuard struct {
 	matcher *pathkind.Matcher
 }
 
-func (h *Host) acquireGuard(project string) *sharedGuard {
+func (h *Host) acquireGuard(project string) *sharedGuard { return h.acquirePinned(project, nil) }
+
+// acquirePinned takes nil for the guard that follows the project's settings.
+func (h *Host) acquirePinned(project string, rules *Rules) *sharedGuard {
+	key, marks := project, h.dirs.Project(project)
+	if rules != nil {
+		// The person's marks on their .env files are grants.
+		key, marks = fmt.Sprintf("%q %q", project, rules.Paths), filepath.Join(marks, "unmarked")
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	g := h.guards[project]
+	g := h.guards[key]
 	if g == nil {
-		g = &sharedGuard{project: project, dotenv: dotenv.New(h.dirs.Project(project))}
-		h.guards[project] = g
+		if g = (&sharedGuard{project: project, key: key, dotenv: dotenv.New(marks)}); rules != nil {
+			g.pinned = rules.Matcher
+		}
+		h.guards[key] = g
 	}
 	g.users++
 	return g
@@ -177,8 +202,8 @@ func (h *Host) releaseGuard(g *sharedGuard) {
 	g.idle = time.AfterFunc(guardIdleTime, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if g.users == 0 && h.guards[g.project] == g {
-			delete(h.guards, g.project)
+		if g.users == 0 && h.guards[g.key] == g {
+			delete(h.guards, g.key)
 			go g.close(nil)
 		}
 	})
@@ -188,6 +213,9 @@ func (h *Host) releaseGuard(g *sharedGuard) {
 func (g *sharedGuard) open(h *Host) (*mounts.Guard, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.pinned != nil {
+		return g.use(h, g.pinned)
+	}
 	rules, err := h.RulesFor(g.project)
 	if err == nil && g.guard != nil && rules.Matcher != g.matcher {
 		rules, err = g.confirmedRules(h)

@@ -32,6 +32,8 @@ type Workspace struct {
 	dir     string
 	// engine, if set, takes the place of the Host's.
 	engine func() (engine.Engine, error)
+	// pinned, if set, take the place of the project's rules.
+	pinned *Rules
 	// original is set if this is the throwaway copy of another, for a trial run.
 	original *Workspace
 	// gateway is nil for one with no way out.
@@ -75,12 +77,22 @@ func (h *Host) Workspace(project, dir string) *Workspace {
 // RunOn must come before the first use. It calls find each time that the workspace wakes from rest.
 func (w *Workspace) RunOn(find func() (engine.Engine, error)) { w.engine = find }
 
+// Pin must come before the first use. From then on, no settings file bears on what the workspace's guard hides.
+func (w *Workspace) Pin(rules *Rules) { w.pinned = rules }
+
+// ProjectGuard is Guard for a workspace that need not be retained.
+func (w *Workspace) ProjectGuard() (*mounts.Guard, error) {
+	shared := w.host.acquirePinned(w.project, w.pinned)
+	defer w.host.releaseGuard(shared)
+	return shared.open(w.host)
+}
+
 // Retain keeps the workspace ready until release is called.
 func (w *Workspace) Retain() (release func()) {
 	w.using.Lock()
 	defer w.using.Unlock()
 	if w.users++; w.guard == nil {
-		w.guard = w.host.acquireGuard(w.project)
+		w.guard = w.host.acquirePinned(w.project, w.pinned)
 	}
 	return sync.OnceFunc(func() {
 		w.using.Lock()
@@ -114,6 +126,20 @@ func (w *Workspace) Rest() {
 // Remove deletes the workspace's home and other files. Release it first.
 func (w *Workspace) Remove() error {
 	w.Rest()
+	return removeTree(w.dir)
+}
+
+// RemoveEndingWith is Remove, which takes the file of this name last, so that a crash meanwhile leaves it.
+func (w *Workspace) RemoveEndingWith(last string) error {
+	w.Rest()
+	entries, _ := os.ReadDir(w.dir) // removeTree tells of a failure
+	for _, entry := range entries {
+		if entry.Name() != last {
+			if err := removeTree(filepath.Join(w.dir, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
 	return removeTree(w.dir)
 }
 

@@ -40,7 +40,7 @@ func (w *walk) copyName(in *folder, name nofollow.Name) error {
 	ignored := tracked == nil && (in.ignored || in.rules.Ignore(path, false))
 	// An ignore file counts even if it ignores itself.
 	included := ignored && (in.included || w.includes(rel) || name.Text == ".gitignore" && !in.ignored)
-	if tracked == nil && !included && (ignored || !w.isTop()) {
+	if tracked == nil && !included && (ignored || !w.takesWork()) {
 		return nil
 	}
 	made, err := w.duplicate(in, name, tracked != nil)

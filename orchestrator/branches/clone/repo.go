@@ -78,6 +78,9 @@ func (m *maker) newRepo(prefix string) (*repo, error) {
 
 func (r *repo) isTop() bool { return r.prefix == "" }
 
+// takesWork reports whether what the person has not committed comes along.
+func (r *repo) takesWork() bool { return r.isTop() && !r.branch.Pinned }
+
 // own returns those of the project's paths that lie in the repo, relative to that.
 func (r *repo) own(paths []string) (own []string) {
 	for _, path := range paths {

@@ -34,8 +34,10 @@ func (r *repo) copySubmodules(ctx context.Context) error {
 			continue
 		}
 		// Only the clone itself has a base commit, which can record that a submodule has moved.
-		if recorded := objectID(f.ID).String(); !r.isTop() && r.hasCommit(ctx, recorded) {
+		if recorded := objectID(f.ID).String(); !r.takesWork() && r.hasCommit(ctx, recorded) {
 			head = recorded
+		} else if r.branch.Pinned {
+			continue
 		} else if r.isTop() {
 			id, _ := hex.DecodeString(head)
 			f.ID = string(id)

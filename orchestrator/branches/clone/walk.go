@@ -131,7 +131,7 @@ func (w *walk) copyFolder(ctx context.Context, f folder) (below []folder, err er
 		case allIgnored && (f.included || has("pyvenv.cfg") || pathkind.IsDependencyFolder(path.Base(f.path))):
 			w.note(&w.branch.Dependencies, w.prefix+f.rel())
 			return nil, w.makeFolder(f.rel())
-		case f.ignored && !w.leadsToInclude(f.rel()), has(".git"): // to git, a nested repository's files are not this one's
+		case (f.ignored || w.branch.Pinned && !f.included) && !w.leadsToInclude(f.rel()), has(".git"): // to git, a nested repository's files are not this one's
 			return nil, nil
 		}
 	}

@@ -45,6 +45,16 @@ var wording = [ruleCount]struct {
 	largeFile:     {"large-file", wire.SeverityAsk, "it is over 50 MiB, and would stay in the project's history for good", "Say yes to it, or " + rewrite + "."},
 }
 
+// MayBeSecret is false only of a finding whose rule has nothing to do with secrets.
+func MayBeSecret(f wire.Finding) bool {
+	for _, r := range []rule{unsafeName, standIn, steeringFile, outsideLink, submodule, largeFile} {
+		if f.Rule == wording[r].name {
+			return false
+		}
+	}
+	return true
+}
+
 // A place is where a secret is.
 type place uint8
 

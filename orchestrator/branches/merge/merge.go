@@ -64,9 +64,12 @@ func Prepare(ctx context.Context, b *branches.Branch, p project.Repo, o Options)
 	}
 	plan := &Plan{Target: b.Target, branch: b, project: p, tip: b.Tip}
 	var err error
-	if b.Target == "HEAD" {
+	switch {
+	case b.Pinned:
+		plan.Onto = b.Start
+	case b.Target == "HEAD":
 		plan.Target, plan.Onto, err = p.Head(ctx)
-	} else {
+	default:
 		plan.Onto, err = resolve(ctx, p, b.Target)
 	}
 	if err != nil {

@@ -36,6 +36,9 @@ func (r Repo) LendCommits(ctx context.Context, b *branches.Branch, tips, had []s
 
 // LendTarget lends b the history of the commit that its work would merge into now.
 func (r Repo) LendTarget(ctx context.Context, b *branches.Branch) error {
+	if b.Pinned {
+		return nil
+	}
 	target, err := r.Line(ctx, "rev-parse", "--verify", "--quiet", b.Target+"^{commit}")
 	if git.Exited(err, 1) {
 		return nil // it is unborn, or was deleted
