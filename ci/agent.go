@@ -122,7 +122,9 @@ func setUpClient(ctx context.Context, t *turn, client agents.Client, cell *orche
 
 // tell puts koloni's own words in the log and the transcript.
 func (t *turn) tell(text string) {
-	text = t.errand.Mask(text)
+	if t.errand != nil { // as it is not yet while an image is pulled
+		text = t.errand.Mask(text)
+	}
 	fmt.Fprintf(t.log, "koloni: %s\n", text)
 	t.transcript.note("note", text)
 }

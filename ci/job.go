@@ -39,6 +39,8 @@ type Exports struct {
 	// Bundle is written, and a PullRequest opened, only for work that passed.
 	Bundle      string
 	PullRequest bool
+	// PullRequestBase is the remote's branch to propose it for, or "" for the one that is checked out.
+	PullRequestBase string
 }
 
 // A Runner runs jobs, any number at once.

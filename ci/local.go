@@ -1,7 +1,16 @@
 package ci
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -9,16 +18,100 @@ import (
 )
 
 // A LocalRunner runs jobs on this machine.
-type LocalRunner struct{ o *orchestrator.Orchestrator }
+type LocalRunner struct {
+	o *orchestrator.Orchestrator
+	// Daemons is as in wire.NewWorkspace.
+	Daemons map[string]string
+}
 
 // Local returns the Runner that uses o, which is the process's own or a controller's.
 func Local(o *orchestrator.Orchestrator) *LocalRunner { return &LocalRunner{o: o} }
 
-// Run implements Runner.
-func (r *LocalRunner) Run(ctx context.Context, job Job) (wire.TaskReport, error) {
-	return r.run(ctx, job, nil)
+// NewName returns one for a task that has none.
+func NewName() string {
+	return "ci-" + time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:5])
 }
 
-func (r *LocalRunner) run(_ context.Context, job Job, _ work) (wire.TaskReport, error) {
-	return wire.TaskReport{Name: job.Name, Outcome: wire.OutcomeFailed}, fault.Unavailable.Errorf("koloni ci is not in this version")
+// Unfinished returns the report of a task that koloni could not run.
+func Unfinished(name string, cause error) wire.TaskReport {
+	r := newReport(name)
+	r.Reason = cause.Error()
+	return r
+}
+
+func newReport(name string) wire.TaskReport {
+	return wire.TaskReport{Name: name, Outcome: wire.OutcomeFailed, Changed: []string{}, Findings: []wire.Finding{}, Refused: []wire.Refusal{}}
+}
+
+// Run implements Runner.
+func (r *LocalRunner) Run(ctx context.Context, job Job) (wire.TaskReport, error) {
+	do := runProgram
+	if job.Agent != "" {
+		do = runAgent
+	}
+	return r.runUnless(ctx, validateWork(job.Task), job, do)
+}
+
+// run is Run with other work, and so does not look at the job's program or agent.
+func (r *LocalRunner) run(ctx context.Context, job Job, do work) (wire.TaskReport, error) {
+	return r.runUnless(ctx, nil, job, do)
+}
+
+func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do work) (wire.TaskReport, error) {
+	began := time.Now()
+	job.Name = cmp.Or(job.Name, NewName())
+	t, report := &turn{o: r.o, job: job, log: &sharedLog{to: job.Log}}, newReport(job.Name)
+	if job.Transcript != "" {
+		t.transcript = new(transcript)
+	}
+	var refused refusals
+	// What lies at these paths may be the checkout's own, and must not pass for a result.
+	err := cmp.Or(ClearExports(job.Project, job.Transcript, job.Patch, job.Bundle), invalid, validateRest(job.Task))
+	if err == nil {
+		t.errand, err = r.o.OpenErrand(ctx, orchestrator.NewErrand{
+			Task: job.Task, Project: job.Project, Start: job.Start, Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: vetSettings,
+			OnAction: func(action wire.Command) { t.transcript.add(entry{Type: "action", Action: &action}) }, OnRefusal: refused.add, OnNotice: t.tell,
+		})
+	}
+	if err == nil {
+		err = masked(t.errand, t.conduct(ctx, do, &report))
+		if failure := t.errand.Close(); failure != nil {
+			t.tell(fmt.Sprintf("its workspace could not be deleted (%v); koloni gc tries again", failure))
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		err = fault.Unavailable.Errorf("the job was cancelled, and its work was deleted: %w", context.Cause(ctx))
+	}
+	if err != nil {
+		if report.Reason = err.Error(); report.Outcome == wire.OutcomePassed {
+			report.Outcome = wire.OutcomeFailed
+		}
+	}
+	report.Refused, report.DurationS = refused.list(), time.Since(began).Round(time.Millisecond).Seconds()
+	return report, errors.Join(err, Export(job.Project, job.Transcript, func(w io.Writer) error { return t.transcript.end(w, report) }))
+}
+
+// masked keeps an error's class.
+func masked(errand *orchestrator.Errand, err error) error {
+	if err == nil || errand.Mask(err.Error()) == err.Error() {
+		return err
+	}
+	return cmp.Or(fault.ClassOf(err), fault.Unavailable).Errorf("%s", errand.Mask(err.Error()))
+}
+
+// A sharedLog goes on without a reader that has left.
+type sharedLog struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (l *sharedLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.to != nil {
+		if _, err := l.to.Write(p); err != nil {
+			l.to = nil
+		}
+	}
+	return len(p), nil
 }

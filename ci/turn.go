@@ -23,6 +23,8 @@ type turn struct {
 	info wire.Turn
 	// outside is the job's, masked and framed, or "".
 	outside string
+	// why is what the work has to say of an exit code other than 0, masked.
+	why string
 	// transcript gets each action by itself.
 	transcript *transcript
 	// log is never nil, is safe for concurrent use, and takes masked text.

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +27,8 @@ func main() {
 		return
 	case errors.Is(err, errAnswerIsNo):
 		os.Exit(1)
+	case errors.Is(err, errTold):
+		os.Exit(wire.ExitFailed)
 	}
 	say("%v", err)
 	if fault.ClassOf(err) == fault.Refused {
@@ -45,6 +46,7 @@ else of yours, with the network off but for the hosts that you grant.`,
 		Example: `  koloni agent claude           # your coding agent, on a private branch
   koloni run -- go test ./...   # one command in a new container
   koloni run -- bash            # look around inside
+  koloni ci -- make format      # one unattended turn, kept only if it passes
   koloni up                     # serve the same to agents over HTTP
   koloni watch                  # answer what they ask
   koloni doctor                 # what works on this machine`,
@@ -66,13 +68,9 @@ else of yours, with the network off but for the hosts that you grant.`,
 		newWorkspacesCommand(), newDiffCommand(), newCheckCommand(), newMergeCommand(), newDiscardCommand(), newGCCommand(),
 		newReviewCommand(), newPRCommand(), newUpdateCommand(), newMergeBackCommand(), newImagesCommand(),
 		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newOpenCommand(), newLevelCommand(), newMCPCommand(), newAgentCommand(), newMarkTurnCommand(),
+		newCICommand(),
 	)
 	return root
-}
-
-// laterCommands are names that are kept for what this version does not have.
-var laterCommands = []string{
-	"ci",
 }
 
 func refuseUnknownCommand(root *cobra.Command, args []string) error {
@@ -80,9 +78,6 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 		return nil
 	}
 	// Any two letters are near "up", and what follows -- was meant as a program.
-	if slices.Contains(laterCommands, args[0]) {
-		return usageError(root, "koloni %s is not in this version", args[0])
-	}
 	if near := root.SuggestionsFor(args[0]); len(near) > 0 && len(args[0]) > 2 && root.ArgsLenAtDash() != 0 {
 		return usageError(root, "%q is not a command, but %s is", args[0], near[0])
 	}
