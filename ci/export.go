@@ -82,7 +82,7 @@ func exportTarget(project, path string) (target string, isStream bool, _ error) 
 	if route.Target == "" || name == "" || err == nil && info.IsDir() {
 		return "", false, fault.Invalid.Errorf("%q is a folder, or a loop of links; name a file", path)
 	}
-	return target, err == nil && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) != 0 && !inProject(target), nil
+	return target, err == nil && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) != 0, nil
 }
 
 // CheckNoLinks refuses a path that leads through a link in project.
@@ -110,10 +110,11 @@ func inFull(path string) (string, error) {
 	return nofollow.From(cwd, path), err
 }
 
-// within returns a test for paths without links. With no project, as when none was found, each counts as in it.
+// within returns a test for paths without links. With no project, as when none was found, the current folder stands for it.
 func within(project string) func(string) bool {
-	top := nofollow.Trace(project).Target
-	return func(path string) bool { return pathkind.Within(path, top) }
+	top, _ := inFull(project)
+	top = nofollow.Trace(top).Target
+	return func(path string) bool { return top != "/" && pathkind.Within(path, top) }
 }
 
 func exportToFile(path string, write func(io.Writer) error) error {

@@ -323,5 +323,5 @@ func TestLikelyMistakesGetTheirCure(t *testing.T) {
 	u.koloni("run", "--read", ".evn", "--", "true").exits(wire.ExitFailed).says("no such file")
 	u.koloni("undo").exits(wire.ExitFailed).says("koloni workspaces")
 	u.koloni("mcp").exits(wire.ExitFailed).says("koloni up")
-	u.koloni("ci").exits(wire.ExitFailed).says("not in this version")
+	u.koloni("ci").exits(wire.ExitFailed).says("needs a program")
 }
