@@ -28,10 +28,9 @@ func (t *turn) conduct(ctx context.Context, do work, r *wire.TaskReport) error {
 	}
 	gate, err := e.Judge(failure == "" && broken == nil)
 	r.Commit, r.Changed, r.Findings, r.Checks = gate.Result, gate.Changed, gate.Findings, gate.Checks
-	if err = cmp.Or(ctx.Err(), err); err != nil {
-		return err
-	}
-	if err := t.exportPatch(ctx); err != nil {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if err = cmp.Or(err, t.exportPatch(ctx)); err != nil {
 		return err
 	}
 	switch failed := slices.IndexFunc(gate.Checks, func(c wire.CheckRun) bool { return c.ExitCode != 0 }); {

@@ -200,7 +200,7 @@ func (o *Orchestrator) runSettingsLine(ctx context.Context, w *workspace, line s
 	if err := o.submit(ctx, &c.action, t.life); err != nil {
 		return wire.CheckRun{}, err
 	}
-	both := c.masked(c.stdout, false)
+	both := c.masked(alsoTo(c.stdout, w.errand.log()), false)
 	o.start(c, func(bool) engine.Process {
 		return engine.Process{Args: args, Env: c.environment(nil).List(), Cwd: project, Stdout: both}
 	}, nil)

@@ -36,6 +36,8 @@ type NewErrand struct {
 	Hidden []sweep.Secret
 	// Vet may refuse its settings.
 	Vet func(*config.Settings) error
+	// Log gets the masked output of its setup and checks.
+	Log io.Writer
 	// These get masked text, and may be called at the same time.
 	OnAction  func(wire.Command)
 	OnRefusal func(wire.Refusal)
@@ -157,6 +159,14 @@ func (e *Errand) hidden() []sweep.Secret {
 		return nil
 	}
 	return e.request.Hidden
+}
+
+// log returns nil for no Errand.
+func (e *Errand) log() io.Writer {
+	if e == nil {
+		return nil
+	}
+	return e.request.Log
 }
 
 // bound returns ctx, which also ends if the Errand is cancelled.

@@ -37,6 +37,9 @@ func (e *Errand) concluded(a *action, result wire.Command) {
 	if result.Action == wire.ActionCommand && !a.personal() && result.Status != wire.StatusRefused {
 		e.ran.Add(1)
 	}
+	if a.personal() { // A setup or a check keeps only the end of its output.
+		result.Stdout, _, result.Truncated = a.stdout.Text()
+	}
 	e.request.OnAction(result)
 	// What a fetch met on the network has been told already.
 	if result.Status == wire.StatusRefused && result.Refusal != nil && result.Refusal.Rule != a.trouble.last().Rule {

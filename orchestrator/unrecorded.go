@@ -38,7 +38,7 @@ func (o *Orchestrator) removeUnrecorded(w *workspace, why string) error {
 		defer o.mu.Unlock()
 		delete(o.workspaces, w.stored.ID)
 	}()
-	return w.sandbox.RemoveEndingWith(unrecordedMark)
+	return w.sandbox.Remove()
 }
 
 func (o *Orchestrator) isUnrecorded(id string) bool {
@@ -64,7 +64,7 @@ func (o *Orchestrator) removeAbandoned(ctx context.Context, id string, dryRun bo
 		}
 	}
 	o.engines.native().Sweep()
-	return o.host.Workspace("", dir).RemoveEndingWith(unrecordedMark)
+	return o.host.Workspace("", dir).Remove()
 }
 
 // clearAbandoned leaves for koloni gc what it cannot delete.

@@ -76,7 +76,7 @@ func (f *ciFlags) runOne(ctx context.Context, cmd *cobra.Command, args []string,
 		result = ci.Unfinished(f.workspace, err)
 		_ = ci.ClearExports(project, f.exports.Transcript, f.exports.Patch, f.exports.Bundle) // one failure is enough to tell
 	}
-	failure := ci.Export(project, f.report, func(w io.Writer) error { return writeJSON(w, result) })
+	failure := ci.Export(project, f.report, func(w io.Writer) error { return report.JSON(w, result) })
 	if err != nil && failure != nil && failure.Error() == err.Error() {
 		failure = nil
 	}
@@ -120,7 +120,7 @@ func (f *ciFlags) print(result wire.TaskReport, finished bool) error {
 	out := report.Log(os.Stdout)
 	switch {
 	case *f.asJSON:
-		return printJSON(result)
+		return report.JSON(os.Stdout, result)
 	case finished:
 		return cmp.Or(report.Text(out, result), out.Close())
 	}

@@ -123,18 +123,13 @@ func (w *Workspace) Rest() {
 	w.host.running.pipes.Forget(w.dir)
 }
 
-// Remove deletes the workspace's home and other files. Release it first.
+// Remove deletes the workspace's home and other files. Release it first. The files at
+// the top go last, so that after a crash they still say what the folder was.
 func (w *Workspace) Remove() error {
-	w.Rest()
-	return removeTree(w.dir)
-}
-
-// RemoveEndingWith is Remove, which takes the file of this name last, so that a crash meanwhile leaves it.
-func (w *Workspace) RemoveEndingWith(last string) error {
 	w.Rest()
 	entries, _ := os.ReadDir(w.dir) // removeTree tells of a failure
 	for _, entry := range entries {
-		if entry.Name() != last {
+		if entry.IsDir() {
 			if err := removeTree(filepath.Join(w.dir, entry.Name())); err != nil {
 				return err
 			}
