@@ -106,7 +106,13 @@ func (t *turn) deliver(ctx context.Context, r *wire.TaskReport) (err error) {
 	if err := Export(t.job.Project, t.job.Bundle, func(w io.Writer) error { return t.errand.WriteBundle(ctx, w) }); err != nil {
 		return err
 	}
-	if r.PullRequest, err = t.errand.Keep(); err != nil {
+	if t.job.Landing != nil {
+		err = t.job.Landing(*r)
+	}
+	if err == nil {
+		r.PullRequest, err = t.errand.Keep()
+	}
+	if err != nil {
 		return errors.Join(err, ClearExports(t.job.Project, t.job.Bundle))
 	}
 	r.Outcome, r.Branch = wire.OutcomePassed, t.workspace.Branch

@@ -24,6 +24,12 @@ func (o *Orchestrator) BaseSettings(ctx context.Context, dir, revision string) (
 	return b.settings, err
 }
 
+// Repository returns the one in dir, with a git that no agent can have written.
+func (o *Orchestrator) Repository(ctx context.Context, dir string) (project.Repo, error) {
+	b, err := o.openBase(ctx, dir, "")
+	return b.repo, err
+}
+
 func (o *Orchestrator) openBase(ctx context.Context, dir, revision string) (b base, err error) {
 	top, err := o.resolveProject(dir)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -118,10 +119,19 @@ func newResult(task string, finding wire.Finding) sarifResult {
 		result.Level = "warning"
 	}
 	place := &result.Locations[0].Physical
-	place.Artifact.URI, place.Region.StartLine = relativeURI(finding.Path), 1 // A finding is about a whole file.
+	place.Artifact.URI, place.Region.StartLine = relativeURI(finding.Path), lineOf(finding)
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", finding.Rule, finding.Path, finding.ID))
 	result.Fingerprints.Primary = fmt.Sprintf("%x:1", sum[:8])
 	return result
+}
+
+// lineOf is 1 for a finding about a whole file.
+func lineOf(finding wire.Finding) int {
+	number, has := strings.CutPrefix(finding.Matched, finding.Path+":")
+	if line, err := strconv.ParseInt(number, 10, 32); has && err == nil && line > 0 {
+		return int(line)
+	}
+	return 1
 }
 
 // relativeURI escapes all that could make a scheme, a host, a query or a way out of the repository.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,8 @@ The exit status is 0 if the work passed, 1 if it failed or was blocked, and 125
 when koloni failed.`,
 		Example: `  koloni ci -w format --check 'go vet ./...' -- gofmt -w .
   koloni ci --base origin/main --agent claude --prompt-file task.md --check 'make test' \
-    --report report.json --patch work.patch --transcript transcript.jsonl`,
+    --report report.json --patch work.patch --transcript transcript.jsonl
+  koloni ci --batch tasks.jsonl --parallel 4 --report ../reports`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
@@ -46,7 +48,11 @@ when koloni failed.`,
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			log := report.Log(os.Stderr)
 			defer log.Close()
-			err := flags.runOne(ctx, cmd, args, log)
+			run := flags.runOne
+			if cmd.Flags().Changed("batch") {
+				run = flags.runBatch
+			}
+			err := run(ctx, cmd, args, log)
 			if err == nil || errors.Is(err, errAnswerIsNo) {
 				return err
 			}
@@ -63,7 +69,7 @@ func (f *ciFlags) runOne(ctx context.Context, cmd *cobra.Command, args []string,
 	var result wire.TaskReport
 	project, _, err := findProject(f.project)
 	if err = cmp.Or(err, f.check(cmd), f.checkOne(cmd, args)); err == nil {
-		err = f.withRunner(ctx, project, args, func(runner ci.Runner, job ci.Job) (err error) {
+		err = f.withRunner(ctx, project, args, func(_ *orchestrator.Orchestrator, runner ci.Runner, job ci.Job) (err error) {
 			if err := ci.ClearExports(project, f.report); err != nil {
 				return err
 			}
@@ -80,7 +86,7 @@ func (f *ciFlags) runOne(ctx context.Context, cmd *cobra.Command, args []string,
 	if err != nil && failure != nil && failure.Error() == err.Error() {
 		failure = nil
 	}
-	if err = errors.Join(err, failure, f.print(result, err == nil)); err == nil && result.Outcome != wire.OutcomePassed {
+	if err = errors.Join(err, failure, f.digests.write(project, slices.Values([]wire.TaskReport{result})), f.print(result, err == nil)); err == nil && result.Outcome != wire.OutcomePassed {
 		return errAnswerIsNo
 	}
 	return err
@@ -92,12 +98,14 @@ func (f *ciFlags) checkOne(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, "ci needs a program or --agent, as in: koloni ci -- make format")
 	case (f.agent == "") != (f.promptFile == ""):
 		return usageError(cmd, "--agent and --prompt-file go together")
+	case cmd.Flags().Changed("parallel"):
+		return usageError(cmd, "--parallel is only for --batch")
 	}
 	return nil
 }
 
 // withRunner calls use with the job that the flags describe. It never asks a controller, whose variables are not the job's.
-func (f *ciFlags) withRunner(ctx context.Context, project string, args []string, use func(ci.Runner, ci.Job) error) error {
+func (f *ciFlags) withRunner(ctx context.Context, project string, args []string, use func(*orchestrator.Orchestrator, ci.Runner, ci.Job) error) error {
 	dirs, err := config.FindDirs()
 	if err != nil {
 		return err
@@ -110,7 +118,7 @@ func (f *ciFlags) withRunner(ctx context.Context, project string, args []string,
 	if err == nil {
 		runner := ci.Local(o)
 		runner.Daemons = daemonsInEnv()
-		err = use(runner, job)
+		err = use(o, runner, job)
 	}
 	return errors.Join(err, o.Close())
 }

@@ -26,6 +26,8 @@ type ciFlags struct {
 	checks                                    []string
 	maxCommands                               int
 	exports                                   ci.Exports
+	digests                                   digestFlags
+	batch                                     batchFlags
 	asJSON                                    *bool
 }
 
@@ -46,6 +48,8 @@ func (f *ciFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.exports.Bundle, "bundle", "", "write work that passed to `FILE`, as a git bundle")
 	flags.BoolVar(&f.exports.PullRequest, "pr", false, "push work that passed, and open a pull request")
 	flags.StringVar(&f.exports.PullRequestBase, "pr-base", "", "the `BRANCH` that the pull request is for (default: the one that is checked out)")
+	f.digests.register(cmd)
+	f.batch.register(cmd)
 	f.asJSON = jsonFlag(cmd)
 
 	complete(cmd, "agent", oneOf("claude", "codex", "gemini", "opencode"))
@@ -58,19 +62,19 @@ func (f *ciFlags) register(cmd *cobra.Command) {
 // check refuses what is wrong for one task and for many alike.
 func (f *ciFlags) check(cmd *cobra.Command) error {
 	// An unset shell variable must not drop the base's rules, or an export.
-	for _, name := range []string{"workspace", "base", "agent", "prompt-file", "deadline", "report", "transcript", "patch", "bundle", "pr-base"} {
+	for _, name := range []string{"workspace", "base", "agent", "prompt-file", "deadline", "report", "transcript", "patch", "bundle", "pr-base", "summary", "sarif"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return usageError(cmd, "--%s was given an empty value", name)
 		}
 	}
-	files := slices.DeleteFunc([]string{f.report, f.exports.Transcript, f.exports.Patch, f.exports.Bundle}, func(path string) bool { return path == "" || path == os.DevNull })
+	files := slices.DeleteFunc([]string{f.report, f.exports.Transcript, f.exports.Patch, f.exports.Bundle, f.digests.summary, f.digests.sarif}, func(path string) bool { return path == "" || path == os.DevNull })
 	switch slices.Sort(files); {
 	case cmd.Flags().Changed("max-commands") && f.maxCommands < 1:
 		return usageError(cmd, "--max-commands must be at least 1")
 	case f.exports.PullRequestBase != "" && !f.exports.PullRequest:
 		return usageError(cmd, "--pr-base is only for --pr")
 	case len(slices.Compact(slices.Clone(files))) < len(files):
-		return usageError(cmd, "two of --report, --transcript, --patch and --bundle name the same file")
+		return usageError(cmd, "two of --report, --transcript, --patch, --bundle, --summary and --sarif name the same file")
 	}
 	return nil
 }
@@ -131,11 +135,11 @@ func readPrompt(ctx context.Context, project, path string) (string, error) {
 		return "", context.Cause(ctx)
 	case err := <-read:
 		if err != nil {
-			return "", fault.Invalid.Errorf("cannot read --prompt-file: %w", err)
+			return "", fault.Invalid.Errorf("cannot read the prompt: %w", err)
 		}
 	}
 	if len(text) < most && (!utf8.Valid(text) || slices.Contains(text, 0)) {
-		return "", fault.Invalid.Errorf("--prompt-file %s is not UTF-8 text. Save it as UTF-8", path)
+		return "", fault.Invalid.Errorf("the prompt in %s is not UTF-8 text. Save it as UTF-8", path)
 	}
 	return strings.ReplaceAll(string(text), "\r\n", "\n"), nil
 }
