@@ -65,6 +65,16 @@ func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do 
 		t.transcript = new(transcript)
 	}
 	var refused refusals
+	complete := func(r *wire.TaskReport) {
+		r.Refused, r.DurationS = refused.list(), time.Since(began).Round(time.Millisecond).Seconds()
+	}
+	if job.Landing != nil {
+		t.job.Landing = func(r wire.TaskReport) error {
+			complete(&r)
+			r.Outcome, r.Branch = wire.OutcomePassed, t.workspace.Branch
+			return cmp.Or(Export(job.Project, job.Transcript, func(w io.Writer) error { return t.transcript.end(w, r) }), job.Landing(r))
+		}
+	}
 	// What lies at these paths may be the checkout's own, and must not pass for a result.
 	err := cmp.Or(ClearExports(job.Project, job.Transcript, job.Patch, job.Bundle), invalid, validateRest(job.Task))
 	if err == nil {
@@ -87,7 +97,7 @@ func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do 
 			report.Outcome = wire.OutcomeFailed
 		}
 	}
-	report.Refused, report.DurationS = refused.list(), time.Since(began).Round(time.Millisecond).Seconds()
+	complete(&report)
 	return report, errors.Join(err, Export(job.Project, job.Transcript, func(w io.Writer) error { return t.transcript.end(w, report) }))
 }
 

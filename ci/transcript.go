@@ -41,12 +41,9 @@ func (t *transcript) add(e entry) {
 	if a := e.Action; a != nil && t.lines.Len()+len(a.Stdout)+len(a.Stderr) > mostOutputBytes {
 		a.Stdout, a.Stderr, a.Truncated = "", "", true
 	}
-	e.At, e.LeftOut = time.Now().UTC(), 0
-	if e.Report != nil {
-		e.LeftOut = t.leftOut
-	}
+	e.At = time.Now().UTC()
 	line, _ := json.Marshal(e) // all of it can be
-	if t.lines.Len()+len(line) > mostTranscriptBytes && e.Report == nil {
+	if t.lines.Len()+len(line) > mostTranscriptBytes {
 		t.leftOut++
 		return
 	}
@@ -56,11 +53,12 @@ func (t *transcript) add(e entry) {
 // note adds masked text that is no action's, such as a prompt or a client's answer.
 func (t *transcript) note(kind, text string) { t.add(entry{Type: kind, Text: text}) }
 
-// end adds the report, and writes all.
+// end writes all, and then the report. It may be called again with a later one.
 func (t *transcript) end(w io.Writer, report wire.TaskReport) error {
-	t.add(entry{Type: "report", Report: &report})
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, err := t.lines.WriteTo(w)
-	return err
+	if _, err := w.Write(t.lines.Bytes()); err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(entry{At: time.Now().UTC(), Type: "report", Report: &report, LeftOut: t.leftOut})
 }
