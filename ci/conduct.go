@@ -42,7 +42,10 @@ func (t *turn) conduct(ctx context.Context, do work, r *wire.TaskReport) error {
 		r.Reason = failure
 		return broken
 	default:
-		r.Verified = len(gate.Checks) > 0
+		if r.Verified = len(gate.Checks) > 0; t.job.NoEmptyBranch && len(r.Changed) == 0 {
+			r.Outcome = wire.OutcomePassed
+			return nil
+		}
 		return t.deliver(ctx, r)
 	}
 	return nil

@@ -13,8 +13,12 @@ type Job struct {
 	wire.Task
 	// Project is the repository's folder.
 	Project string
-	// Start is the commit to work on, or "" for HEAD. Uncommitted work never comes along.
+	// Start is the commit to work on, or "" for HEAD.
 	Start string
+	// Uncommitted lets the turn see the work that is not committed, on top of HEAD. Start must be "".
+	Uncommitted bool
+	// NoEmptyBranch leaves no branch for work that passed and changed nothing.
+	NoEmptyBranch bool
 	// Outside is text that a stranger wrote, such as a webhook's body. It is framed, and then
 	// follows an agent's prompt, or is a program's standard input.
 	Outside *Outside

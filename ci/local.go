@@ -79,7 +79,7 @@ func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do 
 	err := cmp.Or(ClearExports(job.Project, job.Transcript, job.Patch, job.Bundle), invalid, validateRest(job.Task))
 	if err == nil {
 		t.errand, err = r.o.OpenErrand(ctx, orchestrator.NewErrand{
-			Task: job.Task, Project: job.Project, Start: job.Start, Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: vetSettings, Log: t.log,
+			Task: job.Task, Project: job.Project, Start: job.Start, Uncommitted: job.Uncommitted, Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: vetSettings, Log: t.log,
 			OnAction: func(action wire.Command) { t.transcript.add(entry{Type: "action", Action: &action}) }, OnRefusal: refused.add, OnNotice: t.tell,
 		})
 	}

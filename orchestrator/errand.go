@@ -11,6 +11,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/clone"
 	"github.com/koloni-dev/koloni/orchestrator/branches/merge"
 	"github.com/koloni-dev/koloni/orchestrator/config"
@@ -30,6 +31,8 @@ type NewErrand struct {
 	wire.Task
 	// Start is a revision, or "" for HEAD.
 	Project, Start string
+	// Uncommitted brings the project's uncommitted work along, on top of HEAD.
+	Uncommitted bool
 	// Daemons is as in wire.NewWorkspace.
 	Daemons map[string]string
 	// Hidden are secrets that it is not lent. They are masked, and its work must not hold them.
@@ -130,13 +133,26 @@ func (e *Errand) fill(ctx context.Context, target string) error {
 	if err != nil {
 		return err
 	}
-	b, err := clone.Pinned(ctx, o.workspaceDir(w.stored.ID), e.base.repo.Program, options, target, e.start)
+	b, err := e.clone(ctx, options, target)
 	if err != nil {
 		return err
 	}
 	w.hold.users, w.hold.branch = 1, b // for as long as it lasts
 	w.show(b)
 	return o.readSecretFiles(w)
+}
+
+func (e *Errand) clone(ctx context.Context, options clone.Options, target string) (*branches.Branch, error) {
+	dir, program := e.o.workspaceDir(e.w.stored.ID), e.base.repo.Program
+	if !e.request.Uncommitted {
+		return clone.Pinned(ctx, dir, program, options, target, e.start)
+	}
+	b, err := clone.Create(ctx, dir, program, options)
+	if err != nil {
+		return nil, err
+	}
+	e.start, b.Pinned = b.Start, true
+	return b, b.Save()
 }
 
 // Workspace describes it.

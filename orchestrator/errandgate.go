@@ -44,10 +44,10 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 	case b.Stale:
 		// Another try would come after the turn's secrets have been forgotten.
 		w.addFindings(&g, blocking(wire.Reason{Rule: "stays-behind", Why: cmp.Or(e.turn.alert, "the work could not be brought out")}))
-	case b.Tip == b.Start:
-		e.clean = true
+	case b.Tip == cmp.Or(b.Base, b.Start):
+		e.clean, g.Result = true, b.Tip
 	default:
-		if g, e.plan, err = o.passGate(e.ctx, w, b, wire.NewMerge{Keep: true}); err != nil {
+		if g, e.plan, err = e.passGate(); err != nil {
 			return g, err
 		}
 		e.clean = e.plan != nil && len(e.plan.Findings) == 0 && !slices.ContainsFunc(g.Findings, gate.MayBeSecret)
@@ -64,6 +64,18 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 	g.Passed = g.Passed && withChecks && err == nil && !slices.ContainsFunc(g.Checks, func(c wire.CheckRun) bool { return c.ExitCode != 0 })
 	e.passed = g.Passed
 	return g, err
+}
+
+// passGate takes in the uncommitted work that the turn saw, but only if checks must see it too or the turn's own rests on it.
+func (e *Errand) passGate() (wire.Gate, *merge.Plan, error) {
+	b := e.w.hold.branch
+	request := wire.NewMerge{Keep: true, IncludeMyChanges: b.Base != "" && len(e.rules.Merge.Checks) > 0}
+	g, plan, err := e.o.passGate(e.ctx, e.w, b, request)
+	if err != nil || !slices.ContainsFunc(g.Findings, func(f wire.Finding) bool { return f.Rule == merge.RuleRests }) {
+		return g, plan, err
+	}
+	request.IncludeMyChanges = true
+	return e.o.passGate(e.ctx, e.w, b, request)
 }
 
 // result is the commit that was judged.
