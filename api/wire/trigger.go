@@ -13,10 +13,11 @@ type NewTask struct {
 	Project string `json:"project" minLength:"1" maxLength:"4096" doc:"The absolute path of the repository's folder."`
 	Start   string `json:"start,omitempty" maxLength:"1000" doc:"The commit to work on. By default, HEAD."`
 	Task
-	Transcript  string `json:"transcript,omitempty" maxLength:"4096" doc:"The absolute path to write the masked transcript to."`
-	Patch       string `json:"patch,omitempty" maxLength:"4096" doc:"The same for the patch, unless it holds a secret."`
-	Bundle      string `json:"bundle,omitempty" maxLength:"4096" doc:"The same for a bundle of work that passed."`
-	PullRequest bool   `json:"pull_request,omitempty" doc:"Open one for work that passed."`
+	Transcript      string `json:"transcript,omitempty" maxLength:"4096" doc:"The absolute path to write the masked transcript to."`
+	Patch           string `json:"patch,omitempty" maxLength:"4096" doc:"The same for the patch, unless it holds a secret."`
+	Bundle          string `json:"bundle,omitempty" maxLength:"4096" doc:"The same for a bundle of work that passed."`
+	PullRequest     bool   `json:"pull_request,omitempty" doc:"Open one for work that passed."`
+	PullRequestBase string `json:"pull_request_base,omitempty" maxLength:"1000" doc:"The remote's branch to propose it for. By default, the one that is checked out."`
 }
 
 // TriggerKind is what sets a trigger off.

@@ -19,6 +19,15 @@ const (
 
 // Text writes a short account for standard error, which ends with the outcome.
 func Text(w io.Writer, r wire.TaskReport) error {
+	return text(w, r, "in the .koloni/config.toml of the commit that --base names")
+}
+
+// TriggerText is Text for a run of the trigger with this name.
+func TriggerText(w io.Writer, trigger string, r wire.TaskReport) error {
+	return text(w, r, "in the .koloni/config.toml of its base or, for a grant, under [triggers."+trigger+"]")
+}
+
+func text(w io.Writer, r wire.TaskReport, whereSettingsGo string) error {
 	var t account
 	refused, more := first(r.Refused, mostInText)
 	for _, refusal := range refused {
@@ -31,7 +40,7 @@ func Text(w io.Writer, r wire.TaskReport) error {
 	}
 	t.more(more)
 	if settings := allowances(refused); settings != "" {
-		t.say("these settings would allow that, in the .koloni/config.toml of the commit that --base names:")
+		t.say("these settings would allow that, %s:", whereSettingsGo)
 		t.indented(clip(settings, mostInText*mostTextRunes))
 	}
 	findings, more := first(r.Findings, mostInText)

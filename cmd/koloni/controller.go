@@ -59,7 +59,7 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		}
 		notices := newNotices(os.Stderr)
 		defer notices.finish()
-		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Log: log.New(notices, "", 0)})
+		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Log: log.New(notices, "", 0), Unattended: startTriggers})
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,94 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+// leastKeyBytes keeps a key from being found by trial, which one overheard delivery allows.
+const leastKeyBytes = 16
+
+// A stranger reads these, so they say nothing of the settings.
+var (
+	errUnsigned = fault.Unauthorized.Errorf("no trigger of that name has a key that made this signature. Check the address, and sign the body in X-Hub-Signature-256")
+	errNotNow   = fault.Unavailable.Errorf("the controller cannot take deliveries at present. Send it again later")
+)
+
+type delivery struct{ body, digest string }
+
+// fetchKey does so once, and not for each delivery, so that no stranger can make its command run.
+func (m *Manager) fetchKey(ctx context.Context, t *trigger, a *armed) {
+	key, err := m.host.Secret(ctx, *a.Webhook)
+	if err == nil && len(key) < leastKeyBytes {
+		err = fmt.Errorf("its signing key has fewer than %d characters; make one with: openssl rand -hex 32", leastKeyBytes)
+	}
+	if err == nil {
+		m.mu.Lock()
+		a.key = key
+		m.mu.Unlock()
+	}
+	m.setProblem(ctx, t, a, err)
+}
+
+// Deliver takes a request to a webhook, from anybody.
+func (m *Manager) Deliver(ctx context.Context, name string, header http.Header, body []byte) (wire.Receipt, error) {
+	t, a, key, err := m.findWebhook(ctx, name)
+	if err != nil {
+		return wire.Receipt{}, errNotNow
+	}
+	digest, isSigned := verify(key, header, body, m.now())
+	if !isSigned {
+		return wire.Receipt{}, errUnsigned
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() != nil || t.armed != a {
+		return wire.Receipt{}, errNotNow
+	}
+	status := wire.DeliveryReplayed
+	isOld, err := m.host.WasDelivered(name, digest)
+	switch {
+	case err != nil, isOld, t.running.isFor(digest), t.waiting.isFor(digest):
+	case header.Get("X-GitHub-Event") == "ping":
+		status, err = wire.DeliveryPing, m.host.NoteDelivery(name, digest)
+	default:
+		return wire.Receipt{Status: wire.DeliveryAccepted}, m.offer(t, &run{cause: label(header), delivery: &delivery{string(body), digest}})
+	}
+	if err != nil {
+		m.log.Printf("a delivery to the trigger %s was turned away: %v", name, err)
+		return wire.Receipt{}, errNotNow
+	}
+	return wire.Receipt{Status: status}, nil
+}
+
+// findWebhook returns an empty key unless name is a webhook that has one.
+func (m *Manager) findWebhook(ctx context.Context, name string) (t *trigger, a *armed, key string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err = m.refreshLocked()
+	if t = m.triggers[name]; err != nil || t == nil || t.armed == nil || t.armed.Webhook == nil {
+		return nil, nil, "", err
+	}
+	a = t.armed
+	m.await(ctx, a)
+	return t, a, a.key, nil
+}
+
+func (r *run) isFor(digest string) bool {
+	return r != nil && r.delivery != nil && r.delivery.digest == digest
+}
+
+// label names a delivery by its id. GitHub does not sign that, so it must be plain.
+func label(header http.Header) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+	if id := cmp.Or(header.Get("X-GitHub-Delivery"), header.Get("Webhook-Id")); id != "" && len(id) <= 64 && strings.Trim(id, plain) == "" {
+		return "the delivery " + id
+	}
+	return "a delivery"
+}
