@@ -14,7 +14,10 @@ import (
 )
 
 // conduct takes a turn from its start to its branch, and fills in r on the way.
-func (t *turn) conduct(ctx context.Context, do work, r *wire.TaskReport) error {
+func (t *turn) conduct(ctx context.Context, request orchestrator.NewErrand, do work, r *wire.TaskReport) (err error) {
+	if t.errand, err = t.o.OpenErrand(ctx, request); err != nil {
+		return err
+	}
 	e := t.errand
 	t.workspace, r.Start = e.Workspace(), e.Start()
 	if t.job.PullRequest {
@@ -26,7 +29,12 @@ func (t *turn) conduct(ctx context.Context, do work, r *wire.TaskReport) error {
 	if t.info.ID == "" || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), broken)
 	}
-	gate, err := e.Judge(failure == "" && broken == nil)
+	return t.conclude(ctx, failure, broken, r)
+}
+
+// conclude judges the work of a turn that has ended, and delivers it.
+func (t *turn) conclude(ctx context.Context, failure string, broken error, r *wire.TaskReport) error {
+	gate, err := t.errand.Judge(failure == "" && broken == nil)
 	r.Commit, r.Changed, r.Findings, r.Checks = gate.Result, gate.Changed, gate.Findings, gate.Checks
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -45,19 +45,23 @@ func newReport(name string) wire.TaskReport {
 
 // Run implements Runner.
 func (r *LocalRunner) Run(ctx context.Context, job Job) (wire.TaskReport, error) {
-	do := runProgram
+	return r.follow(ctx, validateWork(job.Task), job, func(t *turn, request orchestrator.NewErrand, report *wire.TaskReport) error {
+		return t.conduct(ctx, request, workOf(job), report)
+	})
+}
+
+func workOf(job Job) work {
 	if job.Agent != "" {
-		do = runAgent
+		return runAgent
 	}
-	return r.runUnless(ctx, validateWork(job.Task), job, do)
+	return runProgram
 }
 
-// run is Run with other work, and so does not look at the job's program or agent.
-func (r *LocalRunner) run(ctx context.Context, job Job, do work) (wire.TaskReport, error) {
-	return r.runUnless(ctx, nil, job, do)
-}
+// A course gives a turn its errand, takes it to its end, and fills in the report on the way.
+type course func(t *turn, request orchestrator.NewErrand, r *wire.TaskReport) error
 
-func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do work) (wire.TaskReport, error) {
+// follow does what comes before and after any course, which it leaves out for an invalid job.
+func (r *LocalRunner) follow(ctx context.Context, invalid error, job Job, take course) (wire.TaskReport, error) {
 	began := time.Now()
 	job.Name = cmp.Or(job.Name, NewName())
 	t, report := &turn{o: r.o, job: job, log: &sharedLog{to: job.Log}}, newReport(job.Name)
@@ -78,13 +82,13 @@ func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do 
 	// What lies at these paths may be the checkout's own, and must not pass for a result.
 	err := cmp.Or(ClearExports(job.Project, job.Transcript, job.Patch, job.Bundle), invalid, validateRest(job.Task))
 	if err == nil {
-		t.errand, err = r.o.OpenErrand(ctx, orchestrator.NewErrand{
+		err = take(t, orchestrator.NewErrand{
 			Task: job.Task, Project: job.Project, Start: job.Start, Uncommitted: job.Uncommitted, Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: vetSettings, Log: t.log,
 			OnAction: func(action wire.Command) { t.transcript.add(entry{Type: "action", Action: &action}) }, OnRefusal: refused.add, OnNotice: t.tell,
-		})
+		}, &report)
 	}
-	if err == nil {
-		err = masked(t.errand, t.conduct(ctx, do, &report))
+	if t.errand != nil {
+		err = masked(t.errand.Mask, err)
 		if failure := t.errand.Close(); failure != nil {
 			t.tell(fmt.Sprintf("its workspace could not be deleted (%v); koloni gc tries again", failure))
 		}
@@ -102,11 +106,11 @@ func (r *LocalRunner) runUnless(ctx context.Context, invalid error, job Job, do 
 }
 
 // masked keeps an error's class.
-func masked(errand *orchestrator.Errand, err error) error {
-	if err == nil || errand.Mask(err.Error()) == err.Error() {
+func masked(hide func(string) string, err error) error {
+	if err == nil || hide(err.Error()) == err.Error() {
 		return err
 	}
-	return cmp.Or(fault.ClassOf(err), fault.Unavailable).Errorf("%s", errand.Mask(err.Error()))
+	return cmp.Or(fault.ClassOf(err), fault.Unavailable).Errorf("%s", hide(err.Error()))
 }
 
 // A sharedLog goes on without a reader that has left.

@@ -25,7 +25,7 @@ func (r *refusals) add(refusal wire.Refusal) {
 		return old.Kind == refusal.Kind && old.Action == refusal.Action && old.Rule == refusal.Rule && old.Allow == refusal.Allow
 	}); {
 	case i >= 0:
-		r.kept[i].Times++
+		r.kept[i].Times += refusal.Times
 	case len(r.kept) < mostRefusals:
 		r.kept = append(r.kept, refusal)
 	default:

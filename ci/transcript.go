@@ -2,6 +2,7 @@ package ci
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"sync"
@@ -41,7 +42,7 @@ func (t *transcript) add(e entry) {
 	if a := e.Action; a != nil && t.lines.Len()+len(a.Stdout)+len(a.Stderr) > mostOutputBytes {
 		a.Stdout, a.Stderr, a.Truncated = "", "", true
 	}
-	e.At = time.Now().UTC()
+	e.At = cmp.Or(e.At, time.Now().UTC())
 	line, _ := json.Marshal(e) // all of it can be
 	if t.lines.Len()+len(line) > mostTranscriptBytes {
 		t.leftOut++

@@ -39,6 +39,8 @@ type NewErrand struct {
 	Hidden []sweep.Secret
 	// Vet may refuse its settings.
 	Vet func(*config.Settings) error
+	// Adjust, if set, changes them first.
+	Adjust func(*config.Settings)
 	// Log gets the masked output of its setup and checks.
 	Log io.Writer
 	// These get masked text, and may be called at the same time.
@@ -55,10 +57,14 @@ type Errand struct {
 	o       *Orchestrator
 	request NewErrand
 	// ctx ends if it is cancelled.
-	ctx    context.Context
-	base   base
-	rules  *sandbox.Rules
-	start  string
+	ctx   context.Context
+	base  base
+	rules *sandbox.Rules
+	start string
+	// target is the ref that is checked out at start, or else HEAD.
+	target string
+	// heard is set if its turn ran on another machine.
+	heard  *Hearsay
 	w      *workspace
 	turn   *turn
 	finish []func()
@@ -73,35 +79,51 @@ type Errand struct {
 }
 
 // OpenErrand makes the workspace. Ending ctx stops all that the Errand does.
-func (o *Orchestrator) OpenErrand(ctx context.Context, request NewErrand) (_ *Errand, err error) {
-	e := &Errand{o: o, request: request, ctx: ctx}
-	if e.base, err = o.openBase(ctx, request.Project, request.Base); err != nil {
-		return nil, err
-	}
-	repo, settings := e.base.repo, e.base.settings
-	settings.Merge.Checks = slices.Concat(settings.Merge.Checks, request.Checks)
-	if e.rules, err = o.host.PinnedRules(settings, e.base.file()); err != nil {
-		return nil, err
-	}
-	target, err := e.findStart(ctx)
-	if err = cmp.Or(err, request.Vet(settings), CheckGrants(request.Grants), CheckBranchName(request.Name), o.checkAllPublished(request.Publish)); err != nil {
-		return nil, err
-	}
-	if err := merge.CheckNew(ctx, repo, request.Name); err != nil {
+func (o *Orchestrator) OpenErrand(ctx context.Context, request NewErrand) (*Errand, error) {
+	e, err := o.PlanErrand(ctx, request)
+	if err != nil {
 		return nil, err
 	}
 	on, err := o.choosePlatform(ctx, Person, e.rules, platform{request.Engine, request.Image}, request.Daemons[wire.EngineDocker], request.OnNotice)
 	if err != nil {
 		return nil, err
 	}
-	o.clearAbandoned(ctx)
-	if e.w, err = o.adoptFor(e, onBranch(repo.Top, request.Name, on)); err != nil {
-		return nil, err
-	}
-	if err := e.fill(ctx, target); err != nil {
+	if err := e.open(on); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
+}
+
+// PlanErrand returns one that has its settings and its start, and no workspace yet.
+func (o *Orchestrator) PlanErrand(ctx context.Context, request NewErrand) (_ *Errand, err error) {
+	e := &Errand{o: o, request: request, ctx: ctx}
+	if e.base, err = o.openBase(ctx, request.Project, request.Base); err != nil {
+		return nil, err
+	}
+	repo, settings := e.base.repo, e.base.settings
+	settings.Merge.Checks = slices.Concat(settings.Merge.Checks, request.Checks)
+	if request.Adjust != nil {
+		request.Adjust(settings)
+	}
+	if e.rules, err = o.host.PinnedRules(settings, e.base.file()); err != nil {
+		return nil, err
+	}
+	e.target, err = e.findStart(ctx)
+	if err = cmp.Or(err, request.Vet(settings), CheckGrants(request.Grants), CheckBranchName(request.Name), o.checkAllPublished(request.Publish)); err != nil {
+		return nil, err
+	}
+	if err := merge.CheckNew(ctx, repo, request.Name); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Errand) open(on platform) (err error) {
+	e.o.clearAbandoned(e.ctx)
+	if e.w, err = e.o.adoptFor(e, onBranch(e.base.repo.Top, e.request.Name, on)); err != nil {
+		return err
+	}
+	return e.fill(e.ctx, e.target)
 }
 
 // findStart returns the branch that is checked out at the start, or else HEAD.
@@ -162,7 +184,12 @@ func (e *Errand) Workspace() wire.Workspace { return e.w.stored.Workspace }
 func (e *Errand) Start() string { return e.start }
 
 // Mask hides what is secret in it now.
-func (e *Errand) Mask(text string) string { return e.w.masker.text(text) }
+func (e *Errand) Mask(text string) string {
+	if e.w == nil {
+		return text
+	}
+	return e.w.masker.text(text)
+}
 
 // Frame makes a stranger's text fit for its turn.
 func (e *Errand) Frame(source, text string) string {
@@ -254,6 +281,9 @@ func (e *Errand) End() (commands int, stopped string) {
 
 // Close deletes the workspace.
 func (e *Errand) Close() error {
+	if e.w == nil {
+		return nil
+	}
 	err := e.o.removeUnrecorded(e.w, "its job ended")
 	for _, step := range e.finish {
 		step()

@@ -52,10 +52,13 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 		}
 		e.clean = e.plan != nil && len(e.plan.Findings) == 0 && !slices.ContainsFunc(g.Findings, gate.MayBeSecret)
 	}
-	if b.Block == nil && !b.Stale && e.turn.alert != "" {
+	if b.Block == nil && !b.Stale && e.turn != nil && e.turn.alert != "" {
 		e.request.OnNotice(e.turn.alert)
 	}
-	if g.Result = cmp.Or(g.Result, e.start); g.Passed && withChecks && e.tripped.Load() == nil {
+	if g.Result = cmp.Or(g.Result, e.start); e.heard != nil {
+		w.addFindings(&g, e.heard.Findings...)
+		g.Checks = e.heard.Checks
+	} else if g.Passed && withChecks && e.tripped.Load() == nil {
 		g.Checks, err = o.runChecks(e.ctx, w, b, g.Result, images.FilterEnv(os.Environ()))
 	}
 	if stop := e.tripped.Load(); stop != nil {

@@ -79,14 +79,7 @@ func (s *turnSecrets) exposed() (secrets.Loans, *sandbox.Exposure) {
 
 // lendAtStart gives a turn the secrets that were asked for with it or its workspace, and the standing ones.
 func (o *Orchestrator) lendAtStart(ctx context.Context, t *turn, standing []config.Secret, asked []wire.Secret) error {
-	asked = slices.Clone(asked)
-	for _, s := range standing {
-		// As with env, a variable that is not set is left out.
-		if !s.Ask && (s.Command != nil || t.standingVariable(s) != "") {
-			asked = append(asked, wire.Secret{Name: s.Name, Host: s.Host})
-		}
-	}
-	if len(asked) == 0 {
+	if asked = t.withStanding(asked, standing); len(asked) == 0 {
 		return nil
 	}
 	loans, err := o.loansOf(ctx, t, asked, standing)
@@ -94,6 +87,17 @@ func (o *Orchestrator) lendAtStart(ctx context.Context, t *turn, standing []conf
 		return err
 	}
 	return o.changeLoans(t, func(secrets.Loans) (secrets.Loans, error) { return loans, nil })
+}
+
+func (t *turn) withStanding(asked []wire.Secret, standing []config.Secret) []wire.Secret {
+	asked = slices.Clone(asked)
+	for _, s := range standing {
+		// As with env, a variable that is not set is left out.
+		if !s.Ask && (s.Command != nil || t.standingVariable(s) != "") {
+			asked = append(asked, wire.Secret{Name: s.Name, Host: s.Host})
+		}
+	}
+	return asked
 }
 
 // loansOf finds the values that are missing.

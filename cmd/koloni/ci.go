@@ -116,9 +116,7 @@ func (f *ciFlags) withRunner(ctx context.Context, project string, args []string,
 	}
 	job, err := f.job(ctx, o, project, args)
 	if err == nil {
-		runner := ci.Local(o)
-		runner.Daemons = daemonsInEnv()
-		err = use(o, runner, job)
+		err = f.kube.withRunner(ctx, o, func(runner ci.Runner) error { return use(o, runner, job) })
 	}
 	return errors.Join(err, o.Close())
 }

@@ -22,6 +22,7 @@ import (
 
 type ciFlags struct {
 	runFlags
+	kube                                      kubeFlags
 	base, agent, promptFile, report, deadline string
 	checks                                    []string
 	maxCommands                               int
@@ -33,6 +34,7 @@ type ciFlags struct {
 
 func (f *ciFlags) register(cmd *cobra.Command) {
 	f.runFlags.register(cmd)
+	f.kube.register(cmd)
 	flags := cmd.Flags()
 	flags.Lookup("workspace").Usage = "leave the work on the new branch koloni/`NAME` (default: a new name)"
 	flags.Lookup("timeout").Usage = "stop any one command or check after `DURATION`, such as 30s"
@@ -76,7 +78,7 @@ func (f *ciFlags) check(cmd *cobra.Command) error {
 	case len(slices.Compact(slices.Clone(files))) < len(files):
 		return usageError(cmd, "two of --report, --transcript, --patch, --bundle, --summary and --sarif name the same file")
 	}
-	return nil
+	return f.kube.check(cmd)
 }
 
 // job returns the one that the flags describe. It need have neither a program nor an agent.

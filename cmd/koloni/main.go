@@ -67,7 +67,7 @@ else of yours, with the network off but for the hosts that you grant.`,
 		newExplainCommand(), newRulesCommand(), newKeysCommand(), newTriggersCommand(), newInitCommand(), newTrustCommand(),
 		newWorkspacesCommand(), newDiffCommand(), newCheckCommand(), newMergeCommand(), newDiscardCommand(), newGCCommand(),
 		newReviewCommand(), newPRCommand(), newUpdateCommand(), newMergeBackCommand(), newImagesCommand(),
-		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newOpenCommand(), newLevelCommand(), newMCPCommand(), newAgentCommand(), newMarkTurnCommand(),
+		newGrantsCommand(), newDotenvCommand(), newUndoCommand(), newScrubCommand(), newOpenCommand(), newLevelCommand(), newMCPCommand(), newAgentCommand(), newMarkTurnCommand(), newCIPodCommand(),
 		newCICommand(),
 	)
 	return root

@@ -39,16 +39,7 @@ func (b *Branch) WritePatch(ctx context.Context, to io.Writer, commit string) er
 	return repo.Stream(ctx, nil, to, "diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none", b.Start, commit)
 }
 
-// WriteBundle writes a bundle with the Branch's ref at a commit of the quarantine, for a repository that has
-// Start. git bundle would need that ref, and refuses one with no commits.
+// WriteBundle writes a bundle with the Branch's ref at a commit of the quarantine, for a repository that has Start.
 func (b *Branch) WriteBundle(ctx context.Context, to io.Writer, commit string) error {
-	const sha256Digits = 64
-	head := "# v2 git bundle\n"
-	if len(commit) == sha256Digits {
-		head = "# v3 git bundle\n@object-format=sha256\n"
-	}
-	if _, err := fmt.Fprintf(to, "%s-%s \n%s %s\n\n", head, b.Start, commit, b.Ref()); err != nil {
-		return err
-	}
-	return b.Quarantine().Stream(ctx, strings.NewReader(commit+"\n^"+b.Start+"\n"), to, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q")
+	return b.Quarantine().WriteBundle(ctx, to, map[string]string{b.Ref(): commit}, b.Start)
 }

@@ -20,6 +20,7 @@ mount --bind lib /var/lib
 mount --bind log /var/log
 mount --make-rshared /
 
+mount --bind /dev/null /etc/resolv.conf
 hostname node
 ip link set lo up
 ip link add node type bridge
@@ -51,6 +52,7 @@ makeIPTablesUtilChains: false
 oomScoreAdj: 0
 failSwapOn: false
 resolvConf: ""
+clusterDNS: [10.99.0.1]
 volumePluginDir: /var/lib/kubelet/volume-plugins
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi}

@@ -1,0 +1,91 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+const (
+	// callerLabel is on the Jobs and pods of one Runner.
+	callerLabel = "koloni.dev/caller"
+	// seccompProfile is where nodes have docs/koloni-seccomp.json, in the kubelet's seccomp folder.
+	seccompProfile = "koloni.json"
+	// requestTime bounds a request that must be made even after an interrupt.
+	requestTime = time.Minute
+)
+
+type object = map[string]any
+
+// manifest is a Job whose pod only waits to be told what to do. It lives for at most life.
+// Kubernetes never replaces that pod, since only a caller that still lives could use another.
+func (o Options) manifest(name, caller string, life time.Duration) object {
+	labels := object{"app.kubernetes.io/name": "koloni", callerLabel: caller}
+	container := object{
+		"name": "koloni", "image": o.Image, "command": []string{"koloni", PodCommand}, "workingDir": "/",
+		"env":          []object{{"name": "HOME", "value": "/home/koloni"}},
+		"volumeMounts": []object{{"name": "home", "mountPath": "/home/koloni"}, {"name": "tmp", "mountPath": "/tmp"}},
+		"resources": object{
+			"requests": object{"cpu": o.CPU, "memory": o.Memory, "ephemeral-storage": o.Disk},
+			"limits":   object{"memory": o.Memory, "ephemeral-storage": o.Disk},
+		},
+		"securityContext": object{
+			"allowPrivilegeEscalation": false, "capabilities": object{"drop": []string{"ALL"}}, "readOnlyRootFilesystem": true,
+			"procMount": "Unmasked", "appArmorProfile": object{"type": "Unconfined"},
+			// Here, and not for the whole pod, a node that lacks it says so in the pod's status.
+			"seccompProfile": object{"type": "Localhost", "localhostProfile": seccompProfile},
+		},
+	}
+	pod := object{
+		"containers": []object{container}, "restartPolicy": "Never", "terminationGracePeriodSeconds": 1,
+		"hostUsers": false, "automountServiceAccountToken": false, "enableServiceLinks": false,
+		"securityContext": object{"runAsNonRoot": true, "runAsUser": 1000, "runAsGroup": 1000, "seccompProfile": object{"type": "RuntimeDefault"}},
+		"volumes":         []object{{"name": "home", "emptyDir": object{}}, {"name": "tmp", "emptyDir": object{}}},
+	}
+	return object{
+		"apiVersion": "batch/v1", "kind": "Job", "metadata": object{"name": name, "labels": labels},
+		"spec": object{
+			"backoffLimit": 0, "activeDeadlineSeconds": int64(life.Seconds()), "ttlSecondsAfterFinished": 0,
+			"template": object{"metadata": object{"labels": labels}, "spec": pod},
+		},
+	}
+}
+
+// createJob is not cut short by an interrupt, after which nobody would know whether there is a Job to delete.
+func (s *server) createJob(ctx context.Context, manifest object) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
+	defer cancel()
+	body, err := json.Marshal(manifest)
+	if err != nil {
+		return err
+	}
+	result := s.at(s.client.Post(), "apis/batch/v1", "jobs").SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
+	if err := result.Error(); err != nil {
+		return s.failure("create a Job", err)
+	}
+	var made struct {
+		Spec struct {
+			Template struct{ Spec struct{ HostUsers *bool } }
+		}
+	}
+	// A cluster drops, without a word, the fields of a feature that is off.
+	if body, _ = result.Raw(); json.Unmarshal(body, &made) != nil || made.Spec.Template.Spec.HostUsers == nil || *made.Spec.Template.Spec.HostUsers {
+		return fault.Unavailable.Errorf("this cluster gives pods no user namespaces; use Kubernetes 1.33 or later")
+	}
+	return nil
+}
+
+// deleteJob deletes its pod too. Should it fail, that pod ends by itself, and the cluster clears the Job away.
+func (s *server) deleteJob(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
+	defer cancel()
+	err := s.at(s.client.Delete(), "apis/batch/v1", "jobs").Name(name).Param("propagationPolicy", "Background").Do(ctx).Error()
+	if err != nil && !apierrors.IsNotFound(err) {
+		return s.failure("delete the Job "+name, err)
+	}
+	return nil
+}

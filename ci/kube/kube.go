@@ -1,0 +1,275 @@
+// Package kube runs each turn in a pod of its own, as a Kubernetes Job. No object of the
+// cluster's says what the turn is: all goes in and comes out over one exec stream.
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/ci"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/hooks"
+)
+
+const (
+	// mostPods is how many a task may use up.
+	mostPods = 4
+	// overheadTime is what a pod gets beside its turn's deadline: for the repository, the setup, the gate and the checks.
+	overheadTime = time.Hour
+	// verdictTime is how long the cluster gets to say why a stream has broken.
+	verdictTime = 10 * time.Second
+
+	jobPrefix     = "koloni-"
+	jobNameLength = len(jobPrefix) + 16
+)
+
+// Limits on what crosses a link. A log past its limit is cut, and anything else fails the task.
+const (
+	maxBundleBytes     = 2 << 30
+	maxLogBytes        = 1 << 30
+	maxTranscriptBytes = 64 << 20
+	maxJSONBytes       = 16 << 20
+)
+
+// Options say where pods run, and what they get.
+type Options struct {
+	// Context and Namespace replace the kubeconfig's own, unless they are empty.
+	Context, Namespace string
+	Image              string
+	// CPU, Memory and Disk are Kubernetes's quantities. All are requested, and the last two are limits too.
+	CPU, Memory, Disk string
+	// Wait is the longest that a pod may take to start.
+	Wait time.Duration
+	// Version is koloni's. The pod's must be the same.
+	Version string
+}
+
+// Check returns what is wrong with them, by the names of their flags.
+func (o Options) Check() error {
+	for _, given := range [][2]string{{"cpu", o.CPU}, {"memory", o.Memory}, {"disk", o.Disk}} {
+		// To Kubernetes, 512m of memory is half a byte.
+		if amount, err := resource.ParseQuantity(given[1]); err != nil || amount.Sign() <= 0 || given[0] != "cpu" && amount.Value() < 1<<20 {
+			return fault.Invalid.Errorf("--pod-%s %q is no quantity that a pod could run with. Write it like 500m for a processor, and like 512Mi or 2Gi for a size", given[0], given[1])
+		}
+	}
+	switch {
+	case o.Image == "":
+		return fault.Invalid.Errorf("--on kubernetes needs --pod-image, an image with this version of koloni; docs/clusters.md says how to make one")
+	case o.Wait <= 0 || o.Wait > wire.LongestTime:
+		return fault.Invalid.Errorf("--pod-wait must be above zero and within a year")
+	}
+	return nil
+}
+
+// A Cluster is a ci.Remote.
+type Cluster struct {
+	options Options
+	server  *server
+	caller  string
+	lookout lookout
+}
+
+// Connect returns a Cluster that can be used until ctx ends. host knows where agents can write.
+func Connect(ctx context.Context, options Options, host hooks.Runner) (*Cluster, error) {
+	s, err := connect(options, host)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{options: options, server: s, caller: randomName()}
+	return c, c.lookout.start(ctx, s, c.caller)
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:jobNameLength-len(jobPrefix)]) }
+
+// A lostError is for a pod that went away, where another may well do.
+type lostError struct{ how string }
+
+func (e *lostError) Error() string { return e.how }
+
+// Run implements ci.Remote.
+func (c *Cluster) Run(ctx context.Context, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
+	if parcel.Repository.Size() > maxBundleBytes {
+		return wire.TaskReport{}, fault.TooLarge.Errorf("the repository's history is over 2 GiB, which is the limit for a cluster; start from a shallow clone")
+	}
+	for pods := 1; ; pods++ {
+		report, err := c.runInPod(ctx, parcel, into)
+		lost, is := errors.AsType[*lostError](err)
+		switch {
+		case ctx.Err() != nil:
+			return report, context.Cause(ctx)
+		case !is:
+			return report, err
+		case pods == mostPods:
+			return report, fault.Unavailable.Errorf("%d pods were lost, one after another (the last: %w); look at the cluster's nodes, and at --pod-disk", pods, lost)
+		}
+		fmt.Fprintf(into.Log, "\nkoloni: the pod was lost (%v), so the turn starts again in another\n", lost)
+		if err := into.Reset(); err != nil {
+			return report, err
+		}
+	}
+}
+
+func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
+	job := jobPrefix + randomName()
+	changed := c.lookout.follow(job)
+	defer c.lookout.forget(job)
+	defer func() {
+		if err := c.server.deleteJob(ctx, job); err != nil {
+			fmt.Fprintf(into.Log, "koloni: %v\n", err)
+		}
+	}()
+	runTime := time.Duration(parcel.DeadlineS*float64(time.Second)) + overheadTime
+	if err := c.server.createJob(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime)); err != nil {
+		return wire.TaskReport{}, err
+	}
+	pod, err := c.awaitStart(ctx, job, changed, into.Log)
+	if err != nil {
+		return wire.TaskReport{}, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, runTime, fault.Unavailable.Errorf("the pod was not done within %v; make the setup and the checks shorter", runTime))
+	defer cancel()
+	ctx, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
+	go func() { lose(c.awaitEnd(ctx, job, changed)) }()
+	report, err := c.talk(ctx, pod, parcel, into)
+	if err == nil || fault.ClassOf(err) != "" {
+		return report, err
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(verdictTime):
+	}
+	if errors.Is(context.Cause(ctx), errExited) || ctx.Err() == nil {
+		return report, &lostError{err.Error()}
+	}
+	return report, context.Cause(ctx)
+}
+
+// awaitStart returns the name of the Job's pod, once that runs.
+func (c *Cluster) awaitStart(ctx context.Context, job string, changed <-chan struct{}, log io.Writer) (pod string, _ error) {
+	began := time.Now()
+	var last hindrance
+	var since time.Time
+	for {
+		seen := c.lookout.last(job)
+		if how := seen.loss(); how != "" {
+			return "", &lostError{how}
+		} else if seen.running() {
+			return seen.pod.Metadata.Name, nil
+		}
+		now := seen.hindrance()
+		if now.next != last.next {
+			if since = time.Now(); now.cause != "" && now.patience > 0 {
+				fmt.Fprintf(log, "koloni: the pod waits: %s\n", now.cause)
+			}
+		}
+		last = now
+		left := min(c.options.Wait-time.Since(began), now.patience-time.Since(since))
+		switch {
+		case left <= 0 && now.cause == "":
+			return "", fault.Unavailable.Errorf("the pod did not start within %v (%s); look at kubectl get events, or wait longer with --pod-wait", c.options.Wait, now.next)
+		case left <= 0:
+			return "", fault.Unavailable.Errorf("the pod cannot start (%s); %s", now.cause, now.next)
+		}
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		}
+	}
+}
+
+var errExited = errors.New("the pod has ended")
+
+// awaitEnd says how a pod that ran came to its end.
+func (c *Cluster) awaitEnd(ctx context.Context, job string, changed <-chan struct{}) error {
+	for {
+		seen := c.lookout.last(job)
+		switch exit, how := seen.exit(), seen.loss(); {
+		case exit != nil && exit.Reason == "OOMKilled":
+			return fault.Unavailable.Errorf("the pod ran out of its %s of memory; give it more with --pod-memory", c.options.Memory)
+		case exit != nil && exit.ExitCode == wire.ExitFailed:
+			return fault.Unavailable.Errorf("the pod's koloni ended with the status %d; give --pod-image an image with this version of koloni", exit.ExitCode)
+		case how != "":
+			return &lostError{how}
+		case exit != nil:
+			return errExited
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// talk gives a pod its work, and takes the results. An error with no class is that of a broken stream.
+func (c *Cluster) talk(ctx context.Context, pod string, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
+	stream, err := c.server.exec(ctx, pod, "koloni", PodCommand, TurnArgument)
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		return wire.TaskReport{}, c.server.failure("exec in a pod", err)
+	} else if err != nil {
+		return wire.TaskReport{}, err
+	}
+	defer stream.Close()
+	hangUp := func() { stream.Close() }
+	defer context.AfterFunc(ctx, hangUp)()
+	l := newLink(stream, stream, hangUp)
+	defer l.close()
+	return exchange(l, c.options.Version, parcel, into)
+}
+
+// exchange is the caller's side of a link.
+func exchange(l *link, version string, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
+	var text bytes.Buffer
+	var theirs greeting
+	if err := l.receive(map[part]io.Writer{partGreeting: atMost(1<<20, "the pod's greeting", &text)}); err != nil {
+		return wire.TaskReport{}, err
+	}
+	if json.Unmarshal(text.Bytes(), &theirs) != nil || theirs != (greeting{protocol, version}) {
+		return wire.TaskReport{}, fault.Conflict.Errorf("the pod has koloni %.50q (protocol %.10q), and this is %q (protocol %q); give --pod-image an image with this version",
+			theirs.Version, theirs.Protocol, version, protocol)
+	}
+	logRoom := maxLogBytes
+	writers := map[part]io.Writer{
+		partTranscript: atMost(maxTranscriptBytes, "the transcript", into.Transcript),
+		partBundle:     atMost(maxBundleBytes, "the branch's bundle", into.Bundle),
+		partReport:     atMost(maxJSONBytes, "the report", &text),
+		partLog: writerFunc(func(p []byte) (int, error) {
+			if logRoom -= len(p); logRoom >= 0 {
+				_, _ = into.Log.Write(p) // the turn does not depend on its log
+			}
+			return len(p), nil
+		}),
+	}
+	_, err := io.Copy(l.writer(partRepository), io.NewSectionReader(parcel.Repository, 0, parcel.Repository.Size()))
+	if err == nil {
+		err = l.finish(partParcel, parcel)
+	}
+	if text.Reset(); err == nil {
+		err = l.receive(writers)
+	}
+	var end ending
+	switch {
+	case err != nil:
+		return wire.TaskReport{}, err
+	case json.Unmarshal(text.Bytes(), &end) != nil:
+		return wire.TaskReport{}, errGarbled
+	case end.Error != "":
+		return end.Report, cmp.Or(end.Class, fault.Unavailable).Errorf("in the pod: %.4000s", end.Error)
+	}
+	return end.Report, nil
+}
