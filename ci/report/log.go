@@ -32,7 +32,8 @@ type logWriter struct {
 func (l *logWriter) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i, c := range p {
+	for i := 0; i < len(p); i++ {
+		c := p[i]
 		switch {
 		case c == '\n' && l.afterCR:
 		case c == '\n' || c == '\r': // Runners end a line at either.
@@ -41,7 +42,11 @@ func (l *logWriter) Write(p []byte) (int, error) {
 			if len(l.line) >= maxLineBytes && (utf8.RuneStart(c) || len(l.line) >= maxLineBytes+utf8.UTFMax) {
 				l.endLine()
 			}
-			l.line = append(l.line, c)
+			start, end := i, min(len(p), i+maxLineBytes-len(l.line))
+			for i+1 < end && p[i+1] != '\n' && p[i+1] != '\r' {
+				i++
+			}
+			l.line = append(l.line, p[start:i+1]...)
 		}
 		l.afterCR = c == '\r'
 		if len(l.out) >= maxLineBytes {

@@ -74,8 +74,8 @@ func section(r wire.TaskReport, most int) string {
 	if r.PullRequest != "" {
 		s.add("<p>Its pull request is %s.</p>", code(r.PullRequest))
 	}
-	table(&s, "Findings", []string{"rule", "path", "what"}, r.Findings, most, func(f wire.Finding) []string {
-		return []string{code(f.Rule), code(f.Path), code(strings.TrimSuffix(f.Why+". "+f.Next, ". "))}
+	table(&s, "Findings", []string{"rule", "where", "what"}, r.Findings, most, func(f wire.Finding) []string {
+		return []string{code(f.Rule), code(place(f)), code(f.Why)}
 	})
 	table(&s, "Checks", []string{"check", "exit code", "output"}, r.Checks, most, func(c wire.CheckRun) []string {
 		return []string{code(c.Command), fmt.Sprint(c.ExitCode), pre(tail(c.Output))}

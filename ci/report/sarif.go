@@ -92,7 +92,7 @@ func SARIF(w io.Writer, version string, reports iter.Seq[wire.TaskReport]) error
 			seen[result.Fingerprints.Primary] = true
 			if result.RuleIndex = slices.IndexFunc(driver.Rules, func(rule sarifRule) bool { return rule.ID == result.RuleID }); result.RuleIndex < 0 {
 				result.RuleIndex = len(driver.Rules)
-				driver.Rules = append(driver.Rules, newRule(result.RuleID, finding.Next))
+				driver.Rules = append(driver.Rules, newRule(result.RuleID))
 			}
 			run.Results = append(run.Results, result)
 		}
@@ -100,12 +100,12 @@ func SARIF(w io.Writer, version string, reports iter.Seq[wire.TaskReport]) error
 	return JSON(w, sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
 }
 
-func newRule(id, next string) sarifRule {
+func newRule(id string) sarifRule {
 	return sarifRule{
 		ID:               id,
 		ShortDescription: messageText("koloni's gate: " + id),
 		FullDescription:  messageText("An agent's work did not come through koloni's gate, by its rule " + id + "."),
-		Help:             messageText(cmp.Or(brief(next), "See the task's report.")),
+		Help:             messageText("The work was not kept. The task's transcript shows what it did, and so does its patch if no secret was in it."),
 	}
 }
 
@@ -118,8 +118,8 @@ func newResult(task string, finding wire.Finding) sarifResult {
 	if finding.Severity == wire.SeverityAsk {
 		result.Level = "warning"
 	}
-	place := &result.Locations[0].Physical
-	place.Artifact.URI, place.Region.StartLine = relativeURI(finding.Path), lineOf(finding)
+	where := &result.Locations[0].Physical
+	where.Artifact.URI, where.Region.StartLine = relativeURI(finding.Path), lineOf(finding)
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", finding.Rule, finding.Path, finding.ID))
 	result.Fingerprints.Primary = fmt.Sprintf("%x:1", sum[:8])
 	return result

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +46,7 @@ func text(w io.Writer, r wire.TaskReport, whereSettingsGo string) error {
 	}
 	findings, more := first(r.Findings, mostInText)
 	for _, finding := range findings {
-		t.say("found%s: %s", in(finding.Path), brief(describe(finding)))
+		t.say("found%s: %s (rule: %s)", in(place(finding)), brief(finding.Why), brief(finding.Rule))
 	}
 	t.more(more)
 	checks, _ := first(r.Checks, mostInText)
@@ -111,10 +112,6 @@ func in(path string) string {
 	return " in " + brief(path)
 }
 
-// describe leaves out what matched where that is only the path again.
-func describe(finding wire.Finding) string {
-	if finding.Matched == finding.Path {
-		finding.Matched = ""
-	}
-	return finding.Reason.String()
-}
+// place is a finding's path, with its line if it has one, or else its commit. Its next step is never
+// shown, since that is for a workspace that still exists.
+func place(finding wire.Finding) string { return cmp.Or(finding.Matched, finding.Path) }

@@ -32,7 +32,9 @@ func Describe(ctx context.Context, repo git.Repo, tip, onto string, secrets *mas
 	if title == text {
 		return shorten(title, maxTitleRunes), "", nil
 	}
-	text = shorten(text, maxBodyRunes)
+	// GitHub's parser counts a fence up to 255, so that any run as long would close it.
+	long := strings.Repeat("`", 200)
+	text = shorten(strings.ReplaceAll(text, long, long+" "), maxBodyRunes)
 	fence := strings.Repeat("`", max(3, longestRun(text, '`')+1))
 	return shorten(title, maxTitleRunes), fence + "text\n" + text + "\n" + fence + "\n", nil
 }
