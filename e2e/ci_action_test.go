@@ -163,13 +163,13 @@ func TestTheActionFailsWithItsOutputsSet(t *testing.T) {
 func TestTheActionLoadsTheProfileThatDoctorPrescribes(t *testing.T) {
 	r := newHostedRunner(t)
 	testenv.Program(t, "mount", "mount")
-	r.write(r.root+"/bin/sudo", "#!/bin/sh\n{ echo \"$@\"; cat; } >"+r.root+"/loaded\n")
+	r.write(r.root+"/bin/sudo", "#!/bin/sh\n{ echo \"sudo $*\"; cat; } >"+r.root+"/loaded\n")
 	// The mount fakes the setting, and also makes the kernel refuse a container.
 	cure := r.unshared(`mount -t tmpfs fake /proc/sys/kernel; echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
 		koloni doctor || true; PATH=` + r.root + "/bin:$PATH; " + r.action(map[string]string{"run": "true"})).stdout
 	command, profile, _ := strings.Cut(r.read(r.root+"/loaded"), "\n")
-	if command != "-n apparmor_parser --replace" || !strings.Contains(cure, "<<'EOF'\n"+profile+"EOF\n") {
-		t.Errorf("sudo ran %q with:\n%s\nand doctor says:\n%s", command, profile, cure)
+	if command != "sudo -n apparmor_parser --replace" || !strings.Contains(cure, "<<'EOF'\n"+profile+"EOF\n") {
+		t.Errorf("it ran %q with:\n%s\nand doctor says:\n%s", command, profile, cure)
 	}
 }
 
