@@ -46,11 +46,11 @@ func BriefUnwatched(ctx context.Context, w wire.Workspace, base Base) (_ string,
 		}
 	}
 	var quoted []string
-	for room := mostInstructionBytes; len(names) > 0; names = names[1:] {
+	for room, files := mostInstructionBytes, 0; len(names) > 0; names = names[1:] {
 		name := names[0]
 		if !unread[name] {
 			continue
-		} else if unread[name] = false; len(quoted)+len(notes) == mostDeeperFiles {
+		} else if unread[name], files = false, files+1; files > mostDeeperFiles {
 			return text.String(), append(notes, fmt.Sprintf("the base has over %d instruction files, so the model is not given %q or any after it", mostDeeperFiles, name)), nil
 		}
 		switch content, err := base.ReadBase(ctx, name, room); {
