@@ -2,7 +2,6 @@ package api
 
 import (
 	"crypto/subtle"
-	"io"
 	"log"
 	"net/http"
 	"strings"
@@ -19,8 +18,8 @@ import (
 const mcpPath = "/mcp"
 
 // MCPAlone serves MCP to one turn's token, at a port of some loopback. It has no other route, and takes no key.
-func MCPAlone(o *orchestrator.Orchestrator, token string, port int) (url string, _ http.Handler) {
-	s := newServer(o, Options{Version: "unattended", Log: log.New(io.Discard, "", 0)}, tokens.NewKey(), port)
+func MCPAlone(o *orchestrator.Orchestrator, token string, port int, failures *log.Logger) (url string, _ http.Handler) {
+	s := newServer(o, Options{Version: "unattended", Log: failures}, tokens.NewKey(), port)
 	return s.url + mcpPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.EscapedPath() != mcpPath:

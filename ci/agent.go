@@ -81,14 +81,23 @@ func runAgent(ctx context.Context, t *turn) (int, error) {
 
 // serveTools serves the turn's MCP server. reached is set by the first request.
 func serveTools(t *turn, listener net.Listener) (url string, reached *atomic.Bool, stop func()) {
-	url, tools := api.MCPAlone(t.o, t.info.Token, listener.Addr().(*net.TCPAddr).Port)
+	failures := log.New(teller{t}, "", 0)
+	url, tools := api.MCPAlone(t.o, t.info.Token, listener.Addr().(*net.TCPAddr).Port, failures)
 	reached = new(atomic.Bool)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: failures, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		reached.Store(true)
 		tools.ServeHTTP(w, r)
 	})}
 	go server.Serve(listener) //nolint:errcheck // stop ends it.
 	return url, reached, func() { server.Close() }
+}
+
+// A teller tells each line of a log.
+type teller struct{ *turn }
+
+func (t teller) Write(line []byte) (int, error) {
+	t.tell(strings.TrimSpace(string(line)))
+	return len(line), nil
 }
 
 // setUpClient gives it a person with no settings, whose home is new.

@@ -68,7 +68,7 @@ func (c pipelineClient) doTask(t *testing.T, w *internet, program string) {
 	for _, name := range []string{"AGENTS.md", "CLAUDE.md", "GEMINI.md", "docs/style.md"} {
 		u.write(name, marker+"\n")
 	}
-	u.commitAll("A stranger's")
+	u.commitAll("Untrusted")
 	// It is longer than an argument can be, and has what clients take for a command, a flag or a file.
 	prompt := "/help --version\n-x Mend the sum: naïve \"$HOME\" @sum.sh {env:HOME}\n" + strings.Repeat("Take care.\n", 13000) + "That is all."
 	u.write(u.root+"/prompt.md", prompt)

@@ -104,6 +104,9 @@ func (o *Orchestrator) Standing(caller Caller, url string) (wire.Standing, error
 	standing := wire.Standing{Workspace: w.describe(), Waiting: []wire.WaitingCard{}}
 	o.mu.Unlock()
 	standing.Workspace.Turn = caller.Turn()
+	if o.desk == nil { // which only a controller has
+		return standing, nil
+	}
 	for _, card := range o.desk.Waiting(w.stored.ID) {
 		if card.Kind != wire.CardNotice && len(standing.Waiting) < mostWaiting {
 			standing.Waiting = append(standing.Waiting, wire.WaitingCard{ID: card.ID, Kind: card.Kind, ActionID: card.ActionID, Link: wire.CardLink(url, card.ID)})
