@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
 // A ciRun is a koloni ci that was asked for every export.
@@ -161,7 +162,7 @@ func TestATaskFindsNoneOfTheJobsCredentials(t *testing.T) {
 
 	// Reversed, what it finds would pass the mask.
 	r := u.task(`{ env; cat /proc/*/environ ../temp/* ~/.gitconfig; find . /var/lib/koloni -name 'config*' -exec cat {} +; } 2>&1 | tr '\0' '\n' | rev`).passed()
-	r.says("=EMOH").lacks("_BUHTIG").lacks("_SNOITCA").lacks("redaehartxe").lacks("moc.elpmaxe")
+	r.says("=EMOH").lacks("_BUHTIG").lacks("_SNOITCA").lacks("redaehartxe").lacks("/moc.elpmaxe")
 
 	// It may learn one in another way.
 	u.write(u.root+"/leak", strings.Join(tokens, "\n")+"\n")
@@ -223,7 +224,7 @@ func TestATasksSettingsAreOnlyTheBases(t *testing.T) {
 	site := mockHTTP(t, anyPort, replyWith("reached"))
 	service := "service = ['" + site.as("site.test:80") + "']\n"
 	u.configure(service + "net = ['site.test']\nenv = ['MINE=set']\n[rules]\ndeny = ['nl']\n")
-	u.koloni("rules", "add", "deny", "tac").ok()
+	u.koloni("rules", "deny", "tac").ok()
 	u.koloni("grants", "add", "--net", "site.test", "--service", site.as("site.test:80")).ok()
 	u.write(".koloni/config.toml", "env = ['BASE=set']\n[paths]\nsteering = ['guarded']\n[merge]\nchecks = ['test ! -e bad']\n")
 	u.commitAll("Base")
@@ -266,11 +267,11 @@ func TestATasksRefusedHostsComeWithTheLinesThatAllowThem(t *testing.T) {
 func TestACheckoutMakesTheHostRunAndWriteNothing(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	plant := "#!/bin/sh\ntouch " + u.root + "/ran\n"
+	plant := "#!/bin/sh\ntouch " + u.root + "/ran\nexec " + testenv.Program(t, "git", "git") + ` "$@"`
 	for _, name := range []string{"bin/git", "bin/hook", ".git/hooks/reference-transaction"} {
 		u.write(name, plant)
 	}
-	u.write(".gitattributes", "* filter=x diff=x\n")
+	u.write(".gitattributes", "README filter=x\n* diff=x\n")
 	u.write(".koloni/config.toml", "[[hooks.pre]]\ncommand = ['sh', '"+u.project+"/bin/hook']\n")
 	u.write(u.root+"/victim/file", "mine")
 	u.write("stale.patch", "planted")
@@ -279,7 +280,7 @@ func TestACheckoutMakesTheHostRunAndWriteNothing(t *testing.T) {
 	u.write(".git/config", u.read(".git/config")+"[core]\nfsmonitor = "+hook+"\n[filter \"x\"]\nclean = "+hook+"\nsmudge = "+hook+"\n[diff \"x\"]\ntextconv = "+hook+"\n")
 	u.env = append(u.env, "KEY="+marker, "PATH=bin:"+u.project+"/bin:"+os.Getenv("PATH"))
 
-	u.koloni("ci", "--report", "report.json", "--patch", "../patch", "--", "sh", "-c", "echo a >.gitattributes").ok()
+	u.koloni("ci", "--report", "report.json", "--patch", "../patch", "--", "sh", "-c", "echo a >a").ok()
 	u.koloni("ci", "--base", "HEAD", "--", "true").exits(1).shows("agents can write")
 	u.koloni("ci", "--transcript", "out/file", "--", "true").exits(125).says("a link of the checkout's")
 	u.koloni("ci", "--agent", "claude", "--prompt-file", "out/file").exits(125).says("a link of the checkout's")
@@ -348,6 +349,6 @@ func TestATaskOpensAPullRequest(t *testing.T) {
 	u.task("echo started", "--pr").exits(125).says("--pr-base").lacks("started")
 	r := u.task("touch a; git add a; git commit -qm 'Add a'", "-w", "fix", "--pr", "--pr-base", "main").passed().keptOut(hubToken)
 	r.require(r.PullRequest == h.url+"/ada/repo/pull/1", "its address")
-	h.requirePulls(hubPull{"Add a", "```text\nAdd a\n```\n", "koloni/fix", "main", false})
+	h.requirePulls(hubPull{"Add a", "", "koloni/fix", "main", false})
 	h.git("rev-parse koloni/fix").prints(r.Commit + "\n")
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
@@ -20,6 +22,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/output"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/secrets/dotenv"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/sweep"
 )
 
@@ -108,11 +111,17 @@ func (o *Orchestrator) PlanErrand(ctx context.Context, request NewErrand) (_ *Er
 	if e.rules, err = o.host.PinnedRules(settings, e.base.file()); err != nil {
 		return nil, err
 	}
-	e.target, err = e.findStart(ctx)
-	if err = cmp.Or(err, request.Vet(settings), CheckGrants(request.Grants), CheckBranchName(request.Name), o.checkAllPublished(request.Publish)); err != nil {
+	if err = cmp.Or(request.Vet(settings), CheckGrants(request.Grants), CheckBranchName(request.Name), o.checkAllPublished(request.Publish)); err != nil {
 		return nil, err
 	}
-	if err := merge.CheckNew(ctx, repo, request.Name); err != nil {
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		e.target, err = e.findStart(ctx)
+		return err
+	})
+	reading.Go(func() error { return merge.CheckNew(ctx, repo, request.Name) })
+	reading.Go(func() error { return e.hideGitCredentials(ctx) })
+	if err := reading.Wait(); err != nil {
 		return nil, err
 	}
 	return e, nil
@@ -137,6 +146,18 @@ func (e *Errand) findStart(ctx context.Context) (target string, err error) {
 		err = fault.Invalid.Errorf("the repository in %q has no commit to start from, and uncommitted work does not come along; commit first", repo.Top)
 	}
 	return target, err
+}
+
+// hideGitCredentials is for those in files outside the project, where a pipeline's checkout keeps its token.
+func (e *Errand) hideGitCredentials(ctx context.Context) error {
+	lines, err := e.base.repo.Credentials(ctx)
+	for line := range strings.Lines(lines) {
+		key, value, _ := strings.Cut(line, " = ")
+		for _, secret := range dotenv.LikelySecrets(key, value) {
+			e.request.Hidden = append(slices.Clip(e.request.Hidden), sweep.Secret{Name: key + " of git's settings", Value: secret})
+		}
+	}
+	return err
 }
 
 func (e *Errand) fill(ctx context.Context, target string) error {

@@ -43,7 +43,8 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 		w.addFindings(&g, blocking(wire.Reason{Rule: "given-secret", Why: why, Next: "Its work was deleted. Lend the secret for a host, so that no command holds it."}))
 	case b.Stale:
 		// Another try would come after the turn's secrets have been forgotten.
-		w.addFindings(&g, blocking(wire.Reason{Rule: "stays-behind", Why: cmp.Or(e.turn.alert, "the work could not be brought out")}))
+		why, _, _ := strings.Cut(cmp.Or(e.turn.alert, "the work could not be brought out"), "; mend ")
+		w.addFindings(&g, blocking(wire.Reason{Rule: "stays-behind", Why: why}))
 	case b.Tip == cmp.Or(b.Base, b.Start):
 		e.clean, g.Result = true, b.Tip
 	default:
@@ -51,6 +52,11 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 			return g, err
 		}
 		e.clean = e.plan != nil && len(e.plan.Findings) == 0 && !slices.ContainsFunc(g.Findings, gate.MayBeSecret)
+		for i, f := range g.Findings { // Nobody can say yes here, or come back to this workspace.
+			if g.Findings[i].Next = "Have the turn do without it."; f.Severity == wire.SeverityAsk && e.clean {
+				g.Findings[i].Next = "If you want this change, read the file that --patch writes, and apply it yourself."
+			}
+		}
 	}
 	if b.Block == nil && !b.Stale && e.turn != nil && e.turn.alert != "" {
 		e.request.OnNotice(e.turn.alert)

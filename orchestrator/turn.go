@@ -177,7 +177,7 @@ func (o *Orchestrator) launchTurn(ctx context.Context, caller Caller, t *turn, l
 		return wire.Turn{}, err
 	}
 	view, err := o.equip(ctx, t, own, caller)
-	if err == nil && w.errand == nil { // whose caller has nothing to do meanwhile
+	if err == nil && (w.errand == nil || len(w.errand.request.Program) == 0) { // A program makes its one container itself.
 		err = w.sandbox.Warm(ctx, view)
 	}
 	if err == nil {

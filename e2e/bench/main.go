@@ -59,6 +59,7 @@ var rows = []row{
 	{"branch: a command", "at most 0.5 x; at least 2 x", (*bench).branchCommands},
 	{"branch: a turn's end", "2 x, and 50 ms", (*bench).turnEnd},
 	{"branch: the gate", "at most 1.5 x", (*bench).gate},
+	{"ci: a turn of true, against git clone", "at most 2 x", (*bench).emptyTask},
 	{"batch: a turn of 200, against one of 20", "at most 1.2 x; flat memory", (*bench).batchOfTurns},
 	{"image: a command", "at most 0.5 x; at least 2 x", imageCommands(plainLine)},
 	{"image: the same, not read-only", "", imageCommands(writingLine)},

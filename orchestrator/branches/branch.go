@@ -36,7 +36,7 @@ type State struct {
 	Project string `json:"project"`
 	// Target is the person's ref that the work is for, such as refs/heads/main, or HEAD if that was detached.
 	Target string `json:"target"`
-	// Pinned says that the work stays on Start, wherever Target moves.
+	// Pinned says that the work stays on Start, wherever Target moves, and that the Branch does not outlast its process.
 	Pinned bool `json:"pinned,omitempty"`
 	// Start is the person's commit that the work rests on, and Base the one on
 	// top of it that holds their uncommitted work, and never merges.
@@ -104,6 +104,9 @@ func (b *Branch) Save() error {
 	text, err := json.Marshal(b.State)
 	if err != nil {
 		return err
+	}
+	if b.Pinned { // which a crash makes garbage, so that it need not wait for the disk
+		return os.WriteFile(filepath.Join(b.Dir, stateName), text, 0o600)
 	}
 	return renameio.WriteFile(filepath.Join(b.Dir, stateName), text, 0o600, renameio.WithTempDir(b.Dir))
 }

@@ -185,6 +185,7 @@ func makeMountPoint(dir, name string, isFolder bool) error {
 // removeTree removes dir, also where folders in it are not writable, as those of
 // Go's module cache are not, and however deep they go.
 func removeTree(dir string) error {
+	emptyQuickly(dir)
 	root, err := os.OpenRoot(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

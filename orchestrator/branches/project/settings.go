@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/koloni-dev/koloni/internal/gitrepo"
 )
 
 // Settings are git's, by their names as git config --list spells them.
@@ -13,21 +15,33 @@ type Settings map[string]string
 
 // Settings returns what the person's own git would see, their global settings too.
 func (r Repo) Settings(ctx context.Context) (Settings, error) {
+	settings := Settings{}
+	return settings, r.eachSetting(ctx, func(name, value string) { settings[name] = value })
+}
+
+// Credentials returns a line "key = value" for each in those settings, from whichever file they include.
+func (r Repo) Credentials(ctx context.Context) (lines string, err error) {
+	err = r.eachSetting(ctx, func(name, value string) {
+		lines += gitrepo.Credentials(gitrepo.FormatConfig(map[string]string{name: value}))
+	})
+	return lines, err
+}
+
+func (r Repo) eachSetting(ctx context.Context, use func(name, value string)) error {
 	list, err := r.asPerson(ctx, "config", "--list", "--null", "--show-scope").Output()
 	if err != nil {
-		return nil, fmt.Errorf("git's settings for %q cannot be read (%w); mend them until git config --list works there", r.Top, err)
+		return fmt.Errorf("git's settings for %q cannot be read (%w); mend them until git config --list works there", r.Top, err)
 	}
-	settings := Settings{}
 	for fields := strings.Split(string(list), "\x00"); len(fields) >= 2; fields = fields[2:] {
 		name, value, hasValue := strings.Cut(fields[1], "\n")
 		if !hasValue {
 			value = "true"
 		}
 		if fields[0] != "command" { // those are koloni's own
-			settings[name] = value
+			use(name, value)
 		}
 	}
-	return settings, nil
+	return nil
 }
 
 // Get returns a setting, or "". Only a subsection's letter case matters.
