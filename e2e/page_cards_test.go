@@ -97,6 +97,13 @@ func pageShowsEachKindOfCard(chromium context.Context, t *testing.T) {
 			p.give(notice, wire.AnswerAllow)
 			c.requireCard(notice.ID, wire.CardAllowed, "person")
 
+			u.configure(u.toolProgram("mine") + u.trigger("nightly", "true", "schedule = '@yearly'\nbase = '"+pageMarkup+"'"))
+			must(t, errorOf(c.person.RunTrigger(t.Context(), "nightly")))
+			result, err := c.person.Cards(t.Context(), wire.CardQuery{State: wire.CardPending})
+			must(t, err)
+			p.seeCard(result.Items[0], "News of a trigger", "nightly failed", `has no commit "`+pageMarkup)
+			p.give(result.Items[0], wire.AnswerAllow)
+
 		default:
 			t.Errorf("no test shows a card of the kind %s", kind)
 		}

@@ -74,7 +74,7 @@ func (m *Manager) tellResult(t *trigger, project string, result wire.TriggerRun)
 	lines := strings.ReplaceAll("\n"+text.String(), "\nkoloni: ", "\n")[1:]
 	card := wire.Card{Project: project, Action: wire.Action{
 		Source: t.name + " " + result.Summary(),
-		Report: fmt.Sprintf("%.*s\nIts report, transcript and patch are in %s", maxReportRunes, lines, result.Folder),
+		Report: fmt.Sprintf("%.*s\nIts files are in %s", maxReportRunes, strings.TrimSpace(lines), result.Folder),
 	}}
 	card.Reasons = []wire.Reason{{Rule: topic, Why: "this run was set off by " + result.Cause}}
 	gist := r.Branch + strings.ReplaceAll(fmt.Sprint(r.Reason, r.Findings, r.Refused), r.Name, "")

@@ -57,8 +57,8 @@ func scan(ctx context.Context, top string, patterns, own []string, watch func(di
 			return fmt.Errorf("its paths cover more than %d files and folders; name fewer, or have git ignore some", maxWatched)
 		case err != nil && path == top:
 			return err
-		case err != nil: // It is gone, or closed to the person.
-			return nil
+		case err != nil:
+			return nil //nolint:nilerr // It is gone, or closed to the person.
 		case !entry.IsDir() && t.covers(path, false):
 			if info, err := entry.Info(); err == nil {
 				t.files[path] = stamp{info.Size(), info.ModTime().UnixNano()}

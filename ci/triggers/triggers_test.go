@@ -94,6 +94,20 @@ func TestTriggersFollowTheSettings(t *testing.T) {
 	})
 }
 
+func TestAnAgentGetsItsModelsKeyAndItsCommandsDoNot(t *testing.T) {
+	t.Setenv("ANTHROPIC_API_KEY", "made-up-model-key")
+	t.Setenv("ANTHROPIC_BASE_URL", "")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "")
+		f.write("home/config.toml", "[triggers.a]\nproject = '/'\nagent = 'claude'\nprompt = 'Tidy.'\n"+everyMinute)
+		f.state()
+		f.wantRuns(time.Minute, 1)
+		if job := f.started()[0]; job.Prompt != "Tidy." || len(job.Model.Secrets) != 1 || len(job.Secrets)+len(job.Send) > 0 {
+			t.Errorf("the job is %+v", job)
+		}
+	})
+}
+
 func TestFrequentRunsFillNeitherInboxNorDisk(t *testing.T) {
 	inBubble(t, "schedule = '@every 10s'", func(t *testing.T, f *fixture) {
 		end := func(report wire.TaskReport) {

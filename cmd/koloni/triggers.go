@@ -118,7 +118,7 @@ status is 0 only if it passed. The run goes on if you stop waiting.`,
 			err = printJSON(run)
 		default:
 			err = report.TriggerText(os.Stderr, run.Trigger, run.Report)
-			say("its report, transcript and patch are in %s", run.Folder)
+			say("its files are in %s", run.Folder)
 		}
 		if err == nil && run.Report.Outcome != wire.OutcomePassed {
 			return errAnswerIsNo
