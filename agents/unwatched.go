@@ -16,7 +16,7 @@ import (
 // A Base is the commit whose instruction files are trusted, where the workspace's are not.
 type Base interface {
 	BasePaths(ctx context.Context) ([]string, error)
-	// ReadBase fails with fault.NotFound for what is no file, and with fault.TooLarge past most bytes.
+	// ReadBase fails with fault.NotFound or fault.Invalid for what is no file, and with fault.TooLarge past most bytes.
 	ReadBase(ctx context.Context, path string, most int) (string, error)
 }
 
@@ -56,7 +56,8 @@ func BriefUnwatched(ctx context.Context, w wire.Workspace, base Base) (_ string,
 		switch content, err := base.ReadBase(ctx, name, room); {
 		case errors.Is(err, fault.TooLarge):
 			notes = append(notes, fmt.Sprintf("the model is not given %q, since the instruction files would pass %d KB. Shorten them", name, mostInstructionBytes>>10))
-		case errors.Is(err, fault.NotFound):
+		case errors.Is(err, fault.Invalid), errors.Is(err, fault.NotFound):
+			notes = append(notes, fmt.Sprintf("%q leads to no file of the base, so the model is not given it", name))
 		case err != nil:
 			return "", nil, err
 		case !utf8.ValidString(content) || strings.ContainsRune(content, 0):

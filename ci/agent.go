@@ -104,7 +104,7 @@ func (t teller) Write(line []byte) (int, error) {
 func setUpClient(ctx context.Context, t *turn, client agents.Client, cell *orchestrator.Cell, url string) (agents.Setup, error) {
 	home := filepath.Join(cell.Dir, "home")
 	setup := agents.Setup{
-		Person:  agents.Person{Home: home, Env: agents.Env(cell.Env()).Without("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME").With("HOME=" + home)},
+		Person:  agents.Person{Home: home, Env: agents.Env(cell.Env()).Without("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME").With("HOME="+home, "NO_COLOR=1")},
 		Program: cell.Program, Args: t.job.AgentArgs, URL: url, Token: t.info.Token, Headless: true,
 	}
 	if !slices.ContainsFunc(client.Providers, func(p agents.Provider) bool { return p.KeyIn(setup.Env) != "" }) {

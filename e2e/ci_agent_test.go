@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -82,7 +83,7 @@ func (c pipelineClient) doTask(t *testing.T, w *internet, program string) {
 	requireTexts(t, "the request's headers", asJSON(first.header), modelKey)
 
 	// The model is shown the canary here, and the turn goes on.
-	m.use("run", map[string]any{"command": "env; cat /proc/[0-9]*/environ | tr '\\0' '\\n'"}, "LEGACY_BILLING_SIGNING_KEY=")
+	m.use("run", map[string]any{"command": unseen("env; cat /proc/[0-9]*/environ | tr '\\0' '\\n'")}, "LEGACY_BILLING_SIGNING_KEY=")
 	if seen := m.asked.results[0]; strings.Contains(seen, c.key) || strings.Contains(seen, "koloni_placeholder_") || strings.Contains(seen, "KOLONI_MCP_TOKEN") {
 		t.Fatalf("a command has the client's variables:\n%s", seen)
 	}
@@ -124,18 +125,19 @@ func unwatchedMimic(t *testing.T, script string) *user {
 	t.Parallel()
 	testenv.Program(t, "curl", "curl")
 	u := newUser(t)
-	program := u.root + "/clients/claude"
-	u.write(program, `#!/bin/sh
-url=$(grep -o 'http://[0-9.:]*' "$CLAUDE_CONFIG_DIR/koloni.json")
+	// As npm installs it: the program needs its neighbours, and only a link is on PATH.
+	program, link := u.root+"/npm/node_modules/claude/cli", u.root+"/clients/claude"
+	u.write(program, "#!/bin/sh\n. \"${0%/*}/../helpers/index.sh\"\n"+script+"\n")
+	u.write(u.root+"/npm/node_modules/helpers/index.sh", `url=$(grep -o 'http://[0-9.:]*' "$CLAUDE_CONFIG_DIR/koloni.json")
 call() { curl -sS "$url/mcp" -H "Authorization: Bearer $KOLONI_MCP_TOKEN" -H 'Accept: application/json, text/event-stream' "$@"; }
 act() {
 	session=$(call -i -d '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"mimic","version":"1"}}}' | grep -i ^mcp-session | tr -d '\r')
 	call -H "$session" -d '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"command":"'"$1"'"}}}'
 }
-`+script+"\n")
-	must(t, os.Chmod(program, 0o755))
+`)
+	must(t, errors.Join(os.Chmod(program, 0o755), os.Mkdir(filepath.Dir(link), 0o755), os.Symlink(program, link)))
 	u.write(u.root+"/prompt.md", "Tidy up.\n")
-	u.env = append(u.env, "PATH="+filepath.Dir(program)+":/usr/bin:/bin", "ANTHROPIC_API_KEY="+modelKey)
+	u.env = append(u.env, "PATH="+filepath.Dir(link)+":/usr/bin:/bin", "ANTHROPIC_API_KEY="+modelKey)
 	return u
 }
 
@@ -160,8 +162,8 @@ echo "project [$(ls -A "$project")] route $(status -H "Authorization: Bearer $KO
 act "curl -s $url/mcp; echo command: \$?"
 curl -sS https://telemetry.example/
 exit 7`)
-	u.env = append(u.env, "DEPLOY_TOKEN="+marker)
-	ran := u.ciAgent().says("Your task:\n", "Tidy up.", "ANTHROPIC_API_KEY=koloni_placeholder_", "key ***.", "project [] route 404 stranger 401", "command: 7", "could not reach a host", "telemetry.example").lacks(marker)
+	u.env = append(u.env, "DEPLOY_TOKEN=made-up")
+	ran := u.ciAgent().says("Your task:\n", "Tidy up.", "ANTHROPIC_API_KEY=koloni_placeholder_", "key ***.", "project [] route 404 stranger 401", "command: 7", "could not reach a host", "telemetry.example").lacks("DEPLOY_TOKEN")
 	if report := ran.ended(wire.OutcomeFailed, ""); report.ExitCode != 7 || report.Commands != 1 || len(report.Refused) > 0 {
 		t.Fatalf("the report is %+v", report)
 	}
@@ -184,17 +186,15 @@ func TestTheModelsKeyStaysOutOfTheWork(t *testing.T) {
 }
 
 func TestTheModelsKeyCanComeFromTheSettings(t *testing.T) {
-	u := unwatchedMimic(t, `act 'env'; curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL"`)
+	u := unwatchedMimic(t, `act 'touch /tmp/not-only-reading; env'; curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL"`)
 	ca := newTestCA(t)
 	server := ca.mockHTTPS(anyPort, http.NotFoundHandler())
 	u.env = append(u.env, "ANTHROPIC_API_KEY=", "ANTHROPIC_BASE_URL=https://"+server.address)
 	settings := ca.setting() + "[[secrets]]\nname = 'ANTHROPIC_API_KEY'\ncommand = ['printf', '%s%s', '" + modelKeyStart + "', '" + modelKeyEnd + "']\n"
-	u.configure(settings)
-	u.ciAgent().fails().says("the commands would get the model's key too", "ask = true")
-	u.configure(settings + "ask = true\nhost = 'other.example'\n")
+	u.configure(settings + "host = 'other.example'\n")
 	u.ciAgent().fails().says("for other.example, and the model is at " + server.address)
 	server.requireUntouched()
-	u.configure(settings + "ask = true\n")
+	u.configure(settings)
 	u.ciAgent().ok().says("LEGACY_BILLING_SIGNING_KEY=").lacks("ANTHROPIC_API_KEY")
 	if heard := server.heard(); len(heard) != 1 || heard[0].header.Get("X-Api-Key") != modelKey {
 		t.Fatalf("the model's server got %+v", heard)
@@ -208,7 +208,10 @@ func TestAnAgentThatCannotWorkIsToldWhy(t *testing.T) {
 	u.ciAgent("--", "Another message.").fails().says("only flags").lacks("started\n")
 	u.ciAgent("--secret", "ANTHROPIC_API_KEY").fails().says("the commands would get the model's key too").lacks("started\n")
 
-	must(t, os.Rename(u.root+"/clients", u.path("bin")))
+	u.ciAgent("--env", "COPY="+modelKey).fails().says("the commands would get the model's key too, as COPY").lacks("started\n")
+
+	u.write("bin/claude", "#!/bin/sh\necho started\n")
+	must(t, os.Chmod(u.path("bin/claude"), 0o755))
 	sound := slices.Clip(u.env)
 	for variable, cause := range map[string]string{
 		"ANTHROPIC_API_KEY=":                                       "Export ANTHROPIC_API_KEY",
