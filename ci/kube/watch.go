@@ -1,12 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"strings"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/rest"
 )
 
 // A pod has the fields of one that koloni reads.
@@ -117,31 +120,43 @@ func (l *lookout) last(job string) sighting {
 
 // watch tells of each object that a selector fits, and of each change, until ctx ends. Only its first request can fail it.
 func watch[T any](ctx context.Context, s *server, resource, selectorKind, selector string, tell func(object T, deleted bool)) error {
-	open := func(version string) (io.ReadCloser, error) {
-		return s.at(s.client.Get(), "api/v1", resource).Param("watch", "true").Param("allowWatchBookmarks", "true").
-			Param(selectorKind, selector).Param("resourceVersion", version).Stream(ctx)
+	request := func() *rest.Request { return s.at(s.client.Get(), "api/v1", resource).Param(selectorKind, selector) }
+	list := func() (version string, _ error) {
+		var all struct {
+			versioned
+			Items []T
+		}
+		result := request().Timeout(requestTime).Do(ctx)
+		text, _ := result.Raw()
+		err := cmp.Or(result.Error(), json.Unmarshal(text, &all))
+		for _, object := range all.Items {
+			tell(object, false)
+		}
+		return all.Metadata.ResourceVersion, err
 	}
-	stream, err := open("")
+	version, err := list()
 	if err != nil {
-		return s.failure("watch "+resource, err)
+		return s.failure("list "+resource, err)
 	}
 	go func() {
-		for version := ""; ctx.Err() == nil; stream, err = open(version) {
+		for ctx.Err() == nil {
+			stream, err := request().Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Stream(ctx)
 			if err == nil {
 				version = readChanges(stream, version, tell)
-			} else {
-				version = ""
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
+			if time.Sleep(time.Second); err != nil || version == "" {
+				version, _ = list() // the next round tries again
 			}
 		}
 	}()
 	return nil
 }
 
-// readChanges returns the version to go on from, or "" to start again with all that there is.
+type versioned struct {
+	Metadata struct{ ResourceVersion string }
+}
+
+// readChanges returns the version to go on from, or "" if the server cannot.
 func readChanges[T any](stream io.ReadCloser, version string, tell func(T, bool)) string {
 	defer stream.Close()
 	for decoder := json.NewDecoder(stream); ; {
@@ -149,17 +164,15 @@ func readChanges[T any](stream io.ReadCloser, version string, tell func(T, bool)
 			Type   string
 			Object json.RawMessage
 		}
-		var versioned struct {
-			Metadata struct{ ResourceVersion string }
-		}
+		var at versioned
 		var object T
 		if decoder.Decode(&change) != nil {
 			return version
 		}
-		if change.Type == "ERROR" || json.Unmarshal(change.Object, &versioned) != nil {
+		if change.Type == "ERROR" || json.Unmarshal(change.Object, &at) != nil {
 			return ""
 		}
-		if version = versioned.Metadata.ResourceVersion; change.Type != "BOOKMARK" && json.Unmarshal(change.Object, &object) == nil {
+		if version = at.Metadata.ResourceVersion; change.Type != "BOOKMARK" && json.Unmarshal(change.Object, &object) == nil {
 			tell(object, change.Type == "DELETED")
 		}
 	}

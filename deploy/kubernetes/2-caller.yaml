@@ -8,7 +8,7 @@ kind: Role
 metadata: {name: caller, namespace: koloni}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, delete]}
-  - {apiGroups: [""], resources: [pods, events], verbs: [watch]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
   # A WebSocket starts with a GET. Newer clusters ask for create as well.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 ---
