@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/koloni-dev/koloni/agents/clients"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci"
 	"github.com/koloni-dev/koloni/internal/fault"
@@ -54,7 +55,7 @@ func (f *ciFlags) register(cmd *cobra.Command) {
 	f.batch.register(cmd)
 	f.asJSON = jsonFlag(cmd)
 
-	complete(cmd, "agent", oneOf("claude", "codex", "gemini", "opencode"))
+	complete(cmd, "agent", oneOf(clients.Names()...))
 	complete(cmd, "deadline", oneOf("10m", "1h", "6h"))
 	for _, flag := range []string{"base", "check", "max-commands", "pr-base"} {
 		complete(cmd, flag, cobra.NoFileCompletions)
