@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
 // batchOf writes tasks, and returns the arguments that run them.
@@ -73,4 +74,13 @@ func TestAKilledBatchIsTakenUpAgain(t *testing.T) {
 	if r := u.batchReport("first"); r.Outcome != wire.OutcomePassed || r.Commit != landed || r.Commands != 1 || !u.exists(u.root+"/reports/tasks/first/transcript.jsonl") {
 		t.Errorf("got %+v", r)
 	}
+}
+
+func TestABatchAndTheActionGiveAnAgentItsPrompt(t *testing.T) {
+	u := unwatchedMimic(t, `grep -q 'Tidy up' && act 'echo tidy >new'`)
+	testenv.Program(t, "jq", "jq")
+	u.koloni(u.batchOf(`{"name": "batch", "agent": "claude", "prompt_file": "prompt.md"}`, "--check", "test -f new")...).ok()
+	u.sh("export RUNNER_OS=Linux RUNNER_TEMP=" + u.root + " GITHUB_OUTPUT=/dev/null GITHUB_STEP_SUMMARY=/dev/null; " +
+		hostedRunner{user: u}.action(map[string]string{"agent": "claude", "prompt": "Tidy up.", "name": "action"})).ok()
+	u.sh("git show koloni/batch:new koloni/action:new").prints("tidy\ntidy\n")
 }

@@ -177,6 +177,10 @@ func TestDescribe(t *testing.T) {
 	work(t, b, "git commit -q --allow-empty -m 'Second' -m '````' -m '@all, fixes #1'")
 	check(`Use *** \x1b[2J`, "`````text\nUse *** \\x1b[2J\n\nSecond\n\n````\n\n@all, fixes #1\n`````\n")
 	b.Start = b.Tip
+	ticks := strings.Repeat("`", 300)
+	work(t, b, "git commit -q --allow-empty -m Long -m '"+ticks+"'")
+	check("Long", ticks[:201]+"text\nLong\n\n"+ticks[:200]+" "+ticks[:100]+"\n"+ticks[:201]+"\n")
+	b.Start = b.Tip
 	work(t, b, `{ yes é | head -300 | tr -d '\n'; echo; yes xxxxxxxxx | head -500000; } | git commit -q --allow-empty -F -`)
 	check(strings.Repeat("é", 250)+"…", "```text\n"+strings.Repeat("é", 300)+strings.Repeat("\nxxxxxxxxx", 1970)+"…\n```\n")
 }
