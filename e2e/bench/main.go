@@ -37,6 +37,7 @@ var rows = []row{
 	{"page: a card is drawn", "at most 100 ms", cardOnPage(false)},
 	{"page: the same, in a flood of output", "at most 100 ms", cardOnPage(true)},
 	{"run: no controller", "at most 4 x", (*bench).runAlone},
+	{"run: what linking client-go adds", "at most +1 ms", (*bench).clientGo},
 	{"run: through the controller", "", (*bench).runThroughController},
 	{"large: 280,000 files against none", "at most 1.2 x", (*bench).largeProject},
 	{"memory: idle, with its pool", "at most 60 MB", (*bench).idleMemory},
