@@ -42,7 +42,8 @@ type Batch struct {
 	log    io.Writer
 	start  string
 	// done has the lines that earlier runs finished.
-	done map[int]bool
+	done   map[int]bool
+	packer packer
 
 	mu     sync.Mutex
 	totals report.Totals
@@ -118,8 +119,16 @@ func (b *Batch) runTask(ctx context.Context, runner ci.Runner, next item) (err e
 		r.Name = job.Name
 		return record{r, b.digestOf(next), finished}
 	}
-	job.Landing = func(r wire.TaskReport) error { return b.folder.write(landingFile, recordOf(r, false)) }
+	landed := func() {}
+	job.Landing = func(r wire.TaskReport) error {
+		err := b.folder.write(landingFile, recordOf(r, false))
+		landed() // in case this is a second try
+		b.packer.landing.RLock()
+		landed = b.packer.landing.RUnlock
+		return err
+	}
 	r, runErr := runner.Run(ctx, job)
+	landed()
 	if runErr != nil && ctx.Err() != nil {
 		return nil //nolint:nilerr // With no report, the next run does it again.
 	}
@@ -132,11 +141,20 @@ func (b *Batch) runTask(ctx context.Context, runner ci.Runner, next item) (err e
 	if err := b.folder.finish(recordOf(r, runErr == nil)); err != nil {
 		return fmt.Errorf("cannot write the report of %s: %w", job.Name, err)
 	}
+	b.count(r)
+	if r.Outcome == wire.OutcomePassed {
+		if err := b.packer.add(ctx, b.Repository, b.start, r.Commit); err != nil && ctx.Err() == nil {
+			b.say("the new objects stay loose, which is only slower: %v", err)
+		}
+	}
+	return nil
+}
+
+func (b *Batch) count(r wire.TaskReport) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.totals.Add(r.Outcome)
-	_ = report.Progress(b.Progress, b.totals.All(), b.list.count, r) // The work goes on if nobody reads.
-	return nil
+	_ = report.Progress(b.log, b.totals.All(), b.list.count, r) // The work goes on if nobody reads.
 }
 
 // Reports yields the reports that the file's tasks have, one at a time from the folder.

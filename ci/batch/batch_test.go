@@ -149,7 +149,7 @@ func TestABadLineIsNamedAndNothingIsMade(t *testing.T) {
 		`["a"]`:                               "it is not a JSON object",
 		`{"program": ["a"]},`:                 "something follows",
 		`{"programme": ["a"]}`:                `a task has no field "programme"`,
-		`{"program": "a"}`:                    "program cannot be a JSON string; it takes a list",
+		`{"program": "a"}`:                    "program cannot take this string; it takes a list",
 		`{"checks": ["a"], "Checks": []}`:     `it has the field "checks" twice`,
 		"{\"program\": [\"caf\xe9\"]}":        "it is not UTF-8",
 		`{}`:                                  "the task has neither",
@@ -319,5 +319,17 @@ func TestAsManyRunAtOnceAsAskedAndNoMore(t *testing.T) {
 	}
 	if _, _, err := f.run(ctx, atOnce, lines...); len(f.jobs) != atOnce || err == nil {
 		t.Errorf("%d ran: %v", len(f.jobs), err)
+	}
+}
+
+func TestWhatHasLandedIsPacked(t *testing.T) {
+	f := newFixture(t)
+	start, tip := f.git("rev-parse", "HEAD"), f.git("commit-tree", "-p", "HEAD", "-m", "Work", "HEAD^{tree}")
+	var p packer
+	for range landingsInAPack {
+		f.must(p.add(t.Context(), f.Repository, start, tip))
+	}
+	if counts := f.git("count-objects", "-v"); !strings.HasPrefix(counts, "count: 2\n") || !strings.Contains(counts, "in-pack: 1\n") || f.git("cat-file", "-t", tip) != "commit" {
+		t.Errorf("only the start and its tree should be loose:\n%s", counts)
 	}
 }

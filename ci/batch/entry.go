@@ -38,7 +38,7 @@ func parseEntry(line []byte) (e entry, _ error) {
 	}
 	switch {
 	case decoder.InputOffset() < int64(len(line)):
-		return e, fault.Invalid.Errorf("something follows the task's closing brace; write one task a line, with no comma after it")
+		return e, fault.Invalid.Errorf("something follows the task's closing brace; end each task with a newline, and no comma")
 	case !reflect.ValueOf(e.Model).IsZero():
 		return e, fault.Invalid.Errorf("a task cannot set its model; export the client's key and base address instead")
 	case slices.ContainsFunc(e.Secrets, func(s wire.Secret) bool { return s.Value != "" }):
@@ -51,7 +51,7 @@ func parseEntry(line []byte) (e entry, _ error) {
 
 func explainJSON(err error) error {
 	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is {
-		return fault.Invalid.Errorf("%s cannot be a JSON %s; it takes %s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], strings.Fields(wrong.Value)[0], shape(wrong.Type))
+		return fault.Invalid.Errorf("%s cannot take this %s; it takes %s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], strings.Fields(wrong.Value)[0], shape(wrong.Type))
 	}
 	if field, is := strings.CutPrefix(err.Error(), "json: unknown field "); is {
 		return fault.Invalid.Errorf("a task has no field %.100s; see koloni's docs/ci.md for those that it has", field)
@@ -70,7 +70,7 @@ func shape(t reflect.Type) string {
 	case reflect.Float64:
 		return "a number"
 	default:
-		return "a whole number"
+		return "a whole number, with no point"
 	}
 }
 
