@@ -88,10 +88,11 @@ func (b *Batch) Run(ctx context.Context, runner ci.Runner, parallel int) (Result
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for next, err := range b.list.items() {
+		if running.Err() != nil {
+			break
+		}
 		if err != nil {
 			group.Go(func() error { return err })
-		} else if running.Err() != nil {
-			break
 		} else if !b.done[next.Line] {
 			group.Go(func() error { return b.runTask(running, runner, next) })
 		}

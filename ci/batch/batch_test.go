@@ -240,7 +240,7 @@ func TestOnlyUnfinishedAndChangedTasksRunAgain(t *testing.T) {
 	f.git("commit", "-q", "--allow-empty", "-m", "Later")
 	f.Defaults.Secrets[0].Value = "the-second-made-up-value"
 	result := f.expect("d", lines...)
-	if result.Totals.String() != "1 passed, 2 failed, 1 blocked" || result.Earlier != 3 || f.jobs[0].Start != start || !strings.Contains(f.progress.String(), "the tasks start from "+start[:12]) {
+	if result.String() != "1 passed, 2 failed, 1 blocked" || result.Earlier != 3 || f.jobs[0].Start != start || !strings.Contains(f.progress.String(), "the tasks start from "+start[:12]) {
 		t.Errorf("got %+v, from %s:\n%s", result, f.jobs[0].Start, &f.progress)
 	}
 
