@@ -212,14 +212,14 @@ func TestAnAgentThatCannotWorkIsToldWhy(t *testing.T) {
 
 	u.write("bin/claude", "#!/bin/sh\necho started\n")
 	must(t, os.Chmod(u.path("bin/claude"), 0o755))
-	sound := slices.Clip(u.env)
+	sound := u.env
 	for variable, cause := range map[string]string{
 		"ANTHROPIC_API_KEY=":                                       "Export ANTHROPIC_API_KEY",
 		"ANTHROPIC_BASE_URL=http://127.0.0.1:1":                    "only into HTTPS",
 		"ANTHROPIC_BASE_URL=https://me:" + marker + "@127.0.0.1:1": "has a user or a query",
 		"PATH=" + u.path("bin") + ":/usr/bin:/bin":                 "npm install -g @anthropic-ai/claude-code",
 	} {
-		u.env = append(sound, variable)
+		u.env = slices.Concat(sound, []string{variable})
 		u.ciAgent().fails().says(cause).lacks("started\n").lacks(marker)
 	}
 }
