@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
@@ -56,6 +57,11 @@ func ClearExports(project string, paths ...string) (failure error) {
 		failure = cmp.Or(failure, err)
 	}
 	return failure
+}
+
+// Unstarted leaves the files as a Runner would, for a job that never reached one.
+func (e Exports) Unstarted(project string, report wire.TaskReport) error {
+	return cmp.Or(ClearExports(project, e.Patch, e.Bundle), Export(project, e.Transcript, func(w io.Writer) error { return new(transcript).end(w, report) }))
 }
 
 // exportTarget returns the file to replace, or the stream to open.

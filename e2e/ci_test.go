@@ -142,7 +142,7 @@ func TestATaskThatFails(t *testing.T) {
 
 	for _, flags := range [][]string{{"--base", "missing"}, {"--base", ""}, {"--check", " "}, {"--deadline", "soon"}, {"-w", "a..b"}} {
 		r := u.task("echo started", flags...)
-		r.exits(125).lacks("started").require(r.Outcome == wire.OutcomeFailed && r.Reason != "", "a report with the reason")
+		r.exits(125).lacks("started").require(r.Outcome == wire.OutcomeFailed && r.Reason != "" && r.exported("transcript"), "a report with the reason, and a transcript")
 	}
 }
 

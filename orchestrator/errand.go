@@ -172,6 +172,8 @@ func (e *Errand) fill(ctx context.Context, target string) error {
 		return err
 	}
 	e.finish = append(e.finish, release)
+	defer w.sandbox.Retain()()
+	w.sandbox.OpenEarly(ctx) // while the files are copied
 	options, err := o.cloneOptions(w)
 	if err != nil {
 		return err

@@ -80,7 +80,7 @@ func (f *ciFlags) runOne(ctx context.Context, cmd *cobra.Command, args []string,
 	}
 	if result.Outcome == "" {
 		result = ci.Unfinished(f.workspace, err)
-		_ = ci.ClearExports(project, f.exports.Transcript, f.exports.Patch, f.exports.Bundle) // one failure is enough to tell
+		_ = f.exports.Unstarted(project, result) // one failure is enough to tell
 	}
 	failure := ci.Export(project, f.report, func(w io.Writer) error { return report.JSON(w, result) })
 	if err != nil && failure != nil && failure.Error() == err.Error() {
