@@ -144,6 +144,14 @@ func exportToStream(path string, write func(io.Writer) error) error {
 	if err := write(&text); err != nil {
 		return err
 	}
+	// Opened anew, a file that these were sent to would have a second offset.
+	named, _ := os.Stat(path)
+	for _, own := range []*os.File{os.Stdout, os.Stderr} {
+		if info, err := own.Stat(); err == nil && os.SameFile(info, named) {
+			_, err := own.WriteString(text.String())
+			return err
+		}
+	}
 	stream, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
