@@ -191,6 +191,7 @@ func TestOnGeminisScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 
 		say("Fourth-message")
 		m.send(modelReply{text: "Nothing-more"})
+		screen.expect("Nothing-more")
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
 		l.interruptAStart(func() { typeIn("Never-mind") }, func() {
 			screen.expect("esc to cancel")

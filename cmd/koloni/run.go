@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -55,6 +56,7 @@ failed, 126 when it refused, and 127 for a program that is not there.`,
 
 // run returns only if koloni failed or refused.
 func run(flags runFlags, args []string) error {
+	debug.SetGCPercent(200) // A short command then ends before the first collection.
 	dirs, err := config.FindDirs()
 	if err != nil {
 		return err

@@ -32,6 +32,9 @@ func init() {
 // serve answers requests until the engine goes away.
 func serve(socket *os.File) {
 	setupErr := setUp()
+	if plainProgram() {
+		time.AfterFunc(time.Second/2, shedStart) // One short command would gain nothing.
+	}
 	for {
 		var request Request
 		fd, err := Receive(socket, &request)
