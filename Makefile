@@ -8,7 +8,7 @@ BUILD = CGO_ENABLED=0 $(GO) build -trimpath -tags grpcnotrace
 # The race detector needs a C compiler, which not every machine has.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
-.PHONY: build install test test-engines lint bench clean
+.PHONY: build install test test-raced test-unraced test-engines lint bench clean
 
 build:
 	$(BUILD) -o bin/koloni ./cmd/koloni
@@ -16,8 +16,17 @@ build:
 install: build
 	install -D bin/koloni $(PREFIX)/bin/koloni
 
+# The race detector would only slow these: they start no goroutine, or test another process.
+UNRACED = /(e2e|internal/mask|orchestrator/policy.*|orchestrator/branches/(merge|scrub)|orchestrator/secrets/dotenv)$$
+
 test:
-	$(GO) test $(RACE) -count=1 -timeout 20m ./...
+	@$(MAKE) --no-print-directory -j2 --keep-going test-raced test-unraced
+
+test-raced:
+	$(GO) test $(RACE) -p 1 -count=1 -timeout 20m $$($(GO) list ./... | grep -Ev '$(UNRACED)')
+
+test-unraced:
+	CGO_ENABLED=0 $(GO) test -count=1 -timeout 20m $$($(GO) list ./... | grep -E '$(UNRACED)')
 
 # As root, with the daemons that docs/engines.md names.
 test-engines:
