@@ -94,7 +94,11 @@ func (i *instance) admit(needed limits) error {
 // linkRunsc makes the links that the shim calls, or mends those of a koloni that has gone.
 func (r *Runtime) linkRunsc(id string) error {
 	self, selfErr := os.Executable()
-	program, err := r.findProgram(runsc.Program)
+	// The one that started it serves for as long as it is there.
+	program, err := filepath.EvalSymlinks(filepath.Join(containerDir(id), runsc.Program))
+	if err != nil {
+		program, err = r.findProgram(runsc.Program)
+	}
 	if err := errors.Join(selfErr, err, os.MkdirAll(containerDir(id), 0o700)); err != nil {
 		return err
 	}

@@ -204,10 +204,10 @@ func TestADaemonThatRestartsOrHangs(t *testing.T) {
 		f := enginetest.NewFixture(t, daemon.New(r, state))
 		input, typing := io.Pipe()
 		defer typing.Close()
-		survivor, _ := start(f, "echo started; read -r; exit 7", input)
+		survivor, _ := start(f, "echo started; read -r status; exit $status", input)
 
 		must(t, d.Restart())
-		fmt.Fprintln(typing)
+		fmt.Fprintln(typing, 7)
 		if exit, err := survivor.Wait(); exit.Code != 7 || err != nil {
 			t.Errorf("a command in flight gave %+v and %v", exit, err)
 		}
@@ -230,4 +230,36 @@ func TestADaemonThatRestartsOrHangs(t *testing.T) {
 		must(t, last.Close())
 		eventually(t, "only the anchor was left", func() bool { return len(listed(t, r, state)) == 1 })
 	})
+}
+
+// koloni may exit as soon as a Space is closed, and a start that is then cut short leaves its shim.
+func TestAClosedSpaceHasNoContainerOnItsWay(t *testing.T) {
+	t.Parallel()
+	r, state := sharedRuntime(t, "runc"), t.TempDir()
+	f := enginetest.NewFixture(t, daemon.New(r, state))
+	f.Template() // which starts the anchor
+	var ids []string
+	eventually(t, "the daemon heard of it", func() bool { ids = listed(t, r, state); return len(ids) > 0 })
+	must(t, f.Space.Close())
+	if left := listed(t, r, state); len(left) > 0 {
+		t.Errorf("%q is left", left)
+	}
+	eventually(t, "its shim ended", func() bool { return len(shared.Shims(ids[0])) == 0 })
+}
+
+func TestASweepEndsAShimThatTheDaemonHasLost(t *testing.T) {
+	t.Parallel()
+	r, id, bundle := sharedRuntime(t, "runc"), "koloni-"+strings.ToLower(rand.Text()), t.TempDir()
+	_, err := r.containers.Create(t.Context(), &containers.CreateContainerRequest{Container: &containers.Container{
+		ID: id, Labels: map[string]string{ownerLabel: id}, Runtime: &containers.Container_Runtime{Name: runcShim}, Spec: &anypb.Any{TypeUrl: specType, Value: []byte("{}")},
+	}})
+	must(t, errors.Join(err, os.WriteFile(bundle+"/config.json", []byte("{}"), 0o600), os.WriteFile(bundle+"/log", nil, 0o600)))
+	// As containerd starts one.
+	starter := exec.Command("containerd-shim-runc-v2", "-namespace", Namespace, "-address", shared.Address, "-id", id, "start")
+	starter.Dir, starter.Env = bundle, append(os.Environ(), "TTRPC_ADDRESS="+shared.Address+".ttrpc")
+	if said, err := starter.CombinedOutput(); err != nil || len(shared.Shims(id)) != 1 {
+		t.Fatalf("no shim started: %v: %s", err, said)
+	}
+	must(t, r.Sweep(t.Context(), func(owner string) bool { return owner == id }))
+	eventually(t, "the shim ended", func() bool { return len(shared.Shims(id)) == 0 })
 }

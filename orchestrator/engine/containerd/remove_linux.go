@@ -1,10 +1,13 @@
 package containerd
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
 
 	containers "github.com/containerd/containerd/api/services/containers/v1"
 	tasks "github.com/containerd/containerd/api/services/tasks/v1"
@@ -66,8 +69,9 @@ func (r *Runtime) removeLeftovers() {
 
 // Sweep implements daemon.Runtime.
 func (r *Runtime) Sweep(ctx context.Context, gone func(owner string) bool) error {
-	if err := r.usable(); err != nil {
-		return err
+	// No runsc is looked for, since a controller sweeps before it knows of any project.
+	if os.Geteuid() != 0 {
+		return r.usable()
 	}
 	defer sweepViews()
 	listed, err := r.containers.List(ctx, &containers.ListContainersRequest{Filters: []string{fmt.Sprintf("labels.%q", ownerLabel)}})
@@ -82,9 +86,36 @@ func (r *Runtime) Sweep(ctx context.Context, gone func(owner string) bool) error
 				if c.GetRuntime().GetOptions() != nil {
 					_ = r.linkRunsc(c.ID) // its own links may still do
 				}
-				return r.remove(ctx, c.ID, false)
+				err := r.remove(ctx, c.ID, false)
+				if err == nil {
+					endShim(c.ID)
+				}
+				return err
 			})
 		}
 	}
 	return removals.Wait()
+}
+
+// endShim kills the shim of a container that has been removed. If koloni was killed
+// while that started, containerd has lost track of it, and it would stay for good.
+func endShim(id string) {
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is sound
+	isShim := func(file string) bool {
+		args, _ := os.ReadFile(file) // it may have gone
+		return bytes.Contains(args, []byte("containerd-shim-runc-v2\x00-namespace\x00"+Namespace+"\x00-id\x00"+id+"\x00"))
+	}
+	for _, file := range files {
+		if !isShim(file) {
+			continue
+		}
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+		if process, err := os.FindProcess(pid); err == nil {
+			// From here on, its number cannot stand for another.
+			if isShim(file) {
+				_ = process.Kill() // it may have gone
+			}
+			_ = process.Release()
+		}
+	}
 }

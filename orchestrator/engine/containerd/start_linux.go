@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	containers "github.com/containerd/containerd/api/services/containers/v1"
 	tasks "github.com/containerd/containerd/api/services/tasks/v1"
@@ -41,10 +42,17 @@ func (r *Runtime) Start(ctx context.Context, request daemon.Request) (daemon.Ins
 	go func() { launched <- i.launch(context.WithoutCancel(ctx), request) }()
 	select {
 	case <-ctx.Done():
+		cleared := make(chan struct{})
 		go func() {
+			defer close(cleared)
 			<-launched //nolint:errcheck // nobody is left to tell
 			i.Close()
 		}()
+		// koloni may exit next, which would cut the call short after all.
+		select {
+		case <-cleared:
+		case <-time.After(r.patience / 3):
+		}
 		return nil, ctx.Err()
 	case err := <-launched:
 		if err == nil {
