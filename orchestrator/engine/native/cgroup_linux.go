@@ -37,7 +37,7 @@ type cgroupSet struct {
 }
 
 func newCgroupSet(home *cgroupHome) *cgroupSet {
-	return &cgroupSet{home: home, prefix: fmt.Sprintf("%s%d-%08x-", cgroupPrefix, os.Getpid(), rand.Uint32())}
+	return &cgroupSet{home: home, prefix: fmt.Sprintf("%s%016x-", cgroupPrefix, rand.Uint64())}
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `*`, `\*`, `?`, `\?`)
@@ -118,6 +118,7 @@ func (s *cgroupSet) close() {
 type cgroup struct {
 	limits   limits
 	dirs     []string
+	unlocks  []func()
 	joining  []int // v1's tasks files, or v2's folder
 	counters []counter
 	lastInit *os.File
@@ -149,10 +150,11 @@ func newCgroup(home *cgroupHome, name string, l limits) (_ *cgroup, err error) {
 	}
 	for _, parent := range home.dirs() {
 		dir := filepath.Join(parent, name)
-		if err := os.Mkdir(dir, 0o755); err != nil {
+		unlock, err := makeLocked(dir)
+		if err != nil {
 			return nil, err
 		}
-		c.dirs = append(c.dirs, dir)
+		c.dirs, c.unlocks = append(c.dirs, dir), append(c.unlocks, unlock)
 		fd, err := unix.Open(filepath.Join(dir, entrance), flags|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return nil, err
@@ -234,7 +236,8 @@ func (c *cgroup) remove() {
 	for _, counter := range c.counters {
 		unix.Close(counter.fd)
 	}
-	for _, dir := range c.dirs {
+	for i, dir := range c.dirs {
 		_ = unix.Rmdir(dir) // the keeper removes one that is still in use
+		c.unlocks[i]()
 	}
 }

@@ -1,20 +1,23 @@
 package native
 
 import (
+	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
-// cgroupPrefix starts the name of each of koloni's cgroups. Its maker's pid follows.
-const cgroupPrefix = "koloni-"
+// cgroupPrefix starts the name of each of this engine's cgroups.
+const cgroupPrefix = "koloni-native-"
 
 // A cgroupHome is where this user may make cgroups that limit memory and
 // processes. With cgroups v2 the two folders are the same.
@@ -77,15 +80,41 @@ func writable(path string) bool { return path != "" && unix.Access(path, unix.W_
 
 func (h *cgroupHome) dirs() []string { return slices.Compact([]string{h.memory, h.pids}) }
 
+// makeLocked makes a cgroup that no sweep takes until unlock is called or this process ends.
+// A pid could not tell that, since the sweep may come from another PID namespace.
+func makeLocked(dir string) (unlock func(), err error) {
+	for {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return nil, err
+		}
+		// Until it is locked, a sweep may take it.
+		ctx, cancel := context.WithTimeout(context.Background(), keeperPatience)
+		unlock, err = filelock.Lock(ctx, dir)
+		cancel()
+		if err == nil {
+			if _, err = os.Stat(dir); err == nil {
+				return unlock, nil
+			}
+			unlock()
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+}
+
 // sweep removes the cgroups of koloni processes that were killed along with their keepers.
 func (h *cgroupHome) sweep() {
 	for _, dir := range h.dirs() {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			rest, ours := strings.CutPrefix(entry.Name(), cgroupPrefix)
-			maker, _, _ := strings.Cut(rest, "-")
-			if pid, err := strconv.Atoi(maker); ours && err == nil && unix.Kill(pid, 0) == unix.ESRCH {
-				keeper.RemoveCgroups([]string{filepath.Join(dir, entry.Name())})
+			if !strings.HasPrefix(entry.Name(), cgroupPrefix) {
+				continue
+			}
+			path := filepath.Join(dir, entry.Name())
+			if unlock, err := filelock.Try(path); err == nil {
+				keeper.RemoveCgroups([]string{globEscaper.Replace(path)})
+				unlock()
 			}
 		}
 	}

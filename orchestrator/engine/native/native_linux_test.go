@@ -3,14 +3,18 @@ package native
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/testenv"
@@ -125,5 +129,58 @@ func TestCgroupV2HomeIsTheNearestThatDelegates(t *testing.T) {
 	}
 	if home := chooseCgroupHome("0::"+own+"\n", mounts); home == nil || !home.v2 || home.memory != top+"/user.slice/user@1000.service" {
 		t.Errorf("got %+v", home)
+	}
+}
+
+func TestASweepFromAnotherPIDNamespaceTakesOnlyTheCgroupsOfTheDead(t *testing.T) {
+	const sweeper = "KOLONI_TEST_SWEEPER"
+	if os.Getenv(sweeper) != "" {
+		New().Sweep()
+		return
+	}
+	testenv.Containers(t)
+	home := findCgroupHome()
+	if home == nil || os.Getuid() != 0 {
+		t.Skip("this needs root, and cgroups")
+	}
+	live, err := newCgroupSet(home).take(limits{1 << 30, 10})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer live.remove()
+	dead := filepath.Join(home.pids, newCgroupSet(home).prefix+"1")
+	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), sweeper+"=1"), &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID}
+	if err := errors.Join(os.Mkdir(dead, 0o755), cmd.Run()); err != nil {
+		t.Error(err)
+	}
+	if _, err := os.Stat(live.dirs[0]); err != nil {
+		t.Errorf("a live one gave %v", err)
+	}
+	if os.Remove(dead) == nil {
+		t.Error("a dead one was left")
+	}
+}
+
+func TestARefusalOfALaterStepHasTheCures(t *testing.T) {
+	testenv.Containers(t)
+	runtime.LockOSThread() // for good: the keeper gets this thread's filter
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PIVOT_ROOT, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		t.Fatal(err)
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		t.Fatal(errno)
+	}
+	f := enginetest.NewFixture(t, New())
+	_, err := f.Space.Load(t.Context(), f.Spec())
+	if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), "pivot_root") || !strings.Contains(err.Error(), "Or start Docker") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -65,7 +65,8 @@ func (s *space) call(request keeper.Request, fds ...int) (reply keeper.Reply, fd
 	}
 	if reply.Error != "" {
 		err = keeperError{reply.Error, reply.Errno}
-		if reply.Unfit {
+		// A filter or a security module may let namespaces be made, and refuse a later step.
+		if reply.Unfit || request.Load != nil && reply.Errno == syscall.EPERM {
 			err = explainRefusal(err, readKernelSetting)
 		}
 		return reply, -1, err
