@@ -15,6 +15,7 @@ import (
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/mcp"
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/channel"
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
@@ -213,7 +214,7 @@ func (l *Launch) relay(events *client.Events, waiting chan<- string) (unseen []s
 				continue
 			}
 			line := fmt.Sprintf("a %s card waits for you: %s", event.CardKind, wire.CardLink(l.Controller.URL(), event.Card))
-			if offer(waiting, "koloni: "+line); !clientDrawsScreen() {
+			if channel.Offer(waiting, "koloni: "+line); !clientDrawsScreen() {
 				l.Say("%s", line)
 			}
 		case wire.EventCanaryTripped, wire.EventSecretCopied, wire.EventWorkTrouble:
@@ -225,14 +226,6 @@ func (l *Launch) relay(events *client.Events, waiting chan<- string) (unseen []s
 		}
 	}
 	return unseen
-}
-
-// offer drops a value that nobody is there to take.
-func offer[T any](to chan<- T, value T) {
-	select {
-	case to <- value:
-	default:
-	}
 }
 
 // ResumeCommand is what the person types to go on with the workspace and the conversation.

@@ -2,14 +2,12 @@ package agents
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/jsonc"
 )
 
 // ReadSettings decodes a client's JSON file, which may have comments. One that is missing or empty changes nothing.
@@ -19,10 +17,7 @@ func ReadSettings(path string, into any) error {
 		return nil
 	}
 	if err == nil {
-		data, err = hujson.Standardize(append(bytes.TrimPrefix(data, []byte("\ufeff")), '\n')) // A comment may end the file.
-	}
-	if err == nil {
-		err = json.Unmarshal(data, into)
+		err = jsonc.Unmarshal(string(data), into)
 	}
 	if err != nil {
 		return fault.Invalid.Errorf("%s cannot be read: %w. Mend it, and try again", path, err)

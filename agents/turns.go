@@ -7,6 +7,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/channel"
 )
 
 // A conversation has one turn at a time in its workspace.
@@ -24,7 +25,7 @@ type conversation struct {
 func (c *conversation) start(ctx context.Context, hookInput []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	offer(c.started, hookInput) // A start can take long, and an interrupt meanwhile is this turn's.
+	channel.Offer(c.started, hookInput) // A start can take long, and an interrupt meanwhile is this turn's.
 	if err := c.endLocked(ctx); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package opencode
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -10,10 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/koloni-dev/koloni/agents"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/jsonc"
 )
 
 type object = map[string]any
@@ -42,8 +40,7 @@ func readOwn(person agents.Person) (own, error) {
 	)
 	if text := person.Env.Get("OPENCODE_CONFIG_CONTENT"); text != "" && err == nil {
 		var inline object
-		data, bad := hujson.Standardize([]byte(text + "\n"))
-		if bad = cmp.Or(bad, json.Unmarshal(data, &inline)); bad != nil {
+		if bad := jsonc.Unmarshal(text, &inline); bad != nil {
 			return o, fault.Invalid.Errorf("OPENCODE_CONFIG_CONTENT cannot be read: %w. Mend it, and try again", bad)
 		}
 		merge(o.settings, inline)

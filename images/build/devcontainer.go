@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/jsonc"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
@@ -33,10 +32,9 @@ func parseObject(text string) (top object, err error) {
 	if strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets {
 		return nil, fault.TooLarge.Errorf("it has more than %d brackets, which is koloni's limit; make it simpler", maxBrackets)
 	}
-	// The last line may be a comment.
-	standard, err := hujson.Standardize([]byte(strings.TrimPrefix(text, byteOrderMark) + "\n"))
-	if err != nil {
-		return nil, fault.Invalid.Errorf("it is not JSON (%.200s); mend it", strings.TrimPrefix(err.Error(), "hujson: "))
+	var standard json.RawMessage
+	if err := jsonc.Unmarshal(text, &standard); err != nil {
+		return nil, fault.Invalid.Errorf("it is not JSON (%.200s); mend it", err)
 	}
 	if json.Unmarshal(standard, &top) != nil {
 		return nil, fault.Invalid.Errorf(`it is no object; write {"image": "NAME"}, or {"build": {"dockerfile": "FILE"}}`)

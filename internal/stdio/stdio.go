@@ -18,6 +18,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/channel"
 )
 
 // A Program is a command that has started, here or in the controller.
@@ -103,7 +104,7 @@ func newSession() *session {
 	}
 	s.merged = same && !out
 	if in {
-		s.keyboard = newKeyboard(out, func() { offer(s.signals, os.Signal(syscall.SIGWINCH)) })
+		s.keyboard = newKeyboard(out, func() { channel.Offer(s.signals, os.Signal(syscall.SIGWINCH)) })
 		s.input = s.keyboard
 	} else {
 		s.input = newInput()
@@ -116,7 +117,7 @@ func (s *session) streams(format func(string) string) client.Streams {
 		Stdin:     s.input,
 		Stdout:    s.stdout,
 		Stderr:    s.stderr,
-		OnSuspend: func() { offer(s.suspended, struct{}{}) },
+		OnSuspend: func() { channel.Offer(s.suspended, struct{}{}) },
 		OnNotice: func(notice string) {
 			text := format(notice)
 			if s.keyboard.isRaw() && s.terminal.Stderr {
@@ -150,12 +151,4 @@ func (s *session) size() (rows, cols uint16) {
 	}
 	width, height, _ := term.GetSize(fd) // Zero is how a terminal says "unknown".
 	return uint16(height), uint16(width)
-}
-
-// offer sends unless enough of the same is waiting already.
-func offer[T any](c chan<- T, value T) {
-	select {
-	case c <- value:
-	default:
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/channel"
 )
 
 // fatalSignals would end a program that does not handle them.
@@ -133,7 +134,7 @@ func (s *session) followSuspend() {
 		raise(syscall.SIGTSTP)
 	})
 	// Where there is no job control the kernel dropped the stop, and no SIGCONT will come.
-	offer(s.signals, os.Signal(syscall.SIGCONT))
+	channel.Offer(s.signals, os.Signal(syscall.SIGCONT))
 }
 
 func (s *session) ending(result wire.RunResult, interrupted bool) Ending {
