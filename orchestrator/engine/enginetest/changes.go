@@ -3,6 +3,7 @@ package enginetest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,8 +19,7 @@ var changeTests = map[string]func(*Fixture){
 		if f.lacks(HostPipes) {
 			pipesAsFiles = `mkfifo() { touch "$@"; }; `
 		}
-		f.expect(pipesAsFiles+before, "")
-		for script, want := range map[string]string{
+		cases := map[string]string{
 			"touch a dir dir/x pipe; cp b x; mv x b; ln -sf a link; touch gone; rm gone": "",
 			"echo two >a; echo more >>b; chmod +x c; ln -sf b link; chmod 700 dir":       "~a ~b ~c ~dir/ ~link",
 			"mkdir -p new/sub new/none; touch new/sub/f; mkfifo new/p; ln -s /usr new/l": "+new/l +new/none/ +new/p +new/sub/f",
@@ -31,12 +31,20 @@ var changeTests = map[string]func(*Fixture){
 			"mv dir moved":                                       "-dir/sub/y -dir/x +moved/sub/y +moved/x",
 			"mkdir shut; touch shut/f; chmod 0 shut a .":         "~a +shut/f",
 			"mkdir -p $(printf 'n/%.0s' {1..300})":               "+" + strings.Repeat("n/", 100),
-		} {
-			g := NewFixture(f.T, f.Engine)
-			layered := g.view(f.HostWork)
-			g.expect(pipesAsFiles+"cd /view; "+script, "")
+		}
+		// Each case has a view of its own, and one container serves all.
+		f.expect(pipesAsFiles+fmt.Sprintf("for i in {1..%d}; do (mkdir $i; cd $i; %s); done", len(cases), before), "")
+		var layered engine.Layered
+		all, lowers := pipesAsFiles, map[string]string{}
+		for script := range cases {
+			name := fmt.Sprint("/", len(lowers)+1)
+			layered, lowers[script] = f.viewAt(f.HostWork+name, name), f.HostWork+name
+			all += fmt.Sprintf("(cd %s; %s) || exit; ", name, script)
+		}
+		f.expect(all, "")
+		for script, want := range cases {
 			var got []string
-			f.must(layered.Changes(f.Context(), f.HostWork, func(change engine.Change) {
+			f.must(layered.Changes(f.Context(), lowers[script], func(change engine.Change) {
 				got = append(got, [...]string{engine.Created: "+", engine.Changed: "~", engine.Deleted: "-"}[change.Kind]+change.Path)
 			}))
 			if strings.Join(got, " ") != want {
@@ -66,13 +74,15 @@ var changeTests = map[string]func(*Fixture){
 }
 
 // view shows dir copy-on-write at /view.
-func (f *Fixture) view(dir string) engine.Layered {
+func (f *Fixture) view(dir string) engine.Layered { return f.viewAt(dir, "/view") }
+
+func (f *Fixture) viewAt(dir, destination string) engine.Layered {
 	layered, can := f.Space.(engine.Layered)
 	if !can {
 		f.Skip("this engine cannot tell what changed")
 	}
 	source, err := f.Space.CopyOnWrite(f.Context(), dir)
 	f.must(err)
-	f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.Writable(source, "/view"))
+	f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.Writable(source, destination))
 	return layered
 }

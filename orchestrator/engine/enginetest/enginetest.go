@@ -49,13 +49,23 @@ const (
 
 // Run puts an engine through the suite.
 func Run(t *testing.T, e engine.Engine, lacks ...Feature) {
-	for _, group := range []map[string]func(*Fixture){isolationTests, processTests, lifecycleTests, limitTests, specTests, aloofTests, changeTests, networkTests, madeTests} {
+	for _, group := range []map[string]func(*Fixture){isolationTests, lifecycleTests, limitTests, specTests, aloofTests, changeTests, networkTests, madeTests} {
 		for name, test := range group {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				test(NewFixture(t, e, lacks...))
 			})
 		}
+	}
+	// These leave a Space as they find it, and one costs a daemon as much as a command does.
+	shared := NewFixture(t, e, lacks...)
+	for name, test := range processTests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newSandbox(t, e, lacks)
+			f.Space, f.spaceDir = shared.Space, shared.spaceDir
+			test(f)
+		})
 	}
 }
 
@@ -78,6 +88,17 @@ type Fixture struct {
 
 // NewFixture opens a Space that lasts as long as the test.
 func NewFixture(t *testing.T, e engine.Engine, lacks ...Feature) *Fixture {
+	f := newSandbox(t, e, lacks)
+	f.spaceDir = f.folder()
+	space, err := e.Open(t.Context(), f.spaceDir)
+	f.must(err)
+	f.Space = space
+	t.Cleanup(func() { f.Space.Close() })
+	return f
+}
+
+// newSandbox returns a Fixture that lacks its Space.
+func newSandbox(t *testing.T, e engine.Engine, lacks []Feature) *Fixture {
 	f := &Fixture{T: t, Engine: e, lacking: lacks}
 	f.HostWork = f.folder()
 	probe, err := os.Executable()
@@ -93,10 +114,6 @@ func NewFixture(t *testing.T, e engine.Engine, lacks ...Feature) *Fixture {
 			f.Sandbox.Mounts = append(f.Sandbox.Mounts, bind.ReadOnly(name, name))
 		}
 	}
-	f.spaceDir = f.folder()
-	f.Space, err = e.Open(t.Context(), f.spaceDir)
-	f.must(err)
-	t.Cleanup(func() { f.Space.Close() })
 	return f
 }
 

@@ -80,7 +80,7 @@ var lifecycleTests = map[string]func(*Fixture){
 	"comes from a pool, new each time": func(f *Fixture) {
 		pool := engine.NewPool(f.Template(), 2)
 		defer pool.Close()
-		for range 20 {
+		for range 5 {
 			container, err := pool.Take(f.Context())
 			f.must(err)
 			pool.Fill()

@@ -58,15 +58,18 @@ var madeTests = map[string]func(*Fixture){
 		f.must(first.Close())
 		server := f.start(shell(probePath + " serve tcp 127.0.0.1:40000"))
 		server.await("listening")
-		// Writing to a closed socket has both ends forget the connection.
-		f.eventually(func() bool { _, err := ended.Write([]byte{0}); return err != nil }, "the connection did not end")
+		// This has both kernel sockets forget the connection. A second write would have the engine forget it too.
+		_, _ = ended.Write([]byte{0}) // it may know already
 		if server.Made(ended) {
 			f.Error("a server on its port was taken for its maker")
 		}
 		f.must(server.Close())
 		second := f.start(shell(probePath + " hold 40000 127.0.0.1:80"))
-		if !second.Made(f.accept(l)) || second.Made(ended) {
-			f.Error("Made must be true for the new connection, and only for that")
+		if !second.Made(f.accept(l)) {
+			f.Errorf("it was not taken for the maker of its own connection; it printed %q and %q", &second.stdout, &second.stderr)
+		}
+		if second.Made(ended) {
+			f.Error("it was taken for the maker of the earlier connection")
 		}
 	},
 	"can be asked about a connection while it ends": func(f *Fixture) {

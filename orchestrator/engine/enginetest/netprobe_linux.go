@@ -101,13 +101,29 @@ func hold(port string, addresses []string) error {
 			if _, is6 := to.(*unix.SockaddrInet6); is6 {
 				from = &unix.SockaddrInet6{Port: source}
 			}
-			return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, from), unix.Connect(fd, to))
+			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+				return err
+			}
+			// Without the port, the connection would come from another, and its maker would then end.
+			if err := oncePortIsFree(unix.Bind, fd, from); err != nil {
+				return err
+			}
+			return oncePortIsFree(unix.Connect, fd, to)
 		}); err != nil {
 			return err
 		}
 	}
 	time.Sleep(10 * patience)
 	return nil
+}
+
+// oncePortIsFree waits out a process that was killed a moment ago.
+func oncePortIsFree(call func(int, unix.Sockaddr) error, fd int, address unix.Sockaddr) error {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		if err := call(fd, address); !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, unix.EADDRNOTAVAIL) {
+			return err
+		}
+	}
 }
 
 // plainSocket makes a TCP socket without Go's options, and keeps a mapped address as IPv6.

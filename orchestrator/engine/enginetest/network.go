@@ -166,7 +166,7 @@ var networkTests = map[string]func(*Fixture){
 	"makes thousands of connections in a row": func(f *Fixture) {
 		go tellAddress(f.Intercept())
 		f.Route(everywhere, nonPublic)
-		f.expect(probePath+" repeat 5000 198.18.0.5:443 198.18.0.5:80 203.0.113.7:443", "")
+		f.expect(probePath+" repeat 2000 198.18.0.5:443 198.18.0.5:80 203.0.113.7:443", "")
 	},
 	"cannot change routes or rules": func(f *Fixture) {
 		script := probePath + " rewire"

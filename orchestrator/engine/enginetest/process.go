@@ -125,7 +125,9 @@ var processTests = map[string]func(*Fixture){
 	"has a real terminal": func(f *Fixture) {
 		input, typing := io.Pipe()
 		defer typing.Close()
-		p := shell(`tty; stty size </dev/tty; trap 'stty size' WINCH; trap 'exit 3' INT; echo set; while :; do sleep 0.01; done`)
+		// No trap is running when the second signal comes.
+		p := shell(`tty; stty size </dev/tty; trap resized=yes WINCH; trap 'exit 3' INT; echo set
+			until test "$resized"; do sleep 0.01; done; echo $(stty size); while :; do sleep 0.01; done`)
 		p.Stdin, p.Terminal = input, &wire.Terminal{Stdin: true, Stdout: true, Stderr: true, Rows: 24, Cols: 80}
 		c := f.start(p)
 		c.await("/dev/pts/0\r\n24 80\r\nset")
