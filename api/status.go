@@ -18,8 +18,8 @@ func (s *server) addControllerRoutes() {
 			return s.status(ctx, in)
 		})
 	handle(s, person, "GET /v1/doctor", "get-doctor", "Say what works on this machine, and how to mend the rest",
-		func(ctx context.Context, _ *noInput) (wire.Report, error) {
-			return s.orchestrator.Doctor(ctx), nil
+		func(ctx context.Context, in *doctorQuery) (wire.Report, error) {
+			return s.orchestrator.Doctor(ctx, in.Project), nil
 		})
 
 	// Marshalling is done once, and only if someone asks.
@@ -37,4 +37,8 @@ func (s *server) status(ctx context.Context, _ *noInput) (wire.Status, error) {
 	// Broken settings are for the doctor to report, and must not block a shutdown.
 	status.Engine, _ = s.orchestrator.Engine(ctx)
 	return status, nil
+}
+
+type doctorQuery struct {
+	Project string `query:"project" doc:"The project that the caller is in. None of its programs is run."`
 }

@@ -136,3 +136,19 @@ func TestAWorkspaceKeepsItsEngine(t *testing.T) {
 		u.work("cat note; test ! -e ran").prints("kept\n")
 	})
 }
+
+func TestNoRunscOfTheProjectsIsRun(t *testing.T) {
+	nativeOnly(t, "it needs no daemon")
+	if os.Getuid() != 0 {
+		t.Skip("only root gets as far as runsc")
+	}
+	t.Parallel()
+	u := newUser(t)
+	u.configure("engine = 'containerd'\ncontainerd.runtime = 'gvisor'")
+	u.write("bin/runsc", "#!/bin/sh\ntouch "+u.path("ran")+"; echo release-20260302.0\n")
+	must(t, os.Chmod(u.path("bin/runsc"), 0o755))
+	u.env = append(u.env, "PATH="+u.path("bin")+":/usr/bin:/bin")
+	u.koloni("doctor").exits(1)
+	u.up()
+	u.koloni("doctor").exits(1).require(!u.exists("ran"), "it not to run")
+}

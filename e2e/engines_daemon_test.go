@@ -134,3 +134,29 @@ func TestDoctorNamesTheDaemonAndWhatItLacks(t *testing.T) {
 		report.shows("share their limits", "ports 80 and 443", "a socket with a path")
 	}
 }
+
+func TestALinkThatChangedAsKoloniWasKilledIsPutBack(t *testing.T) {
+	needDaemon(t)
+	u := newUser(t)
+	u.write("AGENTS.md", "mine")
+	u.sh("ln -s AGENTS.md CLAUDE.md").ok()
+	u.commitAll("Link")
+	for _, next := range []func(){
+		func() { u.inside("true", "--engine", "native").ok().says("was killed", "CLAUDE.md") },
+		func() { u.up() },
+	} {
+		run := u.start(u.command(binary, "run", "--", "bash", "-c", "echo started; until test -e go; do sleep 0.01; done; rm go; ln -sf planted CLAUDE.md; sleep 300"))
+		run.await("started")
+		u.inside("true", "--engine", "native").ok().quiet()
+		run.signal(syscall.SIGSTOP)
+		eventually(t, "koloni has stopped", func() bool { return statusField(fmt.Sprintf("/proc/%d/status", run.cmd.Process.Pid), "State") == "T" })
+		u.write("go", "")
+		target := func() string { target, _ := os.Readlink(u.path("CLAUDE.md")); return target }
+		eventually(t, "the link is changed", func() bool { return target() == "planted" })
+		run.signal(syscall.SIGKILL)
+		run.wait()
+		if next(); target() != "AGENTS.md" {
+			t.Fatalf("the link leads to %q", target())
+		}
+	}
+}

@@ -63,12 +63,17 @@ func provideDaemon() (err error) {
 	return os.Setenv(daemonVariable, ownDaemon.Address)
 }
 
-// settings go before a test's own. A daemon's container is dear, so few are kept ready.
-func (r rig) settings() string {
+// settings go before a test's own. A daemon's container is dear, so only the tests of
+// the daemon itself keep one ready, and all those on runc, where it costs least.
+func (r rig) settings(t *testing.T) string {
 	if r.name == "" {
 		return ""
 	}
-	settings := fmt.Sprintf("engine = %q\nwarm = 1\n", r.engine)
+	warm := 0
+	if r.name == "runc" || slices.Contains(onTheDaemon, strings.TrimPrefix(t.Name(), "Test")) {
+		warm = 1
+	}
+	settings := fmt.Sprintf("engine = %q\nwarm = %d\n", r.engine, warm)
 	if r.runtime != "" {
 		settings += fmt.Sprintf("containerd.runtime = %q\n", r.runtime)
 	}

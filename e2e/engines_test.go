@@ -59,7 +59,7 @@ func TestEveryEngine(t *testing.T) {
 			}
 			if r.runtime == "gvisor" {
 				u := newUser(t)
-				u.configure(r.settings())
+				u.configure(r.settings(t))
 				if report := u.koloni("doctor").stdout; strings.Contains(report, "needs runsc") {
 					testenv.Missing(t, "%s", report)
 				}
@@ -69,6 +69,9 @@ func TestEveryEngine(t *testing.T) {
 			if r.name == "docker" {
 				tests = slices.Concat(onTheDaemon, []string{"AnOrdinaryUserCanDoAllOnDocker"})
 				tests = append(tests, "ADevcontainerGivesOnlyItsImage", "ABuildThatIsCutShortLeavesNothing", "TheDockerfilesImageRunsCommandsWithTheLeastAllowed")
+			}
+			if r.name == "runc" {
+				tests = append(tests, "ALinkThatChangedAsKoloniWasKilledIsPutBack")
 			}
 			if r.engine == wire.EngineDocker {
 				tests = append(tests, "WithNamespacesDeniedTheDaemonIsChosenAndNamed", "ABuildGetsNoSecretsAndNoNetwork", "TheDaemonFetchesOnlyAfterAYes")

@@ -174,7 +174,7 @@ func (u *user) exists(name string) bool {
 // configure writes the user's settings.
 func (u *user) configure(toml string) {
 	u.t.Helper()
-	u.write(u.koloniHome+"/config.toml", tested.settings()+toml)
+	u.write(u.koloniHome+"/config.toml", tested.settings(u.t)+toml)
 }
 
 // command prepares a program of the host to run as the user, in the project.

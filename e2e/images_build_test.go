@@ -40,7 +40,7 @@ func (u *user) giveDaemon(tag string, files testimage.Files) {
 func (u *user) buildTrusted(dockerfile string, flags ...string) outcome {
 	u.t.Helper()
 	u.write("Dockerfile", dockerfile)
-	u.koloni("trust", "--yes").ok()
+	u.koloni("trust", "--yes", "Dockerfile").ok()
 	return u.koloni(append([]string{"images", "build", "mine"}, flags...)...)
 }
 
@@ -99,12 +99,12 @@ func TestADevcontainerGivesOnlyItsImage(t *testing.T) {
 		"build": {"dockerfile": "Dockerfile", "context": "..", "target": "dev", "options": ["--network=host"], "args": {"WHO": "me", "TOKEN": "${localEnv:TOKEN}"}},
 	}`)
 	const leftOut = "build.args.TOKEN, build.options, capAdd, features, initializeCommand, mounts, postCreateCommand, privileged, runArgs\n"
-	u.koloni("trust", "--yes").ok().shows("initializeCommand", "FROM base AS dev", leftOut)
+	u.koloni("trust", "--yes", ".devcontainer/devcontainer.json").ok().shows("initializeCommand", "FROM base AS dev", leftOut)
 	u.koloni("images", "build", "dev").ok().says(leftOut)
 	u.inSh("cat /README; echo $SEEN; ls ran /ran /m", "--image", "dev").prints("A project.\nme\n")
 
 	u.write(".devcontainer/other/devcontainer.json", `{"image": "base"}`)
-	u.koloni("trust", "--yes").ok()
+	u.koloni("trust", "--yes", ".devcontainer/other/devcontainer.json").ok()
 	u.koloni("images", "build", ".devcontainer/other/devcontainer.json", "other").ok()
 	u.inSh("ls /bin/busybox /README", "--image", "other").prints("/bin/busybox\n")
 	u.sh("docker image inspect base").ok()
@@ -139,7 +139,7 @@ func TestTheDaemonFetchesOnlyAfterAYes(t *testing.T) {
 	must(t, errorOf(c.person.BuildImage(t.Context(), request)))
 	u.inSh("cat /file", "--image", "routed").prints(public)
 	u.write("Dockerfile", "FROM base\nRUN echo $((6*7)); false\n")
-	u.koloni("trust", "--yes").ok()
+	u.koloni("trust", "--yes", "Dockerfile").ok()
 	request.Network = false
 	requireStatus(t, errorOf(c.person.BuildImage(t.Context(), request)), http.StatusBadRequest, "| 42")
 }
@@ -154,7 +154,7 @@ func TestABuildThatIsCutShortLeavesNothing(t *testing.T) {
 	u.koloni("images", "build", "mine", "--context", "..").exits(wire.ExitRefused).says("outside the project")
 
 	u.write("Dockerfile", "FROM base\nRUN "+sleep+"\n")
-	u.koloni("trust", "--yes").ok()
+	u.koloni("trust", "--yes", "Dockerfile").ok()
 	build := u.start(u.command(binary, "images", "build", "mine"))
 	eventually(t, "the step runs", func() bool { return processRuns(sleep) })
 	must(t, build.cmd.Process.Signal(os.Interrupt))
@@ -180,6 +180,7 @@ func TestABuildNeedsTrustInItsVeryContent(t *testing.T) {
 		const json = `{"build": {"dockerfile": "env/Dev"}}`
 		u.write(".devcontainer.json", json)
 		u.write("env/Dev", "FROM base # \x1b[2K\n")
+		u.koloni("trust", "--yes").ok().says("a build file that you name")
 		refused()
 		u.koloni("trust").exits(1).shows("env/Dev", `FROM base # \x1b[2K`)
 		term := u.terminal(binary, "trust")
@@ -195,7 +196,7 @@ func TestABuildNeedsTrustInItsVeryContent(t *testing.T) {
 			func() { u.write(".devcontainer.json", json+" ") },
 			func() { u.koloni("trust", "--revoke").ok() },
 		} {
-			u.koloni("trust", "--yes", "--json").ok().shows(`"build_files"`, `"trusted":true`)
+			u.koloni("trust", "--yes", "--json", ".devcontainer.json").ok().shows(`"build_files"`, `"trusted":true`)
 			build().exits(wire.ExitFailed).says(reachedTheDaemon)
 			lose()
 			refused()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -268,8 +269,8 @@ func TestAMissingImageIsPulledOnlyForThePerson(t *testing.T) {
 	c := u.up()
 	key, request := c.newKey("--role", "orchestrator"), wire.NewWorkspace{Project: u.project, InPlace: true, Image: ref}
 	quietly(func() {
-		requireStatus(t, errorOf(key.CreateWorkspace(t.Context(), request)), http.StatusForbidden, "koloni images pull "+ref)
 		u.configure("image = '" + ref + "'")
+		requireStatus(t, errorOf(key.CreateWorkspace(t.Context(), request)), http.StatusForbidden, "koloni images pull "+ref)
 		u.koloni("doctor").ok().shows("koloni images pull " + ref)
 	})
 	u.inSh("echo $FLAVOUR").ok().prints("mint\n").says("pulling")
@@ -278,6 +279,42 @@ func TestAMissingImageIsPulledOnlyForThePerson(t *testing.T) {
 		must(t, errorOf(key.CreateWorkspace(t.Context(), request)))
 	})
 	u.inSh("true", "--image", server.address+"/team/other").exits(wire.ExitFailed).says("team/other")
+
+	// The mock stands in for the proxy too, so that a pull would reach nothing else.
+	u.configure("network.proxy = 'http://" + server.address + "'")
+	quietly(func() {
+		for _, digest := range []string{"sha256:" + strings.Repeat("0", 64), "0123456789ab"} {
+			u.inSh("true", "--image", digest).exits(wire.ExitFailed).says("there is no image").lacks("pulling")
+			u.koloni("images", "pull", digest).fails().says("names no registry")
+		}
+	})
+
+	u.configure("")
+	other, err := name.NewTag(server.address + "/team/app:2")
+	must(t, err)
+	must(t, busyboxWith(t, testimage.Files{"more": "more"}).Save(file, ref))
+	image, err = tarball.ImageFromPath(file, nil)
+	must(t, errors.Join(err, remote.Write(other, image)))
+	term := u.terminal(binary, "mcp", "--in-place", "--image", other.Name())
+	term.expect("100% [")
+	term.expect("pulled " + other.Name())
+}
+
+func TestANarrowerKeyChoosesNoImage(t *testing.T) {
+	t.Parallel()
+	u, files := newUser(t), busyboxWith(t, nil)
+	u.importImage("usual", files)
+	u.importImage("private", files, "KEY=value")
+	u.configure("image = 'usual'")
+	c := u.up()
+	key, request := c.newKey("--role", "orchestrator"), wire.NewWorkspace{Project: u.project, InPlace: true}
+	for _, request.Image = range []string{"private", wire.HostImage} {
+		requireStatus(t, errorOf(key.CreateWorkspace(t.Context(), request)), http.StatusForbidden, "only the page key")
+		must(t, errorOf(c.person.CreateWorkspace(t.Context(), request)))
+	}
+	for _, request.Image = range []string{"usual", ""} {
+		must(t, errorOf(key.CreateWorkspace(t.Context(), request)))
+	}
 }
 
 func TestGrantsAndCachesWorkInAnImage(t *testing.T) {

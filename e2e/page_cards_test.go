@@ -183,7 +183,7 @@ func pageWorksByKeyboard(chromium context.Context, t *testing.T) {
 	p.tabTo("[data-places=blocked] summary")
 	p.press(" ")
 	p.see("[data-places=blocked] li", ".ssh")
-	report, err := c.person.Doctor(t.Context())
+	report, err := c.person.Doctor(t.Context(), "")
 	must(t, err)
 	for _, check := range report.Checks {
 		p.see("[data-check]", check.Name)

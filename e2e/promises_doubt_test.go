@@ -69,7 +69,7 @@ func TestBrokenSettingsRunNothing(t *testing.T) {
 		if f.way == "agent" {
 			_, _ = f.agent.Execute(f.t.Context(), wire.NewCommand{Command: "touch ran"}) // An error or a failed command: either will do.
 		} else {
-			f.run("touch ran").exits(wire.ExitFailed).says(fmt.Sprint("config.toml:", 2+strings.Count(tested.settings(), "\n")))
+			f.run("touch ran").exits(wire.ExitFailed).says(fmt.Sprint("config.toml:", 2+strings.Count(tested.settings(t), "\n")))
 		}
 		f.configure("")
 		f.run("test ! -e ran").ok()

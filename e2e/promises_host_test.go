@@ -66,7 +66,7 @@ func TestKolonisOwnFilesAreOutOfReach(t *testing.T) {
 			for _, run := range []func(string) outcome{c.newAgent().runUnseen, c.newAgent().plantLs().runAsLs, func(line string) outcome { return u.inside(line) }} {
 				run("(" + look + ")").prints(public)
 				run("(cd " + place + "; echo 'read = [\"/\"]' > koloni/config.toml; mv koloni moved; mv ../tools ../moved)")
-				u.sh("cat $KOLONI_HOME/config.toml").prints(tested.settings() + "# " + marker + "\n")
+				u.sh("cat $KOLONI_HOME/config.toml").prints(tested.settings(t) + "# " + marker + "\n")
 			}
 		})
 	}

@@ -21,14 +21,11 @@ type Browser struct {
 }
 
 // FindBrowser returns the first of $BROWSER's commands that can be run, or with
-// none xdg-open. here is the person's folder, in which an agent may come to work.
-func (o *Orchestrator) FindBrowser(here string) (Browser, error) {
+// none xdg-open.
+func (o *Orchestrator) FindBrowser() (Browser, error) {
 	runner, err := o.programs.runner()
 	if err != nil {
 		return Browser{}, err
-	}
-	if project, err := o.resolveProject(here); err == nil {
-		o.programs.noteWritable(project)
 	}
 	var first error
 	for _, command := range filepath.SplitList(cmp.Or(os.Getenv("BROWSER"), "xdg-open")) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images/oci"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
@@ -15,7 +16,9 @@ import (
 )
 
 // Doctor tries what commands need, and says how to mend what does not work.
-func (o *Orchestrator) Doctor(ctx context.Context) wire.Report {
+// It runs no program of the project in dir, which may be "".
+func (o *Orchestrator) Doctor(ctx context.Context, dir string) wire.Report {
+	o.distrust(dir)
 	rules, err := o.host.Rules()
 	checks := []wire.Check{check("settings", o.dirs.File(), wire.CheckFailed, err)}
 	_, err = o.record()
@@ -54,7 +57,7 @@ func (o *Orchestrator) checkImage(ctx context.Context, e engine.Engine, rules *s
 		return nil
 	}
 	err, otherwise := o.host.Diagnose(ctx, e, rules, agentWants(wire.Grants{}, rules.Image)).Container, wire.CheckFailed
-	if errors.Is(err, fault.NotFound) {
+	if errors.Is(err, fault.NotFound) && !oci.IsBareDigest(rules.Image) {
 		err, otherwise = fmt.Errorf("%s is not on this machine yet\nYour first command pulls it, or run: koloni images pull %[1]s", rules.Image), wire.CheckWarning
 	}
 	return []wire.Check{check("image", rules.Image+" ran a shell line", otherwise, err)}

@@ -18,6 +18,7 @@ import (
 	"github.com/koloni-dev/koloni/netpolicy/authority"
 	"github.com/koloni-dev/koloni/orchestrator/cards"
 	"github.com/koloni-dev/koloni/orchestrator/config"
+	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 	"github.com/koloni-dev/koloni/orchestrator/events"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/store"
@@ -96,6 +97,7 @@ func New(options Options) (*Orchestrator, error) {
 		o.honour(k)
 	}
 	o.desk = cards.NewDesk(record, o.events.Publish)
+	daemon.PutLinksBack(o.dirs.State, o.tell)
 	o.engines.native().Sweep()
 	go o.engines.sweepUsual(rules.Settings)
 	left, _ := os.ReadDir(o.workspacesDir()) // there may be none

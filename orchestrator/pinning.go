@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 )
 
 // pinImage returns the name under which a workspace keeps the image ref, wherever its tag moves to.
-func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, tell func(string)) (string, error) {
+func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, tell func(string), progress func(oci.Progress)) (string, error) {
 	if ref == wire.HostImage {
 		return ref, nil
 	}
@@ -23,8 +24,8 @@ func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, 
 	}
 	image, err := o.imageStore().Find(ref)
 	digest := image.Digest
-	if errors.Is(err, fault.NotFound) {
-		digest, err = o.pullMissing(ctx, caller, ref, tell)
+	if errors.Is(err, fault.NotFound) && !oci.IsBareDigest(ref) {
+		digest, err = o.pullMissing(ctx, caller, ref, tell, progress)
 	}
 	if err != nil || oci.PinnedTo(ref, digest) {
 		return ref, err
@@ -32,13 +33,22 @@ func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, 
 	return ref + "@" + digest, nil
 }
 
+// ProvideImage pulls the image of a new workspace in project, unless it is here. An empty ref leaves it to the settings.
+func (o *Orchestrator) ProvideImage(ctx context.Context, project, ref string, tell func(string), progress func(oci.Progress)) error {
+	rules, err := o.host.RulesFor(project)
+	if err == nil {
+		_, err = o.pinImage(ctx, Person, cmp.Or(ref, rules.Image), tell, progress)
+	}
+	return err
+}
+
 // pullMissing is for the person alone, since it uses their logins and reaches whatever host ref names.
-func (o *Orchestrator) pullMissing(ctx context.Context, caller Caller, ref string, tell func(string)) (digest string, err error) {
+func (o *Orchestrator) pullMissing(ctx context.Context, caller Caller, ref string, tell func(string), progress func(oci.Progress)) (digest string, err error) {
 	if !caller.person {
 		return "", fault.Refused.Errorf("the image %s is not on this machine, and only the person can get one; ask them to run: koloni images pull %[1]s", ref)
 	}
 	tell(fmt.Sprintf("the image %s is not on this machine; pulling it", ref))
-	pulled, err := o.PullImage(ctx, wire.ImagePull{Ref: ref}, nil)
+	pulled, err := o.PullImage(ctx, wire.ImagePull{Ref: ref}, progress)
 	if err == nil {
 		tell(fmt.Sprintf("pulled %s (%s)", ref, units.HumanSize(float64(pulled.SizeBytes))))
 	}

@@ -28,7 +28,12 @@ func (o *Orchestrator) choosePlatform(ctx context.Context, caller Caller, rules 
 			return chosen, fault.Refused.Errorf("only the page key can choose another engine than the settings' own; leave the engine out")
 		}
 	}
-	chosen.image, err = o.pinImage(ctx, caller, cmp.Or(asked.image, rules.Image), tell)
+	// Another image may hold what the person would not show an agent, and the host's shows their programs.
+	image := cmp.Or(asked.image, rules.Image)
+	if !caller.person && image != rules.Image {
+		return chosen, fault.Refused.Errorf("only the page key can choose another image than the settings' own; leave the image out")
+	}
+	chosen.image, err = o.pinImage(ctx, caller, image, tell, nil)
 	return chosen, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/cards/approvers"
 	"github.com/koloni-dev/koloni/orchestrator/config"
@@ -36,9 +37,19 @@ func (o *Orchestrator) newRunner() (hooks.Runner, error) {
 	if err != nil {
 		return hooks.Runner{}, err
 	}
+	if here, err := mounts.FindProject(".", os.Getenv("HOME")); err == nil {
+		o.distrust(here)
+	}
 	o.programs.noteWritable(append(written, o.workspacesDir())...)
 	dir := filepath.Join(o.dirs.State, "hooks")
 	return hooks.Runner{Dir: dir, AgentsWrite: o.programs.agentsWrite}, os.MkdirAll(dir, 0o700)
+}
+
+// distrust is for the folder that the person is in. If that can be a project, it may be a stranger's, or an agent may have worked there.
+func (o *Orchestrator) distrust(dir string) {
+	if project, err := o.resolveProject(dir); err == nil {
+		o.programs.noteWritable(project)
+	}
 }
 
 func (p *programs) noteWritable(paths ...string) {

@@ -14,6 +14,7 @@ import (
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 	"github.com/koloni-dev/koloni/orchestrator/output"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
@@ -62,6 +63,7 @@ func (o *Orchestrator) workspaceOfRun(ctx context.Context, project string, reque
 	if tell == nil {
 		tell = func(string) {}
 	}
+	daemon.PutLinksBack(o.dirs.State, func(_, text string) { tell(text) })
 	asked := platform{request.Engine, request.Image}
 	choose := func() (platform, error) {
 		rules, err := o.host.RulesFor(project)

@@ -81,7 +81,7 @@ func (c *Client) Status(ctx context.Context) (wire.Status, error) {
 	return call[wire.Status](ctx, c, http.MethodGet, "/v1/status", nil)
 }
 
-// Doctor says what works on the controller's machine. It needs the page key.
-func (c *Client) Doctor(ctx context.Context) (wire.Report, error) {
-	return call[wire.Report](ctx, c, http.MethodGet, "/v1/doctor", nil)
+// Doctor says what works on the controller's machine. It needs the page key. project is the one that the caller is in, or "".
+func (c *Client) Doctor(ctx context.Context, project string) (wire.Report, error) {
+	return call[wire.Report](ctx, c, http.MethodGet, withQuery("/v1/doctor", map[string]any{"project": project}), nil)
 }

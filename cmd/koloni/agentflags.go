@@ -58,8 +58,20 @@ func (f *agentFlags) openWorkspace(ctx context.Context, person *client.Client) (
 			return w, false, grants, err
 		}
 	}
+	if err := f.provideImage(ctx, project); err != nil {
+		return w, false, grants, err
+	}
 	w, err = person.CreateWorkspace(ctx, wire.NewWorkspace{Project: project, Name: f.workspace, Level: f.level, InPlace: f.inPlace, Engine: f.engine, Image: f.image, Daemons: daemonsInEnv()})
 	return w, err == nil, grants, err
+}
+
+// provideImage pulls a missing one in this process, since a controller could show no progress.
+func (f *agentFlags) provideImage(ctx context.Context, project string) error {
+	return with(openLocal, func(b backend) error {
+		bar := newProgressBar()
+		defer bar.clear()
+		return b.own.ProvideImage(ctx, project, f.image, func(text string) { bar.clear(); say("%s", text) }, bar.show)
+	})
 }
 
 func (f *agentFlags) resume(ctx context.Context, person *client.Client, w wire.Workspace) (wire.Workspace, error) {

@@ -25,7 +25,8 @@ The exit status is 1 if no command can run. A warning does not change it.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var report wire.Report
 		err := with(openBackend, func(b backend) (err error) {
-			report, err = b.Doctor(cmd.Context())
+			project, _, _ := findProject("") // A folder that is gone holds no program.
+			report, err = b.Doctor(cmd.Context(), project)
 			return err
 		})
 		if err != nil {

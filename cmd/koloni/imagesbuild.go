@@ -114,6 +114,10 @@ func (d *settingsDialogue) trustBuildFiles(ctx context.Context, file string) err
 			case f.Trusted:
 				say("%s is trusted already. Take that back with: koloni trust --revoke", path)
 				continue
+			case d.yes && file == "":
+				// The yes came before the file was shown, and may be meant for the settings alone.
+				say("%s is not trusted, since --yes covers only a build file that you name. See it with: koloni trust %q", path, f.File)
+				continue
 			case !d.asJSON:
 				if err := printBuildFile(f); err != nil {
 					return err

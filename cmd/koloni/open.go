@@ -103,8 +103,7 @@ func placeOf(ctx context.Context, controller *client.Client, projectDir, name st
 func findBrowser() (open func(link string) bool) {
 	var browser orchestrator.Browser
 	missing := with(openLocal, func(b backend) (err error) {
-		here, _, _ := findProject("") // A folder that is gone holds no program.
-		browser, err = b.own.FindBrowser(here)
+		browser, err = b.own.FindBrowser()
 		return err
 	})
 	return func(link string) bool {

@@ -109,7 +109,8 @@ func newTrustCommand() *cobra.Command {
 		Long: `What .koloni/config.toml tightens applies at once. Show what it loosens or runs on
 this machine, and after a yes let that apply too, until the file changes. Then do
 the same for the devcontainer.json and Dockerfile that koloni images build uses,
-or only for the BUILD-FILE. The exit status is 1 after a no.`,
+or only for the BUILD-FILE. --yes covers a build file only if you name it. The
+exit status is 1 after a no.`,
 		Example: `  koloni trust
   koloni trust docker/Dockerfile
   koloni trust --revoke`,

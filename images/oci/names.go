@@ -22,6 +22,12 @@ func isDigest(s string) bool {
 	return ok && len(digits) == 64 && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
+// IsBareDigest reports whether ref is a digest, or the start of one, with no name. It says nothing of where to pull from.
+func IsBareDigest(ref string) bool {
+	digits, marked := strings.CutPrefix(ref, digestPrefix)
+	return marked || len(digits) >= shortDigits && strings.Trim(digits, "0123456789abcdef") == ""
+}
+
 // digestIn returns the digest of NAME@DIGEST or of a bare digest.
 func digestIn(ref string) (digest string, ok bool) {
 	if digest = ref[strings.LastIndexByte(ref, '@')+1:]; !isDigest(digest) {

@@ -26,6 +26,9 @@ type PullOptions struct {
 // Pull gets the image for this machine that a tag or digest names. Its digest is the registry's,
 // which for an image of several platforms is that of their index.
 func (s *Store) Pull(ctx context.Context, ref string, o PullOptions) (Image, error) {
+	if IsBareDigest(ref) {
+		return Image{}, fault.Invalid.Errorf("%.100q is a digest, which names no registry; write NAME@sha256:DIGEST", ref)
+	}
 	parsed, err := parseReference(ref)
 	if err != nil {
 		return Image{}, err

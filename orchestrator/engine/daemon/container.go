@@ -47,7 +47,7 @@ func (c *container) Start(p engine.Process) (err error) {
 			return err
 		}
 	}
-	if c.restore, err = keepLinks(c.links, c.space.keptDir, c.Kill); err != nil {
+	if c.restore, err = c.space.keepNotedLinks(c.links, c.Kill); err != nil {
 		c.endTurn()
 		return err
 	}

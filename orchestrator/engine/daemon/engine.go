@@ -33,7 +33,7 @@ type daemonEngine struct {
 
 // New returns an engine that has r run its containers. It touches nothing until it is used.
 func New(r Runtime, stateDir string) engine.Engine {
-	return &daemonEngine{r, filepath.Join(stateDir, "daemon")}
+	return &daemonEngine{r, filepath.Join(stateDir, spacesFolder)}
 }
 
 func (e *daemonEngine) Check(ctx context.Context) []wire.Check {
@@ -63,7 +63,7 @@ func (e *daemonEngine) ownerPrefix() string {
 
 func (e *daemonEngine) Open(_ context.Context, dir string) (engine.Space, error) {
 	s := newSpace(e.runtime, dir)
-	s.keptDir = filepath.Join(filepath.Dir(e.dir), "displaced")
+	s.stateDir = filepath.Dir(e.dir)
 	if err := e.claim(s); err != nil {
 		return nil, fmt.Errorf("make a folder for the engine: %w", err)
 	}

@@ -21,8 +21,8 @@ type space struct {
 	runtime Runtime
 	// dir lasts between runs, and ownDir as long as the Space.
 	dir, ownDir string
-	// keptDir takes what was found in place of a protected link, for good.
-	keptDir  string
+	// stateDir is koloni's. It takes what was found in place of a protected link, for good.
+	stateDir string
 	owner    string
 	unlock   func()
 	canFence bool
