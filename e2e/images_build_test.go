@@ -201,6 +201,8 @@ func TestABuildNeedsTrustInItsVeryContent(t *testing.T) {
 			lose()
 			refused()
 		}
+		u.sh("echo FROM wide | iconv -t UTF-16 > Wide && koloni trust --yes Wide && koloni images build Wide mine").shows("FROM wide").says(reachedTheDaemon)
+		u.sh(`printf '# Old.\rFROM base\r' > Old && koloni trust --yes Old && koloni images build Old mine`).says("CR alone")
 		u.sh("cd env && koloni trust --yes Dev && koloni images build Dev mine").says(reachedTheDaemon)
 		refused()
 	})

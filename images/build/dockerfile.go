@@ -72,6 +72,8 @@ func outlineOf(text, target string, args map[string]string) (*outline, error) {
 		}
 	}
 	switch {
+	case !started && strings.Contains(text, "\r") && !strings.Contains(strings.TrimSpace(text), "\n"):
+		return nil, fault.Invalid.Errorf("its lines end with CR alone, which no builder takes; save it with LF or CRLF")
 	case !started:
 		return nil, fault.Invalid.Errorf("it has no FROM; start it with FROM IMAGE")
 	case target != "" && !o.stages[target]:

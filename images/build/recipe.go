@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/koloni-dev/koloni/internal/bom"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts"
@@ -132,5 +133,5 @@ func (p Project) read(path string) (Source, error) {
 	case len(content) > MaxFileBytes:
 		return Source{}, fault.TooLarge.Errorf("%q is over %d KiB, which is koloni's limit; make it shorter", path, MaxFileBytes>>10)
 	}
-	return Source{pathkind.Relative(p.Dir, place.Path), string(content)}, nil
+	return Source{pathkind.Relative(p.Dir, place.Path), bom.Decode(string(content))}, nil
 }

@@ -7,15 +7,14 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/koloni-dev/koloni/internal/bom"
 )
 
 // Unmarshal is json.Unmarshal for such a text. Its nesting is for the caller to bound.
 func Unmarshal(text string, into any) error {
-	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // it replaces what is bad
 	// The last line may be a comment.
-	standard, err := hujson.Standardize([]byte(text + "\n"))
+	standard, err := hujson.Standardize([]byte(bom.Decode(text) + "\n"))
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
 	}

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/koloni-dev/koloni/internal/bom"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/visible"
 )
@@ -43,7 +41,7 @@ func parseProject(person *Settings, project, content string, trusted bool) (*lay
 
 func (l *layer) read(content string) error {
 	fields := l.fields()
-	line, err := readDocument([]byte(decode(content)), section("", fields...).set)
+	line, err := readDocument([]byte(bom.Decode(content)), section("", fields...).set)
 	if unknown, ok := errors.AsType[unknownKey](err); ok {
 		err = unknown.explain(validKeys("", fields))
 	}
@@ -51,15 +49,6 @@ func (l *layer) read(content string) error {
 		return shownErrorf(fault.Invalid, "%s:%d: %v", l.file, line, err)
 	}
 	return nil
-}
-
-// decode follows a byte-order mark.
-func decode(content string) string {
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return content // and the parser says what is wrong with it
-	}
-	return text
 }
 
 // shownErrorf is for errors with a project's names or text in them.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/bom"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
@@ -112,7 +113,7 @@ func (p survey) read(names ...string) string {
 	var all strings.Builder
 	for _, name := range names {
 		content, _ := nofollow.Read(filepath.Join(string(p), name), maxFileBytes)
-		all.WriteString(decode(string(content)) + "\n")
+		all.WriteString(bom.Decode(string(content)) + "\n")
 	}
 	return all.String()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/bom"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/visible"
 )
@@ -71,7 +72,7 @@ func (in ingredients) describe(project string) (wire.ProjectSettings, trust, err
 	if err != nil {
 		return wire.ProjectSettings{}, trust{}, err
 	}
-	described.Content = visible.Text(strings.ReplaceAll(decode(in.file.content), "\r\n", "\n"))
+	described.Content = visible.Text(strings.ReplaceAll(bom.Decode(in.file.content), "\r\n", "\n"))
 	described.Digest, described.Loosens = digest(in.file.content), l.loosens
 	described.Trusted, _ = in.checkTrust(project)
 	return described, trust{described.Digest, len(l.Hooks.Pre) > len(in.person.Hooks.Pre)}, nil

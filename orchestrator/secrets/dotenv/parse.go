@@ -5,9 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/koloni-dev/koloni/internal/bom"
 	"github.com/koloni-dev/koloni/mounts"
 )
 
@@ -24,7 +22,7 @@ func readText(file mounts.SecretFile) (string, bool) {
 
 // decode gives UTF-8 with plain line ends. Bytes in another code page stay as they are.
 func decode(content []byte) string {
-	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(content)) // it replaces what is bad
+	text := bom.Decode(string(content))
 	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 }
 
