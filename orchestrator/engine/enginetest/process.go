@@ -126,11 +126,11 @@ var processTests = map[string]func(*Fixture){
 		input, typing := io.Pipe()
 		defer typing.Close()
 		// No trap is running when the second signal comes.
-		p := shell(`tty; stty size </dev/tty; trap resized=yes WINCH; trap 'exit 3' INT; echo set
+		p := shell(`tty | tr -d 0-9; stty size </dev/tty; trap resized=yes WINCH; trap 'exit 3' INT; echo set
 			until test "$resized"; do sleep 0.01; done; echo $(stty size); while :; do sleep 0.01; done`)
 		p.Stdin, p.Terminal = input, &wire.Terminal{Stdin: true, Stdout: true, Stderr: true, Rows: 24, Cols: 80}
 		c := f.start(p)
-		c.await("/dev/pts/0\r\n24 80\r\nset")
+		c.await("/dev/pts/\r\n24 80\r\nset")
 		f.must(c.Resize(50, 132))
 		c.await("50 132")
 		_, err := io.WriteString(typing, "\x03")
@@ -138,6 +138,15 @@ var processTests = map[string]func(*Fixture){
 		if exit := c.wait(); exit.Code != 3 {
 			f.Errorf("Ctrl-C gave %+v", exit)
 		}
+	},
+	"has a terminal of its own beside another's": func(f *Fixture) {
+		onTerminal := func(script string) *command {
+			p := shell(script)
+			p.Terminal = &wire.Terminal{Stdout: true}
+			return f.start(p)
+		}
+		onTerminal("echo first; sleep 300").await("first")
+		onTerminal("echo second").expect("second")
 	},
 	"can come back to its terminal": func(f *Fixture) {
 		p := shell("exec </dev/null &>/dev/null; sleep 0.1; echo back >/dev/tty")

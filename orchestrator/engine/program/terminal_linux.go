@@ -1,6 +1,7 @@
 package program
 
 import (
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,20 @@ func OpenTerminal(root int, want wire.Terminal) (*os.File, error) {
 		return nil, err
 	}
 	return master, nil
+}
+
+// FilesOn is Files for a terminal that may not be the first. Under gVisor, a Space's containers share one devpts.
+func (w Wiring) FilesOn(master *os.File) ([3]string, error) {
+	err := rawfd.With(master, func(fd int) error {
+		number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+		for stream, name := range w.Files {
+			if name == terminalPath {
+				w.Files[stream] = fmt.Sprint("/dev/pts/", number)
+			}
+		}
+		return err
+	})
+	return w.Files, err
 }
 
 func setUpTerminal(master int, takesInput bool) error {

@@ -24,17 +24,21 @@ type files struct {
 // openFiles leaves what it has opened if it fails, as the container is then thrown away.
 func openFiles(wiring program.Wiring, terminal *wire.Terminal) (*files, error) {
 	f := &files{}
+	names := wiring.Files
 	if terminal != nil {
 		root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err == nil {
 			f.terminal, err = program.OpenTerminal(root, *terminal)
 			unix.Close(root)
 		}
+		if err == nil {
+			names, err = wiring.FilesOn(f.terminal)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("open a terminal: %w", err)
 		}
 	}
-	for stream, name := range wiring.Files {
+	for stream, name := range names {
 		switch {
 		case stream == 2 && wiring.MergeOutput:
 			f.theirs[2] = f.theirs[1]
