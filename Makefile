@@ -5,6 +5,8 @@ PREFIX ?= $(HOME)/.local
 # Without cgo the binary is static, and starts a millisecond sooner. gRPC's trace
 # pages use templates, which would keep every unused method in it.
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -tags grpcnotrace
+# On macOS, containers run a Linux binary that lies beside koloni.
+COMPANION = $(if $(filter darwin,$(shell $(GO) env GOOS)),bin/koloni-linux)
 # The race detector needs a C compiler, which not every machine has.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
@@ -12,9 +14,11 @@ RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
 build:
 	$(BUILD) -o bin/koloni ./cmd/koloni
+	$(if $(COMPANION),GOOS=linux $(BUILD) -o $(COMPANION) ./cmd/koloni)
 
 install: build
-	install -D bin/koloni $(PREFIX)/bin/koloni
+	install -d $(PREFIX)/bin
+	install bin/koloni $(COMPANION) $(PREFIX)/bin
 
 # The race detector would only slow these: they start no goroutine, or test another process.
 UNRACED = /(e2e|internal/mask|orchestrator/policy.*|orchestrator/branches/(merge|scrub)|orchestrator/secrets/dotenv)$$

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // runInForeground gives the client the terminal, and returns its exit status.
@@ -19,7 +21,7 @@ func runInForeground(setup Setup, plan Plan, onInterrupt func()) (int, error) {
 	cmd.Dir, cmd.Env = setup.Dir, plan.Env.Without("OLDPWD").With("PWD="+setup.Dir)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// The kernel sends that signal when the thread that started the client ends.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	cmd.SysProcAttr = hostos.SignalOrphan(&syscall.SysProcAttr{}, syscall.SIGTERM)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
@@ -65,6 +67,6 @@ func ShowInTitle(line string) {
 
 // clientDrawsScreen reports whether a line on standard error would land in the middle of the client's own screen.
 func clientDrawsScreen() bool {
-	mode, err := unix.IoctlGetTermios(2, unix.TCGETS)
+	mode, err := unix.IoctlGetTermios(2, hostos.GetTermios)
 	return err == nil && mode.Lflag&unix.ICANON == 0
 }

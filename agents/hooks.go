@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // HookCommand is the name of koloni's command that calls MarkTurn, with an Edge and a folder as its arguments.
@@ -34,12 +36,12 @@ type mark struct {
 
 // atSocket calls use with a path to the socket in dir, whose own may be longer than a socket's can be.
 func atSocket[T any](dir string, use func(network, path string) (T, error)) (none T, err error) {
-	folder, err := os.Open(dir)
+	short, done, err := hostos.ShortPath(dir)
 	if err != nil {
 		return none, err
 	}
-	defer folder.Close()
-	return use("unix", fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName))
+	defer done()
+	return use("unix", short+"/"+socketName)
 }
 
 // MarkTurn is the hook. It returns once the launch that owns dir has started or ended the turn.

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/output"
 )
 
@@ -80,9 +81,9 @@ func runUnseen(ctx context.Context, setup Setup, plan Plan) string {
 	said := output.NewBuffer(0, 1<<10)
 	cmd := exec.CommandContext(ctx, setup.Program, plan.Args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = setup.Dir, plan.Env.With("PWD="+setup.Dir), said, said
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}, time.Second
+	cmd.SysProcAttr, cmd.WaitDelay = hostos.SignalOrphan(&syscall.SysProcAttr{Setsid: true}, syscall.SIGKILL), time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	runtime.LockOSThread() // Pdeathsig goes by the thread.
+	runtime.LockOSThread() // That signal goes by the thread.
 	defer runtime.UnlockOSThread()
 	err := cmd.Run()
 	if cmd.Process != nil {

@@ -69,6 +69,7 @@ func TestEveryEngine(t *testing.T) {
 			if r.name == "docker" {
 				tests = slices.Concat(onTheDaemon, []string{"AnOrdinaryUserCanDoAllOnDocker"})
 				tests = append(tests, "ADevcontainerGivesOnlyItsImage", "ABuildThatIsCutShortLeavesNothing", "TheDockerfilesImageRunsCommandsWithTheLeastAllowed")
+				tests = append(tests, "ABranchWorkspaceWorksAsOnMacOS")
 			}
 			if r.name == "runc" {
 				tests = append(tests, "ALinkThatChangedAsKoloniWasKilledIsPutBack")

@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -117,17 +119,20 @@ func isEmpty(dir string) bool {
 }
 
 // writePieces follows no link, since each piece lies in a folder that came before it.
+// Where letter case is ignored, a link may have taken the name of a later piece, which then fails.
 func writePieces(root string, pieces []piece) (err error) {
 	for _, p := range pieces {
 		switch path := root + p.path; {
 		case p.isFolder:
-			err = os.MkdirAll(path, 0o755)
+			if info, statErr := os.Lstat(path); statErr != nil || !info.IsDir() {
+				err = os.Mkdir(path, 0o755)
+			}
 		case p.target != "":
 			err = os.Symlink(p.target, path)
 		case p.original != "":
 			err = linkFile(p.original, path)
 		default:
-			err = os.WriteFile(path, nil, 0o644)
+			err = nofollow.MakeNode(nofollow.Place{Dir: unix.AT_FDCWD, Name: path}, unix.S_IFREG|0o644)
 		}
 		if err != nil {
 			return err

@@ -44,3 +44,15 @@ func TestAnImagePreloadsNothing(t *testing.T) {
 		t.Error("of the image's /etc, ld.so.preload alone must be left out")
 	}
 }
+
+func TestNoPieceIsWrittenThroughALinkThatHasTakenItsName(t *testing.T) {
+	outside := t.TempDir()
+	for _, pieces := range [][]piece{
+		{{path: "/name", target: outside}, {path: "/name", isFolder: true}, {path: "/name/file"}},
+		{{path: "/name", target: outside + "/file"}, {path: "/name"}},
+	} {
+		if err := writePieces(t.TempDir(), pieces); err == nil || !isEmpty(outside) {
+			t.Errorf("%v was written outside the root: %v", pieces, err)
+		}
+	}
+}

@@ -20,7 +20,7 @@ func Check() []wire.Check {
 	check := wire.Check{Name: "inotify", Result: wire.CheckWarning}
 	const slower = "so each command pays for a walk of the project"
 	watches := watchQuota()
-	fd, err := inotifyInit(unix.IN_CLOEXEC)
+	fd, err := openInotify()
 	if err == nil {
 		unix.Close(fd)
 	}

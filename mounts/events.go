@@ -33,7 +33,7 @@ func (g *Guard) applyEvents() (seen uint32) {
 		for _, s := range g.events.subscribers[wd] {
 			switch f := s.folder; {
 			case s.opened != nil:
-				s.opened.mayBeShared = s.opened.mayBeShared || mask&unix.IN_ATTRIB != 0
+				s.opened.mayBeShared = s.opened.mayBeShared || mask&eventAttributes != 0
 			case f == nil:
 				if in, name := s.entry.tree.nearest(s.entry.path); in != nil {
 					note(touch{in, name}, mask&fileEvents)
@@ -44,12 +44,12 @@ func (g *Guard) applyEvents() (seen uint32) {
 				note(touch{f, name}, mask)
 			case f == f.tree.top && mask&selfEvents != 0:
 				lostRoots = append(lostRoots, f.tree)
-			case f == f.tree.top && mask&unix.IN_ATTRIB != 0:
+			case f == f.tree.top && mask&eventAttributes != 0:
 				g.modeChanged[location{f.tree, f.path}] = struct{}{}
 			}
 		}
 	})
-	if seen&unix.IN_Q_OVERFLOW != 0 {
+	if seen&eventOverflow != 0 {
 		g.eventsLost = true
 		clear(g.saves)
 		g.touchEveryExposure()
@@ -85,7 +85,7 @@ func (g *Guard) applyTouch(in *folder, name string, mask uint32) {
 	}
 	switch {
 	case mask&nameEvents != 0:
-		if e != nil && e.kind == pipe && mask&unix.IN_DELETE != 0 {
+		if e != nil && e.kind == pipe && mask&eventDeleted != 0 {
 			g.state.forgetPipe(e.ID)
 		}
 		if mask&arrivalEvents != 0 || e != nil || in.folders[name] != nil {
@@ -95,7 +95,7 @@ func (g *Guard) applyTouch(in *folder, name string, mask uint32) {
 		if lostConfig || pathkind.RepositoryPart(name) != 0 && g.isRepository(in) != in.repository {
 			g.rescan(in.tree, in.path)
 		}
-	case mask&unix.IN_ISDIR != 0:
+	case mask&eventOfFolder != 0:
 		if at := (location{in.tree, in.child(name)}); e != nil && e.kind == unlistable {
 			g.reviewMode(at)
 		} else if in.folders[name] != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/gitrepo"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -80,6 +81,8 @@ func (g *Guard) resolveGrants(access Access) ([]grant, error) {
 			return above.outside && pathkind.Within(r.path, above.path) && (above.write || !r.write)
 		})
 		switch {
+		case r.outside && hostos.IsMac():
+			return nil, fault.Unavailable.Errorf("%q is outside the project, and on macOS no such path is opened, since what is secret in it could not be hidden; copy what the command needs into the project", r.typed)
 		case err != nil && (r.outside || !nofollow.Gone(err)):
 			return nil, fault.Invalid.Errorf("cannot open %q: %w; make it first, or correct the path", r.typed, err)
 		case err == nil && !info.IsDir() && !info.IsRegular():

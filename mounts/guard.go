@@ -178,7 +178,7 @@ func (g *Guard) Close() error {
 func (g *Guard) followEvents() {
 	for g.events.wait() {
 		// Pausing lets the kernel merge a stream of writes into one event.
-		if g.settleInBackground(false) == unix.IN_MODIFY {
+		if g.settleInBackground(false) == eventModified {
 			time.Sleep(time.Millisecond)
 		}
 	}

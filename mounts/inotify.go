@@ -10,17 +10,36 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/internal/nofollow"
+	"github.com/koloni-dev/koloni/internal/hostos"
+)
+
+// inotify's own numbers, which package unix has only on Linux.
+const (
+	eventModified       = 0x2
+	eventAttributes     = 0x4
+	eventClosedByWriter = 0x8
+	eventMovedOut       = 0x40
+	eventMovedIn        = 0x80
+	eventCreated        = 0x100
+	eventDeleted        = 0x200
+	eventSelfDeleted    = 0x400
+	eventSelfMoved      = 0x800
+	eventUnmounted      = 0x2000
+	eventOverflow       = 0x4000
+	eventWatchGone      = 0x8000
+	eventOfFolder       = 0x40000000
+
+	eventBytes = 16 // before the name
 )
 
 const (
-	arrivalEvents = unix.IN_CREATE | unix.IN_MOVED_TO
-	nameEvents    = arrivalEvents | unix.IN_DELETE | unix.IN_MOVED_FROM
-	selfEvents    = unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_UNMOUNT
-	fileEvents    = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+	arrivalEvents = eventCreated | eventMovedIn
+	nameEvents    = arrivalEvents | eventDeleted | eventMovedOut
+	selfEvents    = eventSelfDeleted | eventSelfMoved | eventUnmounted
+	fileEvents    = eventModified | eventClosedByWriter | eventAttributes
 	// IN_MODIFY is added only where a protected file lies. There it keeps the
 	// kernel from merging two writers' IN_CLOSE_WRITE into one.
-	folderEvents = nameEvents | selfEvents | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+	folderEvents = nameEvents | selfEvents | eventClosedByWriter | eventAttributes
 )
 
 // A subscriber is the folder or the file that a watch reports on.
@@ -30,7 +49,7 @@ type subscriber struct {
 	opened *openedFile
 }
 
-// An inotify is one kernel queue. Its fd is -1 if the user may have no more.
+// An inotify is one kernel queue. Its fd is -1 if the user may have no more, and on macOS.
 // Events are read only under its owner's lock, which keeps them in order.
 type inotify struct {
 	fd          int
@@ -41,12 +60,6 @@ type inotify struct {
 	mu       sync.Mutex
 	released []int32
 }
-
-// The system calls that fail when the user's limits are reached.
-var (
-	inotifyInit     = unix.InotifyInit1
-	inotifyAddWatch = unix.InotifyAddWatch
-)
 
 // watchQuota is how many watches the user may have.
 func watchQuota() int {
@@ -59,7 +72,7 @@ func watchQuota() int {
 
 func newInotify() *inotify {
 	in := &inotify{fd: -1, subscribers: map[int32][]subscriber{}}
-	if fd, err := inotifyInit(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil {
+	if fd, err := openInotify(); err == nil {
 		in.fd, in.file = fd, os.NewFile(uintptr(fd), "inotify")
 	}
 	return in
@@ -67,7 +80,7 @@ func newInotify() *inotify {
 
 // add watches an open file. It is safe for concurrent use.
 func (in *inotify) add(fd int, mask uint32) (wd int32, ok bool) {
-	n, err := inotifyAddWatch(in.fd, nofollow.ProcPath(fd), mask|unix.IN_MASK_ADD)
+	n, err := addWatch(in.fd, fd, mask)
 	return int32(max(n, 0)), err == nil
 }
 
@@ -96,14 +109,14 @@ func (in *inotify) prune() {
 	for _, wd := range in.released {
 		if len(in.subscribers[wd]) == 0 {
 			delete(in.subscribers, wd)
-			_, _ = unix.InotifyRmWatch(in.fd, uint32(wd)) // a deleted file's is gone already
+			removeWatch(in.fd, wd)
 		}
 	}
 	in.released = nil
 }
 
 func queuedBytes(fd int) int {
-	n, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
+	n, _ := unix.IoctlGetInt(fd, hostos.BytesWaiting)
 	return n
 }
 
@@ -119,13 +132,13 @@ func (in *inotify) read(handle func(wd int32, mask uint32, name string)) {
 		}
 		n, err := unix.Read(in.fd, in.buffer)
 		if err != nil {
-			handle(-1, unix.IN_Q_OVERFLOW, "")
+			handle(-1, eventOverflow, "")
 			return
 		}
 		left -= n
 		for rest, order := in.buffer[:n], binary.NativeEndian; len(rest) > 0; {
-			end := unix.SizeofInotifyEvent + int(order.Uint32(rest[12:]))
-			handle(int32(order.Uint32(rest)), order.Uint32(rest[4:]), string(bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")))
+			end := eventBytes + int(order.Uint32(rest[12:]))
+			handle(int32(order.Uint32(rest)), order.Uint32(rest[4:]), string(bytes.TrimRight(rest[eventBytes:end], "\x00")))
 			rest = rest[end:]
 		}
 	}

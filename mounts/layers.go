@@ -52,6 +52,6 @@ func isOpaque(dir string) bool {
 	}
 	defer unix.Close(fd)
 	var value [1]byte
-	_, err = unix.Getxattr(nofollow.ProcPath(fd), "user.overlay.opaque", value[:])
+	_, err = unix.Getxattr(nofollow.PathOf(fd), "user.overlay.opaque", value[:])
 	return err == nil && value[0] == 'y'
 }

@@ -1,7 +1,6 @@
 package mounts
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,9 +32,9 @@ type mountPoint struct {
 }
 
 func openMountTable() (*mountTable, error) {
-	fd, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := openMountList()
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the list of mounts: %w; koloni needs /proc to be mounted", err)
+		return nil, err
 	}
 	table := &mountTable{fd: fd}
 	if _, err := table.reload(); err != nil {
@@ -45,23 +44,9 @@ func openMountTable() (*mountTable, error) {
 	return table, nil
 }
 
-func (m *mountTable) hasChanged() bool {
-	n, err := unix.Poll([]unix.PollFd{{Fd: int32(m.fd), Events: unix.POLLPRI}}, 0)
-	return n > 0 || err != nil
-}
-
 // reload returns the paths where something was mounted or unmounted.
 func (m *mountTable) reload() (changed []string, err error) {
-	var text []byte
-	for n := 1; n > 0 && err == nil; {
-		text = slices.Grow(text, 4<<10)
-		n, err = unix.Pread(m.fd, text[len(text):cap(text)], int64(len(text)))
-		text = text[:len(text)+max(n, 0)]
-	}
-	var all []*mountinfo.Info
-	if err == nil {
-		all, err = mountinfo.GetMountsFromReader(bytes.NewReader(text), nil)
-	}
+	all, err := m.read()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the list of mounts: %w", err)
 	}

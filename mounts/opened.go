@@ -28,8 +28,8 @@ func (w *Watch) followOpenedFiles() {
 			continue
 		}
 		f := &openedFile{location: location{e.tree, e.path}, id: e.ID}
-		if fd, err := nofollow.Open(unix.AT_FDCWD, e.path, unix.O_PATH); err == nil {
-			f.wd, _ = g.events.add(fd, unix.IN_ATTRIB)
+		if fd, err := nofollow.Open(unix.AT_FDCWD, e.path, nofollow.Handle); err == nil {
+			f.wd, _ = g.events.add(fd, eventAttributes)
 			unix.Close(fd)
 		}
 		f.mayBeShared = f.wd == 0

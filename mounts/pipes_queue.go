@@ -3,8 +3,6 @@ package mounts
 import (
 	"runtime"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -142,12 +140,12 @@ func (q *pipeQueue) sort() {
 	}
 	q.events.read(func(wd int32, mask uint32, name string) {
 		switch t := q.owners[wd]; {
-		case mask&unix.IN_Q_OVERFLOW != 0:
+		case mask&eventOverflow != 0:
 			for _, t := range q.trees {
 				t.inbox.lost = true
 				q.wake(t)
 			}
-		case mask&unix.IN_IGNORED != 0:
+		case mask&eventWatchGone != 0:
 			q.disown(wd)
 		case t != nil && name != "":
 			t.inbox.add(t.inbox.folders[wd] + "/" + name)

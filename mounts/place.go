@@ -185,12 +185,12 @@ func Follow(path string, onHost func(step string) string) (route nofollow.Route,
 	text := make([]byte, unix.PathMax)
 	route = nofollow.TraceWith(path, func(step string) (string, error) {
 		// A folder above it may have become a link since it was looked at.
-		fd, err := nofollow.Open(unix.AT_FDCWD, onHost(step), unix.O_PATH)
+		fd, err := nofollow.Open(unix.AT_FDCWD, onHost(step), nofollow.Handle)
 		if err != nil {
 			return "", err
 		}
 		defer unix.Close(fd)
-		n, err := unix.Readlinkat(fd, "", text)
+		n, err := nofollow.ReadLink(fd, text)
 		return string(text[:max(n, 0)]), err
 	})
 	if route.TooLong {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/gitrepo"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -16,6 +17,8 @@ import (
 // lists, but not as the whole of a sharedFolder.
 var (
 	systemTrees   = []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix", "/snap", "/var/spool"}
+	macTrees      = []string{"/System", "/Library", "/Applications", "/private/etc", "/opt/homebrew"}
+	macFolders    = []string{"/Volumes", "/Users/Shared", "/private", "/private/tmp", "/private/var", "/private/var/tmp"}
 	sourceTrees   = []string{"/usr/src", "/usr/local/src"}
 	sharedFolders = []string{"/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/var", "/var/cache", "/var/lib", "/var/log", "/var/tmp"}
 )
@@ -34,7 +37,8 @@ func CheckProject(m *pathkind.Matcher, dir string) (resolved string, err error) 
 		return "", fault.Refused.Errorf("%q cannot be a project, because %q is a blocked place; %s", resolved, place, chooseAnother)
 	}
 	within := func(dir string) bool { return pathkind.Within(resolved, dir) }
-	if slices.Contains(sharedFolders, resolved) || slices.ContainsFunc(systemTrees, within) && !slices.ContainsFunc(sourceTrees, within) {
+	isMacs := hostos.IsMac() && (slices.Contains(macFolders, resolved) || slices.ContainsFunc(macTrees, within))
+	if isMacs || slices.Contains(sharedFolders, resolved) || slices.ContainsFunc(systemTrees, within) && !slices.ContainsFunc(sourceTrees, within) {
 		return "", fault.Refused.Errorf("%q cannot be a project, because it is a system folder; %s", resolved, chooseAnother)
 	}
 	return resolved, nil

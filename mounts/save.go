@@ -46,7 +46,7 @@ func (g *Guard) noteWrite(in *folder, name string, mask uint32) {
 	}
 	s := g.saves[path]
 	if s == nil {
-		if mask&unix.IN_ATTRIB != 0 {
+		if mask&eventAttributes != 0 {
 			return
 		}
 		s = &save{tree: in.tree}
@@ -55,11 +55,11 @@ func (g *Guard) noteWrite(in *folder, name string, mask uint32) {
 	switch {
 	case mask&arrivalEvents != 0:
 		s.arrivals++
-		s.created = mask&unix.IN_CREATE != 0
+		s.created = mask&eventCreated != 0
 	case s.arrivals == 0:
-	case mask&unix.IN_CLOSE_WRITE != 0, mask&unix.IN_MODIFY != 0 && s.writers > 0:
+	case mask&eventClosedByWriter != 0, mask&eventModified != 0 && s.writers > 0:
 		s.writers++
-	case mask&unix.IN_MODIFY != 0:
+	case mask&eventModified != 0:
 		s.modified = true
 	}
 }

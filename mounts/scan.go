@@ -78,7 +78,7 @@ func (s *scanner) scanName(in *folder, name string) finding {
 	}
 	if found.entry != nil && found.entry.countsWriters() {
 		if fd, err := nofollow.Folder(in.path); err == nil {
-			s.watch(fd, unix.IN_MODIFY)
+			s.watch(fd, eventModified)
 			unix.Close(fd)
 		}
 	}
@@ -182,7 +182,7 @@ func (s *scanner) listOne(f *folder) (below []finding, err error) {
 	}
 	for _, e := range f.entries {
 		if e.countsWriters() {
-			s.watch(fd, unix.IN_MODIFY)
+			s.watch(fd, eventModified)
 			break
 		}
 	}
@@ -234,20 +234,6 @@ func (s *scanner) unlistable(path string, named *entry, cause error) *entry {
 		info.Mode = unix.S_IFDIR
 	}
 	return &entry{tree: s.tree, path: path, Info: info, kind: unlistable, rule: "a folder that cannot be listed", cause: cause}
-}
-
-// changesUnseen reports whether another machine may write to a file system,
-// which inotify would not report.
-func changesUnseen(path string) bool {
-	var fs unix.Statfs_t
-	if unix.Statfs(path, &fs) != nil {
-		return false
-	}
-	switch uint32(fs.Type) {
-	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CEPH_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC:
-		return true
-	}
-	return false
 }
 
 // isGitData lists the large parts of a git folder. Their names are branches'

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +44,7 @@ func takeSnapshot(path string) (snapshot, nofollow.Info, error) {
 }
 
 func (s snapshot) add(dir int, name, rest string, room *int) (info nofollow.Info, err error) {
-	fd, err := nofollow.Open(dir, name, unix.O_PATH)
+	fd, err := nofollow.Open(dir, name, nofollow.Handle)
 	if err != nil {
 		return info, err
 	}
@@ -74,13 +73,12 @@ func (s snapshot) add(dir int, name, rest string, room *int) (info nofollow.Info
 func contentOf(handle int, info nofollow.Info, limit int) (content []byte, names []string, err error) {
 	if info.IsLink() {
 		content = make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(handle, "", content)
+		n, err := nofollow.ReadLink(handle, content)
 		return content[:max(n, 0)], nil, err
 	} else if !info.IsDir() && !info.IsRegular() {
 		return nil, nil, nil
 	}
-	// Without O_NONBLOCK, a lease on the file would stall this call.
-	file, err := os.OpenFile(nofollow.ProcPath(handle), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := nofollow.ReopenFile(handle, unix.O_RDONLY, "")
 	if err != nil {
 		return nil, nil, err
 	}

@@ -140,7 +140,7 @@ func (o *Orchestrator) inside(w *workspace, t *turn) branches.Inside {
 }
 
 func (o *Orchestrator) scriptView(w *workspace, t *turn) (*sandbox.View, error) {
-	wants := agentWants(wire.Grants{}, wire.HostImage)
+	wants := agentWants(wire.Grants{}, scriptImage())
 	if t != nil {
 		if view := t.lastView(); view != nil && view.OnHostImage() {
 			return view.Sealed(), nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/hooks"
 )
 
@@ -28,7 +29,7 @@ func (o *Orchestrator) FindBrowser() (Browser, error) {
 		return Browser{}, err
 	}
 	var first error
-	for _, command := range filepath.SplitList(cmp.Or(os.Getenv("BROWSER"), "xdg-open")) {
+	for _, command := range filepath.SplitList(cmp.Or(os.Getenv("BROWSER"), hostos.Opener)) {
 		words := strings.Fields(command)
 		if _, err := os.Stat(command); err == nil && filepath.IsAbs(command) {
 			words = []string{command} // whose spaces are its own

@@ -10,6 +10,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/images/oci"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
@@ -23,10 +24,16 @@ func (o *Orchestrator) Doctor(ctx context.Context, dir string) wire.Report {
 	checks := []wire.Check{check("settings", o.dirs.File(), wire.CheckFailed, err)}
 	_, err = o.record()
 	checks = append(checks, check("record", "in "+o.dirs.State, wire.CheckFailed, err))
-	if rules != nil {
+	switch {
+	case rules == nil:
+	case hostos.IsMac():
+		checks = append(checks, o.checkOnMac(ctx, rules)...)
+	default:
 		checks = append(checks, o.checkEngine(ctx, rules)...)
 	}
-	checks = append(checks, mounts.Check()...)
+	if !hostos.IsMac() {
+		checks = append(checks, mounts.Check()...)
+	}
 	return wire.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c wire.Check) bool { return c.Result == wire.CheckFailed })}
 }
 
@@ -46,21 +53,21 @@ func (o *Orchestrator) checkEngine(ctx context.Context, rules *sandbox.Rules) (c
 	found := o.host.Diagnose(ctx, e.Engine, rules, agentWants(wire.Grants{}, wire.HostImage))
 	if checks = append(checks, check("containers", what+" ran a command", wire.CheckFailed, found.Container)); found.Container == nil {
 		checks = append(checks, check("caches", "package caches can be lent copy-on-write", wire.CheckWarning, found.CopyOnWrite))
-		checks = append(checks, o.checkImage(ctx, e.Engine, rules)...)
+		checks = append(checks, o.checkImage(ctx, e.Engine, rules, "image", rules.Image)...)
 	}
 	return append(checks, e.Check(ctx)...)
 }
 
-// checkImage tries the OCI image that the settings name, and pulls none.
-func (o *Orchestrator) checkImage(ctx context.Context, e engine.Engine, rules *sandbox.Rules) []wire.Check {
-	if rules.Image == wire.HostImage {
+// checkImage tries an OCI image, and pulls none.
+func (o *Orchestrator) checkImage(ctx context.Context, e engine.Engine, rules *sandbox.Rules, name, image string) []wire.Check {
+	if image == wire.HostImage {
 		return nil
 	}
-	err, otherwise := o.host.Diagnose(ctx, e, rules, agentWants(wire.Grants{}, rules.Image)).Container, wire.CheckFailed
-	if errors.Is(err, fault.NotFound) && !oci.IsBareDigest(rules.Image) {
-		err, otherwise = fmt.Errorf("%s is not on this machine yet\nYour first command pulls it, or run: koloni images pull %[1]s", rules.Image), wire.CheckWarning
+	err, otherwise := o.host.Diagnose(ctx, e, rules, agentWants(wire.Grants{}, image)).Container, wire.CheckFailed
+	if errors.Is(err, fault.NotFound) && !oci.IsBareDigest(image) {
+		err, otherwise = fmt.Errorf("%s is not on this machine yet\nYour first command pulls it, or run: koloni images pull %[1]s", image), wire.CheckWarning
 	}
-	return []wire.Check{check("image", rules.Image+" ran a shell line", otherwise, err)}
+	return []wire.Check{check(name, image+" ran a shell line", otherwise, err)}
 }
 
 // check takes any lines of an error after the first for its cure.

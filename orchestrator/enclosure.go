@@ -8,6 +8,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/netpolicy"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
@@ -44,6 +45,9 @@ type enclosed struct {
 // newEnclosure returns one with its network off. The caller must close it.
 func (o *Orchestrator) newEnclosure(given enclosed) (e *enclosure, err error) {
 	w, wants := given.workspace, agentWants(given.grants, wire.HostImage)
+	if hostos.IsMac() {
+		wants.Image = w.stored.Image
+	}
 	e = &enclosure{enclosed: given, policy: &netpolicy.Policy{Canary: string(w.link.canary), Swaps: given.loans.Swaps()}}
 	// This link serves nobody. It only works the grants out, as a workspace's does.
 	planner := &link{o: o, workspace: w, rules: given.rules, hostEnv: wants.HostEnv, presets: map[string]images.Preset{}}

@@ -11,12 +11,11 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
-	"github.com/koloni-dev/koloni/orchestrator/engine/containerd"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 	"github.com/koloni-dev/koloni/orchestrator/engine/docker"
-	"github.com/koloni-dev/koloni/orchestrator/engine/native"
 )
 
 // An endpoint is where an engine's containers are made. Empty fields leave the choice to the engine.
@@ -42,7 +41,7 @@ type describedRuntime interface {
 
 func (e *engines) newRuntime(at endpoint) describedRuntime {
 	if at.engine == wire.EngineContainerd {
-		return containerd.New(containerd.Options{Address: at.address, Runtime: at.runtime, FindProgram: e.findProgram})
+		return e.newContainerd(at)
 	}
 	return docker.New(docker.Options{Host: at.address})
 }
@@ -66,8 +65,8 @@ type engines struct {
 }
 
 func newEngines(stateDir string, findProgram func(string) (string, error)) *engines {
-	builtIn := engineInUse{native.New(), func(context.Context) (string, error) { return "the native engine", nil }}
-	return &engines{stateDir: stateDir, findProgram: findProgram, nativeRefusal: sync.OnceValue(native.Refusal), inUse: map[endpoint]engineInUse{{engine: wire.EngineNative}: builtIn}}
+	builtIn := engineInUse{newNative(), func(context.Context) (string, error) { return "the native engine", nil }}
+	return &engines{stateDir: stateDir, findProgram: findProgram, nativeRefusal: sync.OnceValue(nativeRefusal), inUse: map[endpoint]engineInUse{{engine: wire.EngineNative}: builtIn}}
 }
 
 func (e *engines) native() engine.Engine { return e.at(endpoint{engine: wire.EngineNative}).Engine }
@@ -90,6 +89,8 @@ func (e *engines) at(where endpoint) engineInUse {
 func (e *engines) choose(ctx context.Context, asked, dockerHost string, settings *config.Settings) (name, note string, err error) {
 	if asked = cmp.Or(asked, settings.Engine); !slices.Contains(wire.Engines, asked) {
 		return "", "", fault.Invalid.Errorf("there is no engine %.100q; choose from %s", asked, strings.Join(wire.Engines, ", "))
+	} else if hostos.IsMac() {
+		return e.chooseOnMac(ctx, asked, endpointOf(wire.EngineDocker, dockerHost, settings))
 	} else if asked != wire.EngineAuto {
 		return asked, "", nil
 	}

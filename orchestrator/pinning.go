@@ -12,12 +12,13 @@ import (
 	"github.com/koloni-dev/koloni/images/oci"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/config"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 )
 
 // pinImage returns the name under which a workspace keeps the image ref, wherever its tag moves to.
 func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, tell func(string), progress func(oci.Progress)) (string, error) {
 	if ref == wire.HostImage {
-		return ref, nil
+		return ref, sandbox.CheckHostImage()
 	}
 	if _, err := config.ImageName(ref); err != nil {
 		return "", fault.Invalid.Errorf("the image %w", err)
@@ -33,11 +34,19 @@ func (o *Orchestrator) pinImage(ctx context.Context, caller Caller, ref string, 
 	return ref + "@" + digest, nil
 }
 
+// pinImages is pinImage, and also provides the image of koloni's own scripts.
+func (o *Orchestrator) pinImages(ctx context.Context, caller Caller, ref string, tell func(string), progress func(oci.Progress)) (pinned string, err error) {
+	if pinned, err = o.pinImage(ctx, caller, ref, tell, progress); err == nil {
+		_, err = o.pinImage(ctx, caller, scriptImage(), tell, progress)
+	}
+	return pinned, err
+}
+
 // ProvideImage pulls the image of a new workspace in project, unless it is here. An empty ref leaves it to the settings.
 func (o *Orchestrator) ProvideImage(ctx context.Context, project, ref string, tell func(string), progress func(oci.Progress)) error {
 	rules, err := o.host.RulesFor(project)
 	if err == nil {
-		_, err = o.pinImage(ctx, Person, cmp.Or(ref, rules.Image), tell, progress)
+		_, err = o.pinImages(ctx, Person, cmp.Or(ref, rules.Image), tell, progress)
 	}
 	return err
 }

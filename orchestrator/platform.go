@@ -33,7 +33,7 @@ func (o *Orchestrator) choosePlatform(ctx context.Context, caller Caller, rules 
 	if !caller.person && image != rules.Image {
 		return chosen, fault.Refused.Errorf("only the page key can choose another image than the settings' own; leave the image out")
 	}
-	chosen.image, err = o.pinImage(ctx, caller, image, tell, nil)
+	chosen.image, err = o.pinImages(ctx, caller, image, tell, nil)
 	return chosen, err
 }
 

@@ -82,6 +82,9 @@ func (o *Orchestrator) workspaceOfRun(ctx context.Context, project string, reque
 		}
 		return w, w.stored.Image, CheckPlatform(w.stored.Workspace, asked.engine, asked.image)
 	}
+	if err := sandbox.CheckInPlace(); err != nil {
+		return nil, "", err
+	}
 	on, err := choose()
 	if err == nil {
 		w, err = o.personalWorkspace(project, on.engine)

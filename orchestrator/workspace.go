@@ -92,7 +92,10 @@ func (o *Orchestrator) CreateWorkspace(ctx context.Context, caller Caller, reque
 	if !caller.person {
 		request.Daemons = nil // A daemon is told of the person's files, and decides what contains a command.
 	}
-	if err = cmp.Or(err, checkLevel(request.Level), CheckGrants(request.Grants)); err != nil {
+	if err = cmp.Or(err, checkLevel(request.Level), CheckGrants(request.Grants)); err == nil && request.InPlace {
+		err = sandbox.CheckInPlace()
+	}
+	if err != nil {
 		return wire.Workspace{}, err
 	}
 	rules, err := o.host.RulesFor(project)

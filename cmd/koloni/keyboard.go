@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/stdio"
 )
 
@@ -21,7 +22,7 @@ type keyboard struct {
 }
 
 func openKeyboard() (*keyboard, error) {
-	original, err := unix.IoctlGetTermios(0, unix.TCGETS)
+	original, err := unix.IoctlGetTermios(0, hostos.GetTermios)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the terminal: %w", err)
 	}
@@ -48,7 +49,7 @@ func (k *keyboard) byKey() {
 	mode := k.original
 	mode.Lflag &^= unix.ICANON | unix.ECHO
 	mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 1, 0
-	_ = unix.IoctlSetTermios(0, unix.TCSETS, &mode)
+	_ = unix.IoctlSetTermios(0, hostos.SetTermios, &mode)
 }
 
 // byLine leaves the editing of a line to the terminal.
@@ -56,7 +57,7 @@ func (k *keyboard) byLine() {
 	mode := k.original
 	mode.Lflag |= unix.ICANON | unix.ECHO
 	mode.Iflag |= unix.ICRNL
-	_ = unix.IoctlSetTermios(0, unix.TCSETS, &mode)
+	_ = unix.IoctlSetTermios(0, hostos.SetTermios, &mode)
 }
 
 // hidden gives every byte at once and unchanged, and shows none. A line that the
@@ -65,14 +66,14 @@ func (k *keyboard) hidden() {
 	mode := k.original
 	mode.Lflag &^= unix.ICANON | unix.ECHO | unix.ECHONL | unix.IEXTEN
 	mode.Iflag &^= unix.ICRNL | unix.INLCR | unix.IGNCR | unix.ISTRIP
-	mode.Cc[unix.VMIN], mode.Cc[unix.VTIME], mode.Cc[unix.VSUSP] = 1, 0, 0
-	_ = unix.IoctlSetTermios(0, unix.TCSETS, &mode)
+	mode.Cc[unix.VMIN], mode.Cc[unix.VTIME], mode.Cc[unix.VSUSP] = 1, 0, hostos.KeyOff
+	_ = unix.IoctlSetTermios(0, hostos.SetTermios, &mode)
 }
 
 // restore also keeps stray keys from reaching the shell.
 func (k *keyboard) restore() {
 	discardTyped()
-	_ = unix.IoctlSetTermios(0, unix.TCSETS, &k.original)
+	_ = unix.IoctlSetTermios(0, hostos.SetTermios, &k.original)
 }
 
 // read returns what has been typed, which may be nothing. It never waits.
@@ -90,7 +91,7 @@ func (k *keyboard) read() (string, error) {
 	return "", io.EOF
 }
 
-func discardTyped() { _ = unix.IoctlSetInt(0, unix.TCFLSH, unix.TCIFLUSH) }
+func discardTyped() { _ = hostos.DiscardTyped(0) }
 
 // confirm asks a question. Only a yes typed after it counts, and only on a terminal.
 func confirm(question string) bool {

@@ -149,7 +149,7 @@ func (p *packer) mayTakeBack(rel string) bool {
 
 // entry holds the file while it is judged, so that the one that is read is that one.
 func (p *packer) entry(dir int, name, rel string, in mounts.Spot, ignored bool, matched patternmatcher.MatchInfo) error {
-	handle, err := nofollow.Open(dir, name, unix.O_PATH)
+	handle, err := nofollow.Open(dir, name, nofollow.Handle)
 	if err != nil {
 		return unreadable(rel, err)
 	}
@@ -158,7 +158,7 @@ func (p *packer) entry(dir int, name, rel string, in mounts.Spot, ignored bool, 
 	if err := unix.Fstat(handle, &stat); err != nil {
 		return unreadable(rel, err)
 	}
-	kind := stat.Mode & unix.S_IFMT
+	kind := nofollow.ModeOf(&stat) & unix.S_IFMT
 	if kind != unix.S_IFDIR && (ignored || kind != unix.S_IFREG && kind != unix.S_IFLNK) {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (p *packer) entry(dir int, name, rel string, in mounts.Spot, ignored bool, 
 	header := &tar.Header{Name: rel, Mode: int64(stat.Mode & 0o777), ModTime: time.Unix(stat.Mtim.Unix())}
 	if kind == unix.S_IFLNK {
 		var target [unix.PathMax]byte
-		n, err := unix.Readlinkat(handle, "", target[:])
+		n, err := nofollow.ReadLink(handle, target[:])
 		if err != nil {
 			return unreadable(rel, err)
 		}
@@ -187,7 +187,7 @@ func (p *packer) entry(dir int, name, rel string, in mounts.Spot, ignored bool, 
 		}
 		return p.WriteHeader(header)
 	}
-	fd, err := unix.Open(nofollow.ProcPath(handle), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	fd, err := nofollow.Reopen(handle, unix.O_RDONLY)
 	if err != nil {
 		return unreadable(rel, err)
 	}

@@ -1,16 +1,21 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // A rootWriter turns a tree into a root filesystem. It gives the kernel one name at a time,
@@ -20,11 +25,14 @@ type rootWriter struct {
 	layers []string // the folders of their files
 	size   int64
 	linked map[*node]bool
+	// merges is for a disk that ignores letter case. Of two names that it takes for one, as
+	// Debian has, the one in lower case stays. Two folders become one.
+	merges bool
 }
 
 // writeRoot makes the folder dir, and returns the size of the files in it.
 func writeRoot(ctx context.Context, t *tree, layers []string, dir string) (size int64, err error) {
-	w := &rootWriter{ctx: ctx, layers: layers, linked: map[*node]bool{}}
+	w := &rootWriter{ctx: ctx, layers: layers, linked: map[*node]bool{}, merges: hostos.IsMac()}
 	err = w.write(unix.AT_FDCWD, dir, t.root)
 	return w.size, err
 }
@@ -48,6 +56,9 @@ func (w *rootWriter) write(parent int, name string, n *node) (err error) {
 	default:
 		return nil
 	}
+	if w.merges && errors.Is(err, unix.EEXIST) {
+		return nil
+	}
 	if err == nil && n.Kind != kindFile {
 		at := unix.NsecToTimespec(n.Time)
 		err = unix.UtimesNanoAt(parent, name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)
@@ -62,7 +73,7 @@ func (w *rootWriter) folder(parent int, name string, n *node) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	if err := unix.Mkdirat(parent, name, 0o700); err != nil {
+	if err := unix.Mkdirat(parent, name, 0o700); err != nil && (!w.merges || !isFolderAt(parent, name)) {
 		return err
 	}
 	fd, err := unix.Openat(parent, name, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
@@ -70,10 +81,19 @@ func (w *rootWriter) folder(parent int, name string, n *node) error {
 		return err
 	}
 	defer unix.Close(fd)
-	for name, child := range n.children {
-		if err := w.write(fd, name, child); err != nil {
+	names := maps.Keys(n.children)
+	if w.merges {
+		names = slices.Values(slices.SortedFunc(names, func(a, b string) int { return cmp.Compare(b, a) }))
+	}
+	for name := range names {
+		if err := w.write(fd, name, n.children[name]); err != nil {
 			return err
 		}
 	}
 	return unix.Fchmod(fd, n.Mode)
+}
+
+func isFolderAt(parent int, name string) bool {
+	info, _ := nofollow.StatAt(parent, name)
+	return info.IsDir()
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // PipeBytes is what a widened pipe holds: the most that Linux allows by default.
@@ -43,15 +41,4 @@ func (g *Gauge) Passed(pipe syscall.Conn, n int) bool {
 		}
 	}
 	return g.flooded
-}
-
-// widen leaves alone what is no pipe, is wider, or may not grow. That is only slower.
-func widen(pipe syscall.Conn) {
-	if conn, err := pipe.SyscallConn(); err == nil {
-		_ = conn.Control(func(fd uintptr) {
-			if size, err := unix.FcntlInt(fd, unix.F_GETPIPE_SZ, 0); err == nil && size < PipeBytes {
-				_, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, PipeBytes)
-			}
-		})
-	}
 }

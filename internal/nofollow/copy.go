@@ -34,7 +34,7 @@ func (s Straggler) Finish() error {
 // Move renames a file, link or folder, or copies and removes it if it must
 // cross file systems. It overwrites nothing, and removes only what it copied.
 func Move(from, to Place) ([]Straggler, error) {
-	err := unix.Renameat2(from.Dir, from.Name, to.Dir, to.Name, unix.RENAME_NOREPLACE)
+	err := RenameToFree(from, to)
 	if !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EINVAL) {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (t *transfer) run(from, to Place) error {
 			err = unix.Symlinkat(string(text[:n]), to.Dir, to.Name)
 		}
 	default:
-		err = unix.Mknodat(to.Dir, to.Name, info.Mode&(unix.S_IFMT|0o777), 0)
+		err = MakeNode(to, info.Mode&(unix.S_IFMT|0o777))
 	}
 	if err != nil || !t.remove {
 		return err
@@ -101,7 +101,7 @@ func (t *transfer) folder(from, to Place, info Info) error {
 	if err := unix.Mkdirat(to.Dir, to.Name, info.Mode&0o777|0o700); err != nil {
 		return err
 	}
-	target, err := Open(to.Dir, to.Name, unix.O_PATH|unix.O_DIRECTORY)
+	target, err := Open(to.Dir, to.Name, Handle|unix.O_DIRECTORY)
 	if err != nil {
 		return err
 	}

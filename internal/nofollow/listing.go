@@ -25,7 +25,7 @@ func ReadListing(fd int, buffer *[]byte) ([]byte, error) {
 		if len(*buffer)-used < room {
 			*buffer = slices.Grow(*buffer, len(*buffer))[:2*len(*buffer)]
 		}
-		n, err := unix.Getdents(fd, (*buffer)[used:])
+		n, err := unix.ReadDirent(fd, (*buffer)[used:])
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
@@ -36,9 +36,10 @@ func ReadListing(fd int, buffer *[]byte) ([]byte, error) {
 	}
 }
 
-// Names decodes linux_dirent64 records without copying the names.
+// Names decodes the kernel's records without copying the names.
 func Names(listing []byte) iter.Seq[Name] {
-	const lengthAt, typeAt, nameAt, typeToMode = 16, 18, 19, 12
+	var record unix.Dirent // which begins with the inode
+	const lengthAt, typeAt, nameAt, typeToMode = unsafe.Offsetof(record.Reclen), unsafe.Offsetof(record.Type), unsafe.Offsetof(record.Name), 12
 	return func(yield func(Name) bool) {
 		for rest := listing; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
 			name := unsafe.String(&rest[nameAt], bytes.IndexByte(rest[nameAt:], 0))

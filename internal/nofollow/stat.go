@@ -40,34 +40,10 @@ func (i Info) IsRegular() bool { return i.Type() == unix.S_IFREG }
 // IsMine reports whether this user, and so a command, may change the file's mode.
 func (i Info) IsMine() bool { return int(i.Owner) == os.Geteuid() }
 
-// StatAt describes one name in the folder dir, or dir itself if name is empty.
-func StatAt(dir int, name string) (Info, error) {
-	var s unix.Statx_t
-	const flags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_EMPTY_PATH | unix.AT_NO_AUTOMOUNT
-	if err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &s); err != nil {
-		return Info{}, err
-	}
-	id := ID{Device: unix.Mkdev(s.Dev_major, s.Dev_minor), Inode: s.Ino}
-	if s.Mask&unix.STATX_BTIME != 0 {
-		id.Born = nanoseconds(s.Btime)
-	}
-	return Info{id, nanoseconds(s.Ctime), s.Nlink, s.Uid, uint32(s.Mode)}, nil
-}
-
-// Stat describes the file at an absolute path.
-func Stat(path string) (Info, error) {
-	fd, err := Open(unix.AT_FDCWD, path, unix.O_PATH)
-	if err != nil {
-		return Info{}, err
-	}
-	defer unix.Close(fd)
-	return StatAt(fd, "")
-}
-
 // Permit gives the owner the permission bits in want, and returns the file as
 // it was. It does nothing to a link, or to a file of somebody else's.
 func Permit(dir int, path string, want uint32) (before Info, changed bool) {
-	fd, err := Open(dir, path, unix.O_PATH)
+	fd, err := Open(dir, path, Handle)
 	if err != nil {
 		return Info{}, false
 	}
@@ -76,19 +52,20 @@ func Permit(dir int, path string, want uint32) (before Info, changed bool) {
 	if err != nil || before.IsLink() || !before.IsMine() || before.Mode&want == want {
 		return before, false
 	}
-	return before, unix.Chmod(ProcPath(fd), before.Mode&0o7777|want) == nil
+	return before, Chmod(fd, before.Mode&0o7777|want) == nil
 }
 
 // Restore undoes Permit, if path still is the same file.
 func Restore(path string, before Info) {
-	fd, err := Open(unix.AT_FDCWD, path, unix.O_PATH)
+	fd, err := Open(unix.AT_FDCWD, path, Handle)
 	if err != nil {
 		return
 	}
 	defer unix.Close(fd)
 	if now, err := StatAt(fd, ""); err == nil && now.ID == before.ID {
-		_ = unix.Chmod(ProcPath(fd), before.Mode&0o7777)
+		_ = Chmod(fd, before.Mode&0o7777)
 	}
 }
 
-func nanoseconds(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
+// ModeOf returns a file's type and permissions.
+func ModeOf(stat *unix.Stat_t) uint32 { return uint32(stat.Mode) } //nolint:unconvert // it is narrower on macOS

@@ -10,18 +10,17 @@
 package presence
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 const (
@@ -42,11 +41,7 @@ type Announcement struct {
 
 // Suspended reports whether the controller's process is stopped, as by Ctrl-Z.
 // The kernel would still take requests for it, and nobody would answer.
-func (a Announcement) Suspended() bool {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(a.PID) + "/stat")
-	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
-	return bytes.HasPrefix(afterName, []byte(" T"))
-}
+func (a Announcement) Suspended() bool { return hostos.IsStopped(a.PID) }
 
 // KeyFile returns the path of the page key in the state folder.
 func KeyFile(state string) string { return filepath.Join(state, keyName) }

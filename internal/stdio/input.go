@@ -29,12 +29,11 @@ func newInput() input {
 			return fileInput{io.NewSectionReader(os.Stdin, start, math.MaxInt64-start), start}
 		}
 	case unix.S_IFIFO:
-		fd := reopen(0, unix.O_RDONLY)
-		return &peekedInput{peek: peekPipe, take: func(p []byte) (int, error) { return unix.Read(fd, p) }}
+		return pipeInput()
 	case unix.S_IFSOCK:
 		return &peekedInput{peek: receiver(unix.MSG_PEEK), take: receiver(0)}
 	case unix.S_IFCHR:
-		if devNull := unix.Mkdev(1, 3); stat.Rdev == devNull {
+		if stat.Rdev == devNull {
 			return noInput{}
 		}
 	}
@@ -116,21 +115,6 @@ func (in *peekedInput) consume(n int) {
 		_, _ = in.take(make([]byte, n)) // Less is there only if another reader took it.
 	}
 	in.lent = 0
-}
-
-// peekPipe copies from the head of the pipe without removing anything.
-func peekPipe(p []byte) (int, error) {
-	var scratch [2]int
-	if err := unix.Pipe2(scratch[:], unix.O_CLOEXEC); err != nil {
-		return 0, err
-	}
-	defer unix.Close(scratch[0])
-	defer unix.Close(scratch[1])
-	n, err := unix.Tee(0, scratch[1], len(p), unix.SPLICE_F_NONBLOCK)
-	if n <= 0 {
-		return 0, err
-	}
-	return unix.Read(scratch[0], p)
 }
 
 func receiver(flags int) func([]byte) (int, error) {

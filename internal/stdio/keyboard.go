@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // lookAgain is how soon a job notices that it may read. No signal says so when
@@ -58,7 +60,7 @@ func (k *keyboard) tryRead(p []byte) (int, error) {
 	if k.closed {
 		return 0, io.EOF
 	}
-	modes, err := unix.IoctlGetTermios(0, unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(0, hostos.GetTermios)
 	if err != nil {
 		return 0, io.EOF // It has hung up.
 	}
@@ -97,7 +99,7 @@ func (k *keyboard) claimLocked() {
 	}
 	// Raw modes are never saved: they may be those of a koloni beside this
 	// one, and putting them back last would leave the terminal unusable.
-	modes, err := unix.IoctlGetTermios(0, unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(0, hostos.GetTermios)
 	if err != nil || modes.Lflag&(unix.ICANON|unix.ECHO|unix.ISIG) == 0 && modes.Oflag&unix.OPOST == 0 {
 		return
 	}
@@ -109,7 +111,7 @@ func (k *keyboard) claimLocked() {
 
 func (k *keyboard) releaseLocked() {
 	if k.saved != nil && inForeground() {
-		_ = unix.IoctlSetTermios(0, unix.TCSETS, k.saved) // It fails only after a hang-up.
+		_ = unix.IoctlSetTermios(0, hostos.SetTermios, k.saved) // It fails only after a hang-up.
 	}
 	k.saved = nil
 }
@@ -156,6 +158,6 @@ func (k *keyboard) sawInterrupt() bool {
 
 // inForeground is also true of a terminal that has no job control over this process.
 func inForeground() bool {
-	group, err := unix.IoctlGetUint32(0, unix.TIOCGPGRP)
-	return err != nil || int(group) == unix.Getpgrp()
+	group, err := unix.IoctlGetInt(0, unix.TIOCGPGRP)
+	return err != nil || group == unix.Getpgrp()
 }

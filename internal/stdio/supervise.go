@@ -130,6 +130,7 @@ func (s *session) followSuspend() {
 	s.keyboard.whileReleased(func(typed bool) {
 		if typed {
 			signalOthersInGroup(syscall.SIGTSTP)
+			signal.Notify(s.signals, syscall.SIGTSTP) // on macOS, that has ended the catching
 		}
 		raise(syscall.SIGTSTP)
 	})

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package testenv checks what a test needs of the machine. Something missing
 // skips the test and says what to install, unless KOLONI_TEST_STRICT is set:
 // CI installs everything, so there it is a failure.

@@ -46,6 +46,28 @@ var homePlaces = []string{
 	".bash_history", ".zsh_history", ".local/share/fish/fish_history",
 }
 
+// MacPlaces returns the places that only macOS needs blocked.
+func MacPlaces(home string) []string {
+	places := []string{
+		// These give every file a second path.
+		"/System/Volumes", "/.vol", "/.file", "/.nofollow", "/.resolve",
+		"/Library/Keychains", "/private/var/db", "/private/var/root", "/private/etc/master.passwd",
+	}
+	for _, path := range systemPlaces {
+		places = append(places, "/private"+path) // where /etc and /var lead
+	}
+	for _, rel := range []string{
+		".colima", ".lima", ".orbstack", ".local/share/containers", ".zsh_sessions",
+		"Library/Containers", "Library/Group Containers", "Library/Mail", "Library/Messages", "Library/Accounts", "Library/HTTPStorages", "Library/Thunderbird",
+	} {
+		places = append(places, filepath.Join(home, rel))
+	}
+	for _, name := range []string{"Chromium", "BraveSoftware", "Microsoft Edge", "Vivaldi", "Arc", "Claude", "sops", "doctl"} {
+		places = append(places, filepath.Join(home, "Library/Application Support", name))
+	}
+	return places
+}
+
 type place struct {
 	path, folded string
 	added        bool // by the settings

@@ -33,18 +33,18 @@ func isFresh(changed unix.Timespec, now time.Time) bool {
 
 // openAbove opens the folder that f lies in, whose path may have links.
 func (f Folder) openAbove() (fd int, name string, err error) {
-	fd, err = unix.Open(filepath.Dir(f.Path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	fd, err = unix.Open(filepath.Dir(f.Path), nofollow.Handle|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	return fd, filepath.Base(f.Path), err
 }
 
-// permit gives the owner of a file, open with O_PATH, some access until repay is called.
+// permit gives the owner of the file that a handle holds some access until repay is called.
 // If that cannot be given, then what needs it fails.
 func permit(handle int, access uint32) (repay func()) {
 	before, err := nofollow.StatAt(handle, "")
-	if bits := access << 6; err != nil || before.IsLink() || before.Mode&bits == bits || unix.Chmod(nofollow.ProcPath(handle), before.Mode&0o7777|bits) != nil {
+	if bits := access << 6; err != nil || before.IsLink() || before.Mode&bits == bits || nofollow.Chmod(handle, before.Mode&0o7777|bits) != nil {
 		return func() {}
 	}
-	return func() { _ = unix.Chmod(nofollow.ProcPath(handle), before.Mode&0o7777) }
+	return func() { _ = nofollow.Chmod(handle, before.Mode&0o7777) }
 }
 
 // openFolder opens one for listing, with some access whatever its mode says. done closes it.
@@ -55,7 +55,7 @@ func openFolder(in int, name string, access uint32) (fd int, done func(), err er
 	} else if err == nil {
 		unix.Close(fd)
 	}
-	handle, err := nofollow.Open(in, name, unix.O_PATH|unix.O_DIRECTORY)
+	handle, err := nofollow.Open(in, name, nofollow.Handle|unix.O_DIRECTORY)
 	if err != nil {
 		return -1, nil, err
 	}
@@ -70,7 +70,7 @@ func openFolder(in int, name string, access uint32) (fd int, done func(), err er
 
 // openRegular looks before it opens, since merely opening a device or a pipe has effects.
 func openRegular(in int, name string, flags int, access uint32) (fd int, size int64, err error) {
-	handle, err := nofollow.Open(in, name, unix.O_PATH)
+	handle, err := nofollow.Open(in, name, nofollow.Handle)
 	if err != nil {
 		return -1, 0, err
 	}
@@ -79,11 +79,9 @@ func openRegular(in int, name string, flags int, access uint32) (fd int, size in
 	if err := unix.Fstat(handle, &info); err != nil || info.Mode&unix.S_IFMT != unix.S_IFREG {
 		return -1, 0, errors.Join(err, unix.EINVAL)
 	}
-	// Without O_NONBLOCK, a lease on the file would stall this call.
-	flags |= unix.O_NONBLOCK | unix.O_CLOEXEC
-	if fd, err = unix.Open(nofollow.ProcPath(handle), flags, 0); errors.Is(err, unix.EACCES) {
+	if fd, err = nofollow.Reopen(handle, flags); errors.Is(err, unix.EACCES) {
 		defer permit(handle, access)()
-		fd, err = unix.Open(nofollow.ProcPath(handle), flags, 0)
+		fd, err = nofollow.Reopen(handle, flags)
 	}
 	return fd, info.Size, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/sweep"
 )
 
@@ -137,7 +138,7 @@ func (s *Store) tidy() error {
 }
 
 func (s *Store) erase(from, to int64) error {
-	err := unix.Fallocate(int(s.content.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, from, to-from)
+	err := hostos.PunchHole(int(s.content.Fd()), from, to-from)
 	if !errors.Is(err, unix.EOPNOTSUPP) {
 		return err
 	}

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 var errConflict = errors.New("it was also changed outside the workspace's turns, and the two changes conflict")
@@ -45,24 +46,23 @@ func (s *Store) merge(ctx context.Context, base, ours, theirs entry) (merged ent
 	return merged, nil
 }
 
-// mergeLines takes ours, base and theirs. Git sees only copies, in memory.
+// mergeLines takes ours, base and theirs. Git sees only copies that have no name.
 func (s *Store) mergeLines(ctx context.Context, versions ...entry) ([]byte, error) {
 	if s.folder.Git.Path == "" {
 		return nil, fmt.Errorf("%w, or may: merging by lines needs git", errConflict)
 	}
-	cmd := s.folder.Git.Command(ctx, "merge-file", "--stdout", "--quiet", "/proc/self/fd/3", "/proc/self/fd/4", "/proc/self/fd/5")
+	cmd := s.folder.Git.Command(ctx, "merge-file", "--stdout", "--quiet", hostos.Descriptors+"3", hostos.Descriptors+"4", hostos.Descriptors+"5")
 	for _, version := range versions {
 		content, err := s.read(ctx, version)
 		if err != nil {
 			return nil, err
 		}
-		fd, err := unix.MemfdCreate("version", unix.MFD_CLOEXEC)
+		file, err := hostos.NamelessFile()
 		if err != nil {
 			return nil, err
 		}
-		file := os.NewFile(uintptr(fd), "version")
 		defer file.Close()
-		if _, err := file.Write(content); err != nil {
+		if _, err := file.WriteAt(content, 0); err != nil {
 			return nil, err
 		}
 		cmd.ExtraFiles = append(cmd.ExtraFiles, file)

@@ -100,7 +100,7 @@ func within(in int, path string, use func(in int, name string) error) error {
 // checkUnchanged makes sure that the checkpoint before the undo has all that is about to be lost.
 func checkUnchanged(in int, e entry) error {
 	var info unix.Stat_t
-	if err := unix.Fstatat(in, e.name, &info, unix.AT_SYMLINK_NOFOLLOW); err != nil || info.Mode&unix.S_IFMT != e.kind() {
+	if err := unix.Fstatat(in, e.name, &info, unix.AT_SYMLINK_NOFOLLOW); err != nil || nofollow.ModeOf(&info)&unix.S_IFMT != e.kind() {
 		return errChanged
 	}
 	if e.sum == "" || stampOf(&info) == e.stamp {
@@ -114,12 +114,10 @@ func checkUnchanged(in int, e entry) error {
 
 // checkNotMovedIn spares the only copy of a file that the undo could not put back where it was.
 func checkNotMovedIn(in int, m move) error {
-	var info unix.Statx_t
-	err := unix.Statx(in, m.now.name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME|unix.STATX_MTIME|unix.STATX_NLINK, &info)
-	isOlder := func(at unix.StatxTimestamp) bool {
-		return !isFresh(unix.Timespec{Sec: at.Sec, Nsec: int64(at.Nsec)}, m.arrived)
-	}
-	if err == nil && info.Mask&unix.STATX_BTIME != 0 && info.Nlink == 1 && isOlder(info.Btime) && isOlder(info.Mtime) {
+	var stat unix.Stat_t
+	info, err := nofollow.StatAt(in, m.now.name)
+	if err = cmp.Or(err, unix.Fstatat(in, m.now.name, &stat, unix.AT_SYMLINK_NOFOLLOW)); err == nil && info.ID.Born != 0 && info.Links == 1 &&
+		!isFresh(unix.NsecToTimespec(info.ID.Born), m.arrived) && !isFresh(stat.Mtim, m.arrived) {
 		return errMovedIn
 	}
 	return nil
@@ -197,7 +195,7 @@ func write(in int, m move, content []byte, overwrite bool) error {
 	case unix.S_IFLNK:
 		return unix.Symlinkat(string(content), in, name)
 	case unix.S_IFIFO:
-		if err := unix.Mkfifoat(in, name, 0o600); err != nil {
+		if err := nofollow.MakeNode(nofollow.Place{Dir: in, Name: name}, unix.S_IFIFO|0o600); err != nil {
 			return err
 		}
 		return setMode(in, m.want)
@@ -232,7 +230,7 @@ func replace(in int, draft string, now entry) error {
 		if err := checkUnchanged(in, now); err != nil {
 			return err
 		}
-	} else if err := unix.Renameat2(in, draft, in, now.name, unix.RENAME_NOREPLACE); !errors.Is(err, unix.EINVAL) {
+	} else if err := nofollow.RenameToFree(nofollow.Place{Dir: in, Name: draft}, nofollow.Place{Dir: in, Name: now.name}); !errors.Is(err, unix.EINVAL) {
 		return err
 	} else if _, err := nofollow.StatAt(in, now.name); err == nil { // the file system lacks that flag
 		return errChanged
@@ -254,7 +252,7 @@ func fill(fd int, content []byte, mode uint32) error {
 func setFolderMode(in int, m move) error { return setMode(in, m.want) }
 
 func setMode(in int, e entry) error {
-	handle, err := nofollow.Open(in, e.name, unix.O_PATH)
+	handle, err := nofollow.Open(in, e.name, nofollow.Handle)
 	if err != nil {
 		return err
 	}
@@ -262,5 +260,5 @@ func setMode(in int, e entry) error {
 	if info, err := nofollow.StatAt(handle, ""); err != nil || info.Type() != e.kind() {
 		return errChanged
 	}
-	return unix.Chmod(nofollow.ProcPath(handle), e.mode&0o7777)
+	return nofollow.Chmod(handle, e.mode&0o7777)
 }

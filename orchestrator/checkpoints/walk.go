@@ -188,7 +188,7 @@ func (w *walk) visit(l *level, e *entry, work *sync.WaitGroup) {
 		return
 	}
 	old := find(l.before, e.name)
-	e.mode, e.stamp = info.Mode, stampOf(&info)
+	e.mode, e.stamp = nofollow.ModeOf(&info), stampOf(&info)
 	switch {
 	case old.stamp == e.stamp && old.mode == e.mode && (old.left == covered || old.left == withheld):
 		*e = old

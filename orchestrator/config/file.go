@@ -41,7 +41,7 @@ type cachedFile struct {
 func (c *cachedFile) current(now time.Time) (snapshot, error) {
 	var info unix.Stat_t
 	err := c.stat(&info)
-	seen := stamp{info.Dev, info.Ino, info.Size, info.Mtim, info.Ctim}
+	seen := stamp{uint64(info.Dev), info.Ino, info.Size, info.Mtim, info.Ctim} //nolint:unconvert // it is narrower on macOS
 	if err == nil && seen == c.settled {
 		return c.last, nil
 	}

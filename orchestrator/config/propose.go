@@ -14,6 +14,7 @@ import (
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/bom"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
@@ -31,6 +32,9 @@ func (s *Source) Init(request wire.NewSettings) (wire.ProjectSettings, error) {
 		return wire.ProjectSettings{}, err
 	}
 	content := propose(survey(project))
+	if hostos.IsMac() {
+		content = proposeWithImage(survey(project))
+	}
 	proposal, _, err := ingredients{person: person, file: snapshot{true, content}}.describe(project)
 	if err != nil {
 		return wire.ProjectSettings{}, err
@@ -55,7 +59,6 @@ const proposalFormat = `# koloni's settings for this project. What they tighten 
 # package manager is set to use.
 %s
 
-# Package caches of yours that commands may read, which saves downloads.
 %s
 
 # The highest level for this project: "ask", "auto-edit" or "full-auto".
@@ -76,10 +79,15 @@ const proposalFormat = `# koloni's settings for this project. What they tighten 
 `
 
 func propose(p survey) string {
+	return p.proposal("# Package caches of yours that commands may read, which saves downloads.\n" + listOrExample("cache", images.NeededCaches(string(p)), "go"))
+}
+
+// proposal takes the settings that say where commands get their tools and packages.
+func (p survey) proposal(tools string) string {
 	commands := slices.Concat(p.goCommands(), p.nodeCommands(), p.pythonCommands(), p.cargoCommands(), p.makeCommands())
 	return fmt.Sprintf(proposalFormat,
 		listOrExample("net", p.presets(), "example.com"),
-		listOrExample("cache", images.NeededCaches(string(p)), "go"),
+		tools,
 		listOrExample("allow", commands, "make test"))
 }
 
@@ -181,12 +189,13 @@ func (p survey) nodeCommands() (commands []string) {
 	return commands
 }
 
+var pythonManifests = []string{"pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "requirements.txt", "requirements-dev.txt"}
+
 func (p survey) pythonCommands() (commands []string) {
-	manifests := []string{"pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "requirements.txt", "requirements-dev.txt"}
-	if !p.has(manifests...) {
+	if !p.has(pythonManifests...) {
 		return nil
 	}
-	named := p.read(manifests...)
+	named := p.read(pythonManifests...)
 	if strings.Contains(named, "pytest") || p.has("pytest.ini", "conftest.py") {
 		commands = []string{"pytest", "python -m pytest", "python3 -m pytest"}
 	} else {

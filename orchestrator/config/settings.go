@@ -3,9 +3,8 @@ package config
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/policy/rule"
 )
 
@@ -105,9 +104,7 @@ func orHalfTheMachine(memoryBytes int64) int64 {
 	if memoryBytes != 0 {
 		return memoryBytes
 	}
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info) // fails only on a bad address
-	return int64(info.Totalram) * int64(info.Unit) / 2
+	return hostos.MemoryBytes() / 2
 }
 
 // Paths add to, or exempt from, the built-in kinds of path.

@@ -1,11 +1,15 @@
 package engine
 
 import (
+	_ "embed"
+	"encoding/json"
 	"slices"
 
 	"github.com/containerd/containerd/v2/contrib/seccomp"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // These are Linux's numbers, whatever system koloni itself runs on.
@@ -30,7 +34,7 @@ const (
 // already leaves out new namespaces, mounts, keyrings, BPF and io_uring.
 func withSeccomp(s Sandbox) oci.SpecOpts {
 	return edit(func(spec *specs.Spec) {
-		f := filter{seccomp.DefaultProfile(spec)}
+		f := filter{allowList(spec)}
 		// Only this machine's own calling convention: in 32-bit x86's, socketcall
 		// hides its arguments from the filter.
 		f.Architectures = nil
@@ -48,6 +52,20 @@ func withSeccomp(s Sandbox) oci.SpecOpts {
 		}
 		spec.Linux.Seccomp = f.LinuxSeccomp
 	})
+}
+
+// savedAllowList is containerd's for amd64, which has all of arm64's calls too. A test keeps it current.
+//
+//go:embed allowlist.json
+var savedAllowList []byte
+
+// allowList is containerd's, whose package has none on macOS.
+func allowList(spec *specs.Spec) (list *specs.LinuxSeccomp) {
+	if !hostos.IsMac() {
+		return seccomp.DefaultProfile(spec)
+	}
+	_ = json.Unmarshal(savedAllowList, &list) // that test has read it
+	return list
 }
 
 type filter struct{ *specs.LinuxSeccomp }

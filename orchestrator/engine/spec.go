@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,6 +13,8 @@ import (
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // Hostname is the name of every container.
@@ -59,7 +62,10 @@ func (s Sandbox) Spec(ctx context.Context) (*specs.Spec, error) {
 	// Descriptors in transit are counted for the whole user, against the
 	// sender's limit. With koloni's own limit, a command could use them all up.
 	mostFiles := openFiles.Max / 2
-	return oci.GenerateSpec(namespaces.WithNamespace(ctx, Hostname), nil, &containers.Container{},
+	if hostos.IsMac() { // which has no limit, unlike the virtual machine
+		mostFiles = min(mostFiles, maxOpenFiles)
+	}
+	return oci.GenerateSpecWithPlatform(namespaces.WithNamespace(ctx, Hostname), nil, "linux/"+runtime.GOARCH, &containers.Container{},
 		oci.WithRootFSPath(s.Rootfs),
 		oci.WithRootFSReadonly(),
 		oci.WithHostname(Hostname),

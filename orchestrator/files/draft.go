@@ -21,7 +21,7 @@ const (
 )
 
 // unnamedFile is the flag that some file systems lack.
-var unnamedFile = unix.O_TMPFILE
+var unnamedFile = nofollow.Unnamed
 
 // A draft is a file's new content, whole and on disk, but not yet in its place.
 // Where it can, it has no name, so that no command sees it and no crash leaves it.
@@ -78,7 +78,7 @@ func (d *draft) fill(content []byte) error {
 		return err
 	}
 	writer := os.NewFile(uintptr(fd), d.path)
-	if d.file, err = os.Open(nofollow.ProcPath(fd)); err == nil {
+	if d.file, err = nofollow.ReopenFile(fd, unix.O_RDONLY, d.path); err == nil {
 		_, err = writer.Write(content)
 	}
 	mode := uint32(newFileMode)
@@ -149,13 +149,13 @@ func makeFolder(parent int, name string) (fd int, isNew bool, err error) {
 	if isNew = err == nil; isNew {
 		nofollow.Permit(parent, name, newFolderMode) // whatever the umask
 	}
-	fd, err = nofollow.Open(parent, name, unix.O_PATH|unix.O_DIRECTORY)
+	fd, err = nofollow.Open(parent, name, nofollow.Handle|unix.O_DIRECTORY)
 	return fd, isNew, err
 }
 
 func (d *draft) moveTo(dir int, name string) error {
 	link := func(dir int, name string) error {
-		return unix.Linkat(unix.AT_FDCWD, nofollow.ProcPath(int(d.file.Fd())), dir, name, unix.AT_SYMLINK_FOLLOW)
+		return unix.Linkat(unix.AT_FDCWD, nofollow.PathOf(int(d.file.Fd())), dir, name, unix.AT_SYMLINK_FOLLOW)
 	}
 	if d.name == "" && !d.old.exists() {
 		return link(dir, name)

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
@@ -36,6 +37,9 @@ func (w *Workspace) OnBranch(b Branch) {
 		}
 	}
 	b.Dependencies = slices.DeleteFunc(slices.Clone(b.Dependencies), func(rel string) bool { return !filepath.IsLocal(rel) || rel == "." })
+	if hostos.IsMac() { // whose packages are not for Linux
+		b.Dependencies = nil
+	}
 	w.branch.Store(&b)
 	w.points.reload()
 }
@@ -43,7 +47,7 @@ func (w *Workspace) OnBranch(b Branch) {
 // Sealed returns the View for koloni's own scripts in a branch workspace. They
 // can write the clone and scratch space, and have no sockets, no grants, no
 // dependency folders, an empty home and only the image's variables. They need
-// bash and git, and must not trust an OCI image, so v is of the host image.
+// bash and git, and must not trust an OCI image, so v is of the host image, or on macOS of koloni's choice.
 func (v *View) Sealed() *View {
 	sealed := &View{
 		Rules: v.Rules, Env: withScratch(v.image.Env), Shell: v.Shell, MemoryBytes: v.Rules.Limits.Memory(), Pids: v.Rules.Limits.Pids,
@@ -126,7 +130,7 @@ func (w *Workspace) fit(view *View, plan *mounts.Plan) (f fitting, release func(
 			inWanted := len(wanted) > 0 && pathkind.Within(inset.Destination, wanted[len(wanted)-1].Destination)
 			// What a command is to write is the clone's own file.
 			isOwn := removes(view.removes, inset.Destination) && inset.Kind != mounts.Reveals || slices.Contains(view.access.Write, inset.Destination)
-			if inset.Kind != mounts.Hides && !inDependency && !inWanted && !isOwn {
+			if inset.Kind != mounts.Hides && !inDependency && !inWanted && !isOwn && (!hostos.IsMac() || !isLink(inset.Source)) {
 				wanted = append(wanted, inset)
 			}
 		}

@@ -82,7 +82,7 @@ func removes(patterns []string, path string) bool {
 }
 
 func statIn(dir int, path string) (nofollow.Info, error) {
-	fd, err := nofollow.Open(dir, path, unix.O_PATH)
+	fd, err := nofollow.Open(dir, path, nofollow.Handle)
 	if err != nil {
 		return nofollow.Info{}, err
 	}
@@ -106,7 +106,7 @@ func (w *Workspace) emptyFolder(dir int, path string) (nofollow.ID, error) {
 	}
 	isSettled := time.Since(time.Unix(0, info.Changed)) > timeGrain
 	var listing [512]byte
-	size, err := unix.Getdents(fd, listing[:])
+	size, err := unix.ReadDirent(fd, listing[:])
 	if _, count, _ := unix.ParseDirent(listing[:max(size, 0)], 1, nil); err == nil && count > 0 {
 		err = unix.ENOTEMPTY
 	}

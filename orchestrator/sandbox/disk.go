@@ -45,7 +45,7 @@ type disk struct {
 func free(path string) (bytes, files int64, err error) {
 	var stat unix.Statfs_t
 	err = unix.Statfs(path, &stat)
-	return int64(stat.Bavail) * stat.Bsize, int64(stat.Ffree), err
+	return int64(stat.Bavail) * int64(stat.Bsize), int64(stat.Ffree), err //nolint:unconvert // it is narrower on macOS
 }
 
 func floor(free, reserve, leeway int64) int64 { return min(reserve, free-min(leeway, free/2)) }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
@@ -29,6 +30,13 @@ func (h *Host) Diagnose(ctx context.Context, e engine.Engine, rules *Rules, want
 		apart.Close(w)
 		_ = removeTree(h.dirs.Project(project)) // it holds nothing of value
 	}()
+	if hostos.IsMac() {
+		bare, err := apart.Bare(project, w.dir)
+		if err != nil {
+			return Diagnosis{Container: err}
+		}
+		w = bare
+	}
 	if found.Container = w.tryShell(ctx, rules, wants); found.Container == nil {
 		_, found.CopyOnWrite = w.space.CopyOnWrite(ctx, project)
 	}

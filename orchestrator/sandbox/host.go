@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
@@ -114,9 +115,17 @@ func (h *Host) newRules(settings *config.Settings, file string) (*Rules, error) 
 	if err != nil {
 		return nil, err
 	}
+	own := append(h.dirs.All(), binary)
+	if hostos.IsMac() {
+		companion, err := hostos.Companion()
+		if err != nil {
+			return nil, err
+		}
+		own = append(append(own, companion), pathkind.MacPlaces(home)...)
+	}
 	paths := settings.Paths
 	matcher, err := pathkind.New(pathkind.Rules{
-		Home: home, Own: append(h.dirs.All(), binary),
+		Home: home, Own: own,
 		Blocked: paths.Blocked, Secret: paths.Secret, Steering: paths.Steering, Exempt: paths.Exempt,
 	})
 	if err != nil {

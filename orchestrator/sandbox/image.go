@@ -10,6 +10,9 @@ import (
 // findImage takes a name as in Wants.
 func (h *Host) findImage(name string, options images.HostOptions) (*images.Image, error) {
 	if name == "" || name == wire.HostImage {
+		if err := CheckHostImage(); err != nil {
+			return nil, err
+		}
 		return images.Host(options)
 	}
 	stored, err := oci.In(h.dirs.Cache).Find(name)

@@ -117,7 +117,7 @@ func (p *filePoints) count(points []point, by int) {
 
 // isUnused reports whether rel is a point that nobody has written to since it was made. It needs p.mu.
 func (p *filePoints) isUnused(tree, rel string) bool {
-	fd, err := nofollow.Open(unix.AT_FDCWD, filepath.Join(tree, rel), unix.O_PATH)
+	fd, err := nofollow.Open(unix.AT_FDCWD, filepath.Join(tree, rel), nofollow.Handle)
 	if err != nil {
 		return false
 	}
@@ -142,7 +142,7 @@ func makePoint(tree, rel string, isDir, withParents bool) (nofollow.Info, error)
 	if isDir {
 		err = unix.Mkdirat(parent, filepath.Base(rel), 0o755)
 	} else {
-		err = unix.Mknodat(parent, filepath.Base(rel), unix.S_IFREG|0o600, 0)
+		err = nofollow.MakeNode(nofollow.Place{Dir: parent, Name: filepath.Base(rel)}, unix.S_IFREG|0o600)
 	}
 	if err != nil {
 		return nofollow.Info{}, err
@@ -175,7 +175,7 @@ func exclude(tree, rel string) {
 	if err != nil || strings.Contains("\n"+string(text), line) {
 		return
 	}
-	if file, err := os.OpenFile(nofollow.ProcPath(int(old.Fd())), os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK, 0); err == nil {
+	if file, err := nofollow.ReopenFile(int(old.Fd()), os.O_WRONLY|os.O_APPEND, name); err == nil {
 		_, _ = file.WriteString(line)
 		file.Close()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
@@ -77,7 +78,11 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 	for _, lent := range image.Lent {
 		v.access.Lent = append(v.access.Lent, mounts.Lent(lent))
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules.Cache, wants.Cache)))) {
+	caches := slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules.Cache, wants.Cache))))
+	if hostos.IsMac() { // it lends none, and settings that are shared with Linux may name some
+		caches = nil
+	}
+	for _, name := range caches {
 		cache, err := images.FindCache(name, wants.HostEnv, rules.Home, project)
 		if err != nil {
 			return nil, err

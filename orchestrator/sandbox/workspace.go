@@ -167,6 +167,9 @@ func (w *Workspace) openSpace(ctx context.Context) (err error) {
 // plan returns the mounts that a retained workspace needs at this moment.
 func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
 	guard, err := w.Guard()
+	if err == nil && w.branch.Load() == nil {
+		err = CheckInPlace()
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -87,7 +87,7 @@ func (m *maker) modeOf(before, onDisk uint32) uint32 {
 func (m *maker) duplicate(in *folder, name nofollow.Name, isTracked bool) (made duplicate, err error) {
 	flags := unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 	if name.Type == unix.S_IFLNK {
-		flags = unix.O_PATH
+		flags = nofollow.Handle
 	} else if name.Type != unix.S_IFREG {
 		return made, errSecret
 	}
@@ -104,7 +104,7 @@ func (m *maker) duplicate(in *folder, name nofollow.Name, isTracked bool) (made 
 		return made, err
 	}
 	name.Inode = stat.Ino
-	if spot := in.spot.Below(in.from, name); stat.Mode&unix.S_IFMT != name.Type || spot.Kind >= mounts.Secret || spot.StandIn != "" {
+	if spot := in.spot.Below(in.from, name); nofollow.ModeOf(&stat)&unix.S_IFMT != name.Type || spot.Kind >= mounts.Secret || spot.StandIn != "" {
 		return made, errSecret
 	}
 	if err := m.count(&stat, isTracked); err != nil {
@@ -137,7 +137,7 @@ func (m *maker) count(stat *unix.Stat_t, isTracked bool) error {
 
 func (m *maker) copyLink(source, dir int, name string) (duplicate, error) {
 	text := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(source, "", text)
+	n, err := nofollow.ReadLink(source, text)
 	if err != nil {
 		return duplicate{}, err
 	}

@@ -138,7 +138,7 @@ func (w *walk) copyFolder(ctx context.Context, f folder) (below []folder, err er
 	if err := w.makeFolder(f.rel()); err != nil {
 		return nil, err
 	}
-	if f.to, err = unix.Open(w.dir+f.path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+	if f.to, err = unix.Open(w.dir+f.path, nofollow.Handle|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err
 	}
 	defer unix.Close(f.to)

@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // A Program is git, from a place that no agent can write.
@@ -59,7 +61,7 @@ func (r Repo) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, r.Path, slices.Concat([]string{"--git-dir", r.Dir}, safeOptions, args)...)
 	cmd.Dir, cmd.Env = "/", slices.Concat([]string{"PATH=" + r.SearchPath}, safeVariables, r.Env)
 	// On this signal git removes its lock files.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	cmd.SysProcAttr = hostos.SignalOrphan(&syscall.SysProcAttr{Setpgid: true}, syscall.SIGTERM)
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	return cmd
 }

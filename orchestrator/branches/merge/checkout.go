@@ -294,7 +294,7 @@ func (p place) walk(dir string, visit func(path string, isFolder bool)) error {
 	if err != nil {
 		return err
 	}
-	opened := os.NewFile(uintptr(fd), nofollow.ProcPath(fd))
+	opened := os.NewFile(uintptr(fd), nofollow.PathOf(fd))
 	entries, err := opened.ReadDir(0)
 	opened.Close()
 	for _, one := range entries {

@@ -33,11 +33,11 @@ func openPlace(dir string) (place, error) {
 func (p place) close() { unix.Close(int(p)) }
 
 // file names an entry of the folder itself.
-func (p place) file(name string) string { return nofollow.ProcPath(int(p)) + "/" + name }
+func (p place) file(name string) string { return nofollow.PathOf(int(p)) + "/" + name }
 
 // at calls use with a name for a path below the folder. Only its last part can be a link.
 func (p place) at(relative string, use func(file string) error) error {
-	fd, err := nofollow.Open(int(p), path.Dir(relative), unix.O_PATH|unix.O_DIRECTORY)
+	fd, err := nofollow.Open(int(p), path.Dir(relative), nofollow.Handle|unix.O_DIRECTORY)
 	if err == nil {
 		defer unix.Close(fd)
 		err = use(place(fd).file(path.Base(relative)))
@@ -79,7 +79,7 @@ func exists(file string) bool {
 
 // moveToFree renames, but never over another file.
 func moveToFree(from, to string) error {
-	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	err := nofollow.RenameToFree(nofollow.Place{Dir: unix.AT_FDCWD, Name: from}, nofollow.Place{Dir: unix.AT_FDCWD, Name: to})
 	if !errors.Is(err, unix.EINVAL) {
 		return err
 	} else if exists(to) { // NFS and some others know no such flag

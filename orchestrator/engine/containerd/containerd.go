@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package containerd runs koloni's containers on a containerd of this machine,
 // with runc or gVisor. It needs no image or snapshot, since a spec's root is a folder.
 //

@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
 )
 
@@ -25,6 +26,10 @@ const librariesPath = "/.koloni/lib"
 
 // showGuest returns the mounts that the guest needs, and what must come before its arguments and variables.
 func (s *space) showGuest() (mounts []specs.Mount, loader, env []string, err error) {
+	if hostos.IsMac() {
+		binary, err := s.copyCompanion()
+		return []specs.Mount{bind.ReadOnly(binary, guest.Path)}, nil, nil, err
+	}
 	binary, err := s.binary()
 	if err != nil {
 		return nil, nil, nil, err

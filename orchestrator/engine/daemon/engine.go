@@ -14,6 +14,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/filelock"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon/fence"
 )
@@ -37,6 +38,9 @@ func New(r Runtime, stateDir string) engine.Engine {
 }
 
 func (e *daemonEngine) Check(ctx context.Context) []wire.Check {
+	if hostos.IsMac() { // which has no workspace in place, and so none of these limits
+		return e.runtime.Check(ctx)
+	}
 	checks := append(e.runtime.Check(ctx), wire.Check{
 		Name: "mounts", Result: wire.CheckWarning,
 		Detail: "a running container takes no new mounts, so a command is stopped when a protected file is replaced or added; " +

@@ -15,6 +15,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/bind"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
@@ -22,7 +23,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
 )
 
-// PinsPath is a folder that no command can enter.
+// PinsPath is a folder that no command can enter, except on macOS.
 const PinsPath = "/.koloni/pins"
 
 // hostnamePath always has a mount, since daemons put their own there otherwise.
@@ -189,13 +190,13 @@ func (a *arranger) look(source string) (kind, error) {
 	return (*witness)(nil).look(a.space.viewAround(source), source)
 }
 
-func (a *arranger) see(source string, k kind, isPoint bool) {
-	a.sights = append(a.sights, sight{source, a.space.viewAround(source), k, isPoint})
+func (a *arranger) see(source string, k kind, holder string) {
+	a.sights = append(a.sights, sight{source, a.space.viewAround(source), k, holder})
 }
 
 func (a *arranger) bind(m specs.Mount, k kind) {
 	a.mounts = append(a.mounts, m)
-	a.see(m.Source, k, false)
+	a.see(m.Source, k, "")
 }
 
 // place finds or makes n's mount point, and mounts it.
@@ -218,10 +219,12 @@ func (a *arranger) place(n *node) error {
 		if err != nil {
 			return err
 		}
-		a.see(point, found, true)
+		a.see(point, found, holder.Source)
 		switch {
 		case found == linkKind:
 			return a.placeOnLink(n, point)
+		case n.kind == linkKind && hostos.IsMac(): // its source would be where commands write
+			return engine.Unsupported("a mount of a link on macOS")
 		case n.kind == linkKind && found == fileKind:
 			a.linked = append(a.linked, n)
 			return nil
@@ -264,7 +267,7 @@ func (a *arranger) showTarget(n *node) {
 	source := n.holder.Source + n.holder.within(n.Destination)
 	const maxLinks = 40
 	for from, name, links := n.Source, n.Destination, 0; links < maxLinks; links++ {
-		target, err := readLink(unix.AT_FDCWD, from)
+		target, err := os.Readlink(from)
 		if err != nil {
 			break
 		}
@@ -312,13 +315,17 @@ func (a *arranger) addPins(root *node) error {
 			points.add(name, leaf{kind: folderKind})
 			a.bind(bind.ReadOnly(holder.Source, a.pins[group]), folderKind)
 		}
-		a.see(point, n.kind, true)
+		a.see(point, n.kind, holder.Source)
 		a.bind(bind.Cover(n.Source, a.pins[group]+holder.within(n.Destination)), n.kind)
 	}
 	if len(points) == 0 {
 		return nil
 	}
-	dir, err := points.write(a.space.ownDir, shutTree)
+	mode := shutTree
+	if hostos.IsMac() { // whose file sharing could not enter it either, and where these copies show nothing hidden
+		mode = openTree
+	}
+	dir, err := points.write(a.space.ownDir, mode)
 	a.mounts = append(a.mounts, bind.ReadOnly(dir, PinsPath))
 	return cmp.Or(err, root.made.want(PinsPath, leaf{kind: folderKind}))
 }

@@ -25,8 +25,8 @@ type sight struct {
 	path string
 	view *view
 	kind kind
-	// isPoint marks a mount point, which the daemon makes if it is missing.
-	isPoint bool
+	// holder is set for a mount point, which the daemon makes if it is missing. It is the source of the mount that has it.
+	holder string
 }
 
 // A sitting lasts from before a container's paths are checked until its mounts exist.
@@ -34,6 +34,7 @@ type sitting struct {
 	space   *space
 	sights  []sight
 	witness *witness
+	stamps  stamps
 	views   []*view
 	// points are the files at the mount points and above them, as it began.
 	points map[string]nofollow.ID
@@ -45,6 +46,9 @@ func (s *space) beginSitting(l *layout) (*sitting, error) {
 		return nil, err
 	}
 	st := &sitting{space: s, sights: l.sights, witness: w, points: map[string]nofollow.ID{}}
+	if w == nil {
+		st.stamps = takeStamps(l.sights)
+	}
 	for _, seen := range l.sights {
 		if v := seen.view; v != nil && !slices.Contains(st.views, v) {
 			if err := v.beginUse(); err != nil {
@@ -52,7 +56,7 @@ func (s *space) beginSitting(l *layout) (*sitting, error) {
 			}
 			st.views = append(st.views, v)
 		}
-		for path := seen.path; seen.isPoint && seen.view == nil && path != "/" && st.points[path] == (nofollow.ID{}); path = filepath.Dir(path) {
+		for path := seen.path; seen.holder != "" && seen.view == nil && path != "/" && st.points[path] == (nofollow.ID{}); path = filepath.Dir(path) {
 			info, _ := nofollow.Stat(path) // check tells if it is missing
 			st.points[path] = info.ID
 		}
@@ -88,6 +92,8 @@ func (st *sitting) end() error {
 		err = changedError(path)
 	} else if st.witness.sawChange() {
 		err = changedError(st.witness.name)
+	} else if dir := st.stamps.changed(); dir != "" {
+		err = changedError(dir)
 	}
 	return cmp.Or(st.endViews(), err)
 }

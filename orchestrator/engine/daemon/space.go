@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon/fence"
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest"
@@ -44,7 +45,7 @@ type space struct {
 }
 
 func newSpace(r Runtime, dir string) *space {
-	s := &space{runtime: r, dir: dir, canFence: fence.Possible()}
+	s := &space{runtime: r, dir: dir, canFence: !hostos.IsMac() && fence.Possible()}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	return s
 }
@@ -150,7 +151,8 @@ func (t *template) Create(ctx context.Context) (engine.Container, error) {
 		}
 		joined, setup.Anchor = a.instance, a.network
 	}
-	c := &container{space: s, links: t.layout.links, takesTurns: t.networked, runsAlone: !s.canFence || t.layout.hidesSockets && !fence.ShutsSockets()}
+	// On macOS no mount hides or freezes a file of the person's, so a way round one is of no use.
+	c := &container{space: s, links: t.layout.links, takesTurns: t.networked && !hostos.IsMac(), runsAlone: !s.canFence || t.layout.hidesSockets && !fence.ShutsSockets()}
 	var err error
 	c.conn, err = s.start(ctx, t.layout, joined, func(conn *conn) (err error) {
 		c.Init, err = guest.ConnectInit(ctx, conn, setup)

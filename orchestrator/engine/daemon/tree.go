@@ -10,6 +10,10 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // A tree is a folder of koloni's making, by absolute paths within it.
@@ -48,14 +52,18 @@ func (t tree) write(dir string, mode fs.FileMode) (string, error) {
 		return "", err
 	}
 	for _, name := range names {
-		// The modes must not depend on the umask.
+		// The modes must not depend on the umask. Where letter case is ignored, a link may have taken the name.
 		switch t[name].kind {
 		case folderKind:
-			err = errors.Join(os.Mkdir(draft+name, 0o755), os.Chmod(draft+name, 0o755))
+			if err = os.Mkdir(draft+name, 0o755); err == nil {
+				err = os.Chmod(draft+name, 0o755)
+			}
 		case linkKind:
 			err = os.Symlink(t[name].target, draft+name)
 		default:
-			err = errors.Join(os.WriteFile(draft+name, nil, 0o644), os.Chmod(draft+name, 0o644))
+			if err = nofollow.MakeNode(nofollow.Place{Dir: unix.AT_FDCWD, Name: draft + name}, unix.S_IFREG); err == nil {
+				err = os.Chmod(draft+name, 0o644)
+			}
 		}
 		if err != nil {
 			return "", err

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/overlay"
@@ -45,6 +47,9 @@ func (s *space) viewAround(source string) *view {
 }
 
 func (s *space) CopyOnWrite(ctx context.Context, dir string) (string, error) {
+	if hostos.IsMac() {
+		return "", fault.Unavailable.Errorf("macOS has no copy-on-write views, and so no trial runs")
+	}
 	if err := s.enter(); err != nil {
 		return "", err
 	}

@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -10,13 +8,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/orchestrator/engine/overlay"
 )
 
 // A witness tells whether a name on the way to some path has been given to
-// another file, however briefly. A nil one only looks paths up.
+// another file, however briefly. A nil one only looks paths up, and macOS has no other: see stamps.
 type witness struct {
 	fd      int
 	names   map[watchedName]bool
@@ -30,61 +27,11 @@ type watchedName struct {
 	name  string
 }
 
-func newWitness() (*witness, error) {
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	if err != nil {
-		return nil, noInotify(err)
-	}
-	return &witness{fd: fd, names: map[watchedName]bool{}}, nil
-}
-
-func noInotify(err error) error {
-	return fault.Busy.Errorf("cannot watch the paths of a container's mounts (%w): run fewer commands at once, or raise the sysctls fs.inotify.max_user_instances and max_user_watches", err)
-}
-
 // close does not wait for the kernel, which takes milliseconds over it.
-func (w *witness) close() { go unix.Close(w.fd) }
-
-func (w *witness) watch(dir int, name string) error {
-	if w == nil {
-		return nil
+func (w *witness) close() {
+	if w != nil {
+		go unix.Close(w.fd)
 	}
-	watch, err := unix.InotifyAddWatch(w.fd, nofollow.ProcPath(dir), unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE)
-	switch {
-	case err == nil:
-		w.names[watchedName{watch, name}] = true
-	case !errors.Is(err, unix.EACCES):
-		return noInotify(err)
-	default:
-		// A folder such as /home may be closed to listing. It matters only if a command could change it.
-		if info, statErr := nofollow.StatAt(dir, ""); statErr != nil || info.IsMine() || unix.Access(nofollow.ProcPath(dir), unix.W_OK) == nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sawChange reads the events so far. A change is queued before the next in its folder
-// can begin, so one that a look at the path has missed is here.
-func (w *witness) sawChange() bool {
-	buffer := make([]byte, 16<<10)
-	for !w.changed {
-		n, err := unix.Read(w.fd, buffer)
-		if errors.Is(err, unix.EAGAIN) {
-			break
-		}
-		w.changed = err != nil
-		for events := buffer[:max(n, 0)]; len(events) > 0; {
-			watch, mask := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
-			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-			name := string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
-			if mask&unix.IN_Q_OVERFLOW != 0 || w.names[watchedName{int(watch), name}] {
-				w.changed, w.name = true, name
-			}
-			events = events[end:]
-		}
-	}
-	return w.changed
 }
 
 // A kind is what a path must remain for a mount to mean the same.
@@ -163,7 +110,7 @@ func (w *witness) step(layers []int, name string, inOverlay bool) (inner []int, 
 		if err := w.watch(dir, name); err != nil {
 			return inner, missing, err
 		}
-		fd, err := nofollow.Open(dir, name, unix.O_PATH)
+		fd, err := nofollow.Open(dir, name, nofollow.Handle)
 		if errors.Is(err, unix.ENOENT) {
 			continue
 		} else if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // ownerLabel is on every container, volume and image of koloni's.
@@ -115,7 +117,11 @@ func (r *Runtime) connect(ctx context.Context) (*server, error) {
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %v", host, err))
 	}
-	return nil, fault.Unavailable.Errorf("neither Docker nor Podman answers (%s); start one, for Podman with `systemctl --user start podman.socket`, or set DOCKER_HOST", strings.Join(reasons, "; "))
+	startPodman := "systemctl --user start podman.socket"
+	if hostos.IsMac() {
+		startPodman = "podman machine start"
+	}
+	return nil, fault.Unavailable.Errorf("neither Docker nor Podman answers (%s); start one, for Podman with `%s`, or set DOCKER_HOST", strings.Join(reasons, "; "), startPodman)
 }
 
 func (r *Runtime) greet(ctx context.Context, host string) (*server, error) {
@@ -176,6 +182,8 @@ func judge(info *system.Info, isMine bool) (rootless bool, lack string) {
 	switch {
 	case info.OSType != "linux":
 		lack = "does not run Linux containers; switch it to those"
+	case hostos.IsMac() && strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture) != runtime.GOARCH:
+		lack = fmt.Sprintf("runs on %s, and this koloni is built for %s; use a virtual machine and a koloni of your Mac's own kind", info.Architecture, runtime.GOARCH)
 	case rootless && !isMine:
 		lack = "is another user's, so the files that commands make would be theirs; use a daemon of your own"
 	case !info.MemoryLimit || !info.PidsLimit || rootless && info.CgroupVersion != "2":
@@ -209,11 +217,13 @@ func (r *Runtime) Check(ctx context.Context) []wire.Check {
 	checks := []wire.Check{
 		{Name: "daemon", Result: wire.CheckOK, Detail: s.String()},
 		{Name: "limits", Result: wire.CheckOK, Detail: "cgroups v" + s.info.CgroupVersion + ", through " + s.product()},
-		{
+	}
+	if !hostos.IsMac() {
+		checks = append(checks, wire.Check{
 			Name: "views", Result: wire.CheckWarning,
 			Detail: "a file that you add to a package cache or a dependency folder stays missing to a workspace that has looked for it, until that has no container",
 			Cure:   "Install it inside the workspace, or restart koloni.",
-		},
+		})
 	}
 	if rootless {
 		checks = append(checks, wire.Check{Name: "user", Result: wire.CheckWarning, Detail: "a rootless daemon shows you to commands as root, with no capabilities; the files that they make are yours"})

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // MayAnswer reports whether there is a socket to try for an Options' Host. It connects to none.
@@ -36,6 +37,12 @@ func findHosts(given string, getenv func(string) string) ([]string, error) {
 	}
 	if chosen != "" {
 		return []string{chosen}, nil
+	}
+	if home := "unix://" + getenv("HOME"); hostos.IsMac() {
+		return []string{
+			home + "/.docker/run/docker.sock", home + "/.colima/default/docker.sock", "unix:///var/run/docker.sock",
+			"unix://" + filepath.Join("/", getenv("TMPDIR"), "podman/podman-machine-default-api.sock"), home + "/.local/share/containers/podman/machine/podman.sock",
+		}, nil
 	}
 	own := "unix://" + cmp.Or(getenv("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", os.Getuid()))
 	return []string{"unix:///var/run/docker.sock", own + "/docker.sock", own + "/podman/podman.sock", "unix:///run/podman/podman.sock"}, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 )
@@ -144,7 +145,9 @@ func (i *instance) start(ctx context.Context, o *order) (err error) {
 	} else if err != nil {
 		return err
 	}
-	i.process = findProcess(found.State.Pid, i.id)
+	if !hostos.IsMac() {
+		i.process = findProcess(found.State.Pid, i.id)
+	}
 	return o.audit(found)
 }
 

@@ -49,15 +49,15 @@ func (s *server) askPodman(ctx context.Context, method, call string, message, an
 func (s *server) podmanInfo(ctx context.Context) (system.Info, error) {
 	var said struct {
 		Host struct {
-			OS, CgroupVersion string
-			CgroupControllers []string
-			Security          struct{ Rootless bool }
+			OS, Arch, CgroupVersion string
+			CgroupControllers       []string
+			Security                struct{ Rootless bool }
 		}
 	}
 	err := s.askPodman(ctx, http.MethodGet, "info", nil, &said)
 	host := said.Host
 	info := system.Info{
-		OSType: host.OS, CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"),
+		OSType: host.OS, Architecture: host.Arch, CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"),
 		MemoryLimit: slices.Contains(host.CgroupControllers, "memory"), PidsLimit: slices.Contains(host.CgroupControllers, "pids"),
 	}
 	if host.Security.Rootless {

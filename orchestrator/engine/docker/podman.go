@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 )
 
@@ -78,6 +79,9 @@ func (s *server) initOnPodman(ctx context.Context, id string) error {
 
 // podmanRlimits takes the place of Podman's, which it may have no right to set. The guest lowers them.
 func podmanRlimits() []specs.POSIXRlimit {
+	if hostos.IsMac() { // whose limits say nothing of the virtual machine's
+		return nil
+	}
 	var files, processes unix.Rlimit
 	_ = errors.Join(unix.Getrlimit(unix.RLIMIT_NOFILE, &files), unix.Getrlimit(unix.RLIMIT_NPROC, &processes)) // they fail only on a bad number
 	// Podman lowers its own limit to this.

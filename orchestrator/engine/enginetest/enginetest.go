@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package enginetest is the conformance suite that every engine must pass.
 // Its containers show the host's /usr and one writable folder.
 package enginetest

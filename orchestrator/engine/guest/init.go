@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest/link"
 	"github.com/koloni-dev/koloni/orchestrator/engine/program"
@@ -169,7 +170,7 @@ func (i *Init) await() (engine.Exit, error) {
 		i.streams.cutOff(i.killed, i.link.Done())
 		switch {
 		case i.last.NotStarted != nil:
-			return engine.Exit{}, &engine.StartError{InCwd: i.last.NotStarted.InCwd, Errno: i.last.NotStarted.Errno}
+			return engine.Exit{}, &engine.StartError{InCwd: i.last.NotStarted.InCwd, Errno: hostos.ErrnoFromLinux(i.last.NotStarted.Errno)}
 		case i.last.Failure != nil:
 			return engine.Exit{}, i.last.Failure
 		case i.killed.Err() != nil:
@@ -190,6 +191,7 @@ func (i *Init) await() (engine.Exit, error) {
 	if exit.Code, exit.Signal = program.Ending(said.Status); !i.streams.finish(i.killed) || exit.Code < 0 {
 		exit.Code, exit.Signal = killed.Code, killed.Signal
 	}
+	exit.Signal = hostos.SignalFromLinux(exit.Signal)
 	return exit, nil
 }
 
@@ -198,7 +200,7 @@ func (i *Init) Signal(sig syscall.Signal) error {
 	if !i.started.Load() || sig < 1 || sig > 64 {
 		return fmt.Errorf("cannot send signal %d", sig)
 	}
-	return i.send(link.Order{Signal: sig})
+	return i.send(link.Order{Signal: hostos.LinuxSignal(sig)})
 }
 
 // Resize changes the size of the program's terminal.

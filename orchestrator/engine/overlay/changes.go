@@ -41,7 +41,7 @@ type node struct {
 }
 
 func openNode(dir int, name string) (*node, error) {
-	fd, err := nofollow.Open(dir, name, unix.O_PATH)
+	fd, err := nofollow.Open(dir, name, nofollow.Handle)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,9 @@ func (n *node) close() {
 	}
 }
 
-func (n *node) is(fileType uint32) bool { return n != nil && n.stat.Mode&unix.S_IFMT == fileType }
+func (n *node) is(fileType uint32) bool {
+	return n != nil && nofollow.ModeOf(&n.stat)&unix.S_IFMT == fileType
+}
 
 // child takes a file that cannot be looked at for missing, as the command had to.
 func (n *node) child(name string) (*node, error) {
@@ -73,7 +75,7 @@ func (n *node) names() ([]string, error) {
 	if !n.is(unix.S_IFDIR) {
 		return nil, nil
 	}
-	folder, err := os.Open(nofollow.ProcPath(n.fd))
+	folder, err := nofollow.ReopenFile(n.fd, unix.O_RDONLY, "")
 	if errors.Is(err, unix.EACCES) {
 		return nil, nil
 	} else if err != nil {
@@ -86,12 +88,13 @@ func (n *node) names() ([]string, error) {
 // pry gives back rights that the command took from a file of the upper layer, until undo.
 func (n *node) pry(rights uint32) (undo func()) {
 	// If either fails, the file reads as empty or as changed.
-	chmod := func(mode uint32) { _ = unix.Chmod(nofollow.ProcPath(n.fd), mode&0o7777) }
-	if n.stat.Mode&rights == rights {
+	chmod := func(mode uint32) { _ = nofollow.Chmod(n.fd, mode&0o7777) }
+	before := nofollow.ModeOf(&n.stat)
+	if before&rights == rights {
 		return func() {}
 	}
-	chmod(n.stat.Mode | rights)
-	return func() { chmod(n.stat.Mode) }
+	chmod(before | rights)
+	return func() { chmod(before) }
 }
 
 // isWhiteout is true of the overlay's mark for a deleted name.
@@ -100,7 +103,7 @@ func (n *node) isWhiteout() bool { return n.is(unix.S_IFCHR) && n.stat.Rdev == 0
 // isOpaque is true of a folder that replaces the one beneath it.
 func (n *node) isOpaque() bool {
 	var value [1]byte
-	_, err := unix.Getxattr(nofollow.ProcPath(n.fd), "user.overlay.opaque", value[:])
+	_, err := unix.Getxattr(nofollow.PathOf(n.fd), "user.overlay.opaque", value[:])
 	return err == nil && value[0] == 'y'
 }
 
@@ -191,8 +194,8 @@ func (c comparison) sameContent(upper, lower *node) bool {
 		return false
 	case upper.is(unix.S_IFLNK):
 		var ours, theirs [unix.PathMax]byte
-		_, upperErr := unix.Readlinkat(upper.fd, "", ours[:])
-		_, lowerErr := unix.Readlinkat(lower.fd, "", theirs[:])
+		_, upperErr := nofollow.ReadLink(upper.fd, ours[:])
+		_, lowerErr := nofollow.ReadLink(lower.fd, theirs[:])
 		return upperErr == nil && lowerErr == nil && ours == theirs
 	}
 	defer upper.pry(0o400)()
@@ -200,8 +203,7 @@ func (c comparison) sameContent(upper, lower *node) bool {
 	var chunks [2][]byte
 	for i, n := range []*node{upper, lower} {
 		var err error
-		// Without O_NONBLOCK, a lease on the file would stall this call.
-		if files[i], err = os.OpenFile(nofollow.ProcPath(n.fd), os.O_RDONLY|unix.O_NONBLOCK, 0); err != nil {
+		if files[i], err = nofollow.ReopenFile(n.fd, unix.O_RDONLY, ""); err != nil {
 			return false
 		}
 		defer files[i].Close()

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
@@ -95,7 +96,7 @@ func (in *input) finish() (taken int64) {
 
 func bytesIn(pipe *os.File) (n int, err error) {
 	err = rawfd.With(pipe, func(fd int) (err error) {
-		n, err = unix.IoctlGetInt(fd, unix.TIOCINQ)
+		n, err = unix.IoctlGetInt(fd, hostos.BytesWaiting)
 		return err
 	})
 	return n, err

@@ -40,15 +40,15 @@ func Ending(status syscall.WaitStatus) (code int, sig syscall.Signal) {
 	return status.ExitStatus(), 0
 }
 
-// RlimitNumber knows the limits that koloni sets, by their names in a spec.
+// RlimitNumber knows the limits that koloni sets, by their names in a spec. The numbers are Linux's.
 func RlimitNumber(name string) (number int, known bool) {
 	switch name {
 	case "RLIMIT_CORE":
-		return unix.RLIMIT_CORE, true
+		return 4, true
 	case "RLIMIT_NOFILE":
-		return unix.RLIMIT_NOFILE, true
+		return 7, true
 	case "RLIMIT_FSIZE":
-		return unix.RLIMIT_FSIZE, true
+		return 1, true
 	}
 	return 0, false
 }

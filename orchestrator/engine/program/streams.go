@@ -173,3 +173,6 @@ func AwaitOutputs(killed context.Context, carried <-chan struct{}, count int) (d
 	}
 	return true
 }
+
+// terminalPath is the first terminal in a container's own devpts.
+const terminalPath = "/dev/pts/0"

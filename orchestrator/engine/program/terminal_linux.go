@@ -10,9 +10,6 @@ import (
 	"github.com/koloni-dev/koloni/internal/rawfd"
 )
 
-// terminalPath is the first terminal in a container's own devpts.
-const terminalPath = "/dev/pts/0"
-
 // OpenTerminal makes a container's terminal, and returns its master side. root is the container's.
 // No command may have run there yet, so that its paths can be trusted.
 func OpenTerminal(root int, want wire.Terminal) (*os.File, error) {

@@ -9,7 +9,6 @@ import (
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/net/bpf"
-	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 )
@@ -19,6 +18,13 @@ const (
 	numberOffset = 0
 	archOffset   = 4
 	argsOffset   = 16
+)
+
+// These are Linux's numbers, whatever system koloni itself runs on.
+const (
+	eperm, enosys = 1, 38
+
+	retKillProcess, retAllow, retErrno, retData = 0x80000000, 0x7fff0000, 0x50000, 0xffff
 )
 
 type program = []bpf.Instruction
@@ -76,12 +82,12 @@ func Compile(profile *specs.LinuxSeccomp, goarch string, pass Pass) ([]byte, err
 	}
 	// A call newer than the list, x32's among them, seems not to exist, so
 	// that programs fall back to an older one.
-	spans = append(spans, span{uint32(len(rules)), program{returnErrno(new(uint(unix.ENOSYS)))}})
+	spans = append(spans, span{uint32(len(rules)), program{returnErrno(new(uint(enosys)))}})
 
 	filter, err := bpf.Assemble(append(program{
 		bpf.LoadAbsolute{Off: archOffset, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(machine.ID), SkipTrue: 1},
-		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
+		bpf.RetConstant{Val: retKillProcess},
 		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
 	}, search(spans)...))
 	if err != nil {
@@ -111,7 +117,7 @@ func search(spans []span) program {
 	return slices.Concat(test, below, search(spans[middle:]))
 }
 
-var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+var allow = bpf.RetConstant{Val: retAllow}
 
 // allowWithPass has one branch, so that its timing does not give away half of pass.
 func allowWithPass(pass uint64) program {
@@ -125,9 +131,9 @@ func allowWithPass(pass uint64) program {
 
 func returnErrno(errno *uint) bpf.RetConstant {
 	if errno == nil {
-		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
+		return bpf.RetConstant{Val: retErrno | eperm}
 	}
-	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(*errno)&unix.SECCOMP_RET_DATA}
+	return bpf.RetConstant{Val: retErrno | uint32(*errno)&retData}
 }
 
 // compileVerdict takes either one plain rule, or rules with conditions. Those

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
@@ -31,7 +32,7 @@ func (s *sweep) inName(e *entry) (held found) {
 	return held
 }
 
-// inFile takes a handle that was opened with O_PATH, which has no effect on a pipe or a device.
+// inFile takes a nofollow.Handle, which has no effect on a pipe or a device.
 func (s *sweep) inFile(handle int, held *found) error {
 	var info unix.Stat_t
 	if err := unix.Fstat(handle, &info); err != nil {
@@ -42,7 +43,7 @@ func (s *sweep) inFile(handle int, held *found) error {
 		return errors.New("it became a folder while it was checked")
 	case unix.S_IFLNK:
 		target := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(handle, "", target)
+		n, err := nofollow.ReadLink(handle, target)
 		s.note(held, target[:max(n, 0)], 0)
 		return err
 	case unix.S_IFREG:
@@ -51,8 +52,7 @@ func (s *sweep) inFile(handle int, held *found) error {
 			reading.take(handle, 0o400)
 			defer reading.repay(handle)
 		}
-		// Without O_NONBLOCK, a lease on the file would stall this call.
-		fd, err := unix.Open(nofollow.ProcPath(handle), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		fd, err := nofollow.Reopen(handle, unix.O_RDONLY)
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func eachAttribute(fd int, visit func(name string, text []byte)) error {
 	}
 	for name := range bytes.FieldsFuncSeq(list[:size], func(r rune) bool { return r == 0 }) {
 		size, err := unix.Fgetxattr(fd, string(name), value)
-		if errors.Is(err, unix.ENODATA) {
+		if errors.Is(err, hostos.ErrNoAttribute) {
 			continue
 		} else if err != nil {
 			return err

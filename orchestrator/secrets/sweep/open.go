@@ -13,16 +13,6 @@ import (
 // batchNames is how much of a folder is read at a time.
 const batchNames = 512
 
-// openHere is nofollow.Open, and fails with EXDEV at another mount.
-func openHere(dir int, name string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW), Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV}
-	for {
-		if fd, err := unix.Openat2(dir, name, &how); !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
-}
-
 // A loan is permission that the owner of an open file has for a while. If it
 // cannot be given, then what needs it fails and says so.
 type loan struct {
@@ -35,14 +25,14 @@ func (l *loan) take(fd int, bits uint32) {
 	l.lock.Lock()
 	defer l.lock.Unlock()
 	var info unix.Stat_t
-	if unix.Fstat(fd, &info) == nil && info.Mode&bits != bits && unix.Chmod(nofollow.ProcPath(fd), info.Mode&0o7777|bits) == nil && !l.taken {
-		l.taken, l.mode = true, info.Mode&0o7777
+	if unix.Fstat(fd, &info) == nil && nofollow.ModeOf(&info)&bits != bits && nofollow.Chmod(fd, nofollow.ModeOf(&info)&0o7777|bits) == nil && !l.taken {
+		l.taken, l.mode = true, nofollow.ModeOf(&info)&0o7777
 	}
 }
 
 func (l *loan) repay(fd int) {
 	if l.taken {
-		_ = unix.Chmod(nofollow.ProcPath(fd), l.mode)
+		_ = nofollow.Chmod(fd, l.mode)
 	}
 }
 
@@ -55,7 +45,7 @@ type folder struct {
 
 // openFolder, if forced, also opens one whose mode forbids it.
 func openFolder(dir int, name string, open func(int, string, int) (int, error), forced bool) (*folder, error) {
-	handle, err := open(dir, name, unix.O_PATH|unix.O_DIRECTORY)
+	handle, err := open(dir, name, nofollow.Handle|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +54,7 @@ func openFolder(dir int, name string, open func(int, string, int) (int, error), 
 	if forced {
 		f.take(handle, 0o500)
 	}
-	if f.fd, err = openHere(handle, ".", unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
+	if f.fd, err = nofollow.OpenHere(handle, ".", unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
 		f.repay(handle)
 		return nil, err
 	}

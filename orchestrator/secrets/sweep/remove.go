@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // A removal takes away a tree of any depth with few open folders: what lies
@@ -43,7 +45,7 @@ func (r *removal) remove(in *folder, name, path string, depth int) error {
 	if err := in.unlink(name, 0); !errors.Is(err, unix.EISDIR) {
 		return err
 	}
-	f, err := openFolder(in.fd, name, openHere, true)
+	f, err := openFolder(in.fd, name, nofollow.OpenHere, true)
 	if errors.Is(err, unix.ENOENT) {
 		return nil
 	} else if err != nil {

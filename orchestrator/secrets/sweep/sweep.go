@@ -116,7 +116,7 @@ func (s *sweep) report(path string, held found, removed bool) {
 // open enters another mount only to look. Commands write those in the person's folders too.
 func (s *sweep) open(dir int, name string, flags int) (int, error) {
 	if s.Remove {
-		return openHere(dir, name, flags)
+		return nofollow.OpenHere(dir, name, flags)
 	}
 	return nofollow.Open(dir, name, flags)
 }

@@ -62,7 +62,7 @@ func (s *sweep) spread(l *level, job func()) {
 
 func (s *sweep) visitTop() {
 	// What is above a Folder is the person's, and may have links in its path.
-	above, err := unix.Open(filepath.Dir(s.Path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	above, err := unix.Open(filepath.Dir(s.Path), nofollow.Handle|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	top := &level{entry: new(entry)}
 	if err == nil {
 		defer unix.Close(above)
@@ -133,7 +133,7 @@ func (s *sweep) visit(l *level, name string) {
 
 func (s *sweep) visitFile(e *entry) {
 	held := s.inName(e)
-	handle, err := s.open(e.in.fd, e.name, unix.O_PATH)
+	handle, err := s.open(e.in.fd, e.name, nofollow.Handle)
 	if err == nil {
 		if err = errUnknown; !s.wipes() {
 			err = s.inFile(handle, &held)

@@ -32,12 +32,6 @@ func harden() error {
 	return dropSignalHandlers()
 }
 
-// Threads is the most that an init has.
-const Threads = workers + 4 // the first, the runtime's monitor, the one that it clones from, and one to spare
-
-// workers is more than the goroutines that can be in a system call at one time.
-const workers = 12
-
 // reserveThreads starts all that the runtime will ever want. Later the command may have
 // used up the limit on processes, and a Go program dies if it cannot have a thread.
 func reserveThreads() {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
 // A message is four bytes of length, and then JSON, after a signature if there is a key.
@@ -96,7 +97,7 @@ func (f *Failure) Error() string { return f.Text }
 
 func (f *Failure) Unwrap() (causes []error) {
 	if f.Errno != 0 {
-		causes = append(causes, f.Errno)
+		causes = append(causes, hostos.ErrnoFromLinux(f.Errno))
 	}
 	if f.Class != "" {
 		causes = append(causes, f.Class)

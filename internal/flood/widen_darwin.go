@@ -1,0 +1,8 @@
+package flood
+
+import (
+	"syscall"
+)
+
+// widen has no means on macOS.
+func widen(syscall.Conn) {}
