@@ -37,6 +37,13 @@ var everywhere = []string{
 	"APublishedPortAnswersTheHostWhileItsServerRuns", "ATrialRunListsFilesAndChangesNothing", "WithNoTerminalACacheIsOnlyHinted",
 }
 
+// oncePerEngine names those of everywhere that Podman and gVisor, which cost most, leave to Docker and runc.
+// They test what koloni plans, and the conformance suite shows that each daemon carries such a plan out.
+var oncePerEngine = []string{
+	"KolonisOwnFilesAreOutOfReach/in_the_project", "VariablesPassOnlyByListOrByName/alone", "WorkspacesShareNothingButTheProject",
+	"NewSteeringFilesAreHeld/alone", "NothingPlantedRunsOnTheHost/alone", "ATrialRunListsFilesAndChangesNothing", "WithNoTerminalACacheIsOnlyHinted",
+}
+
 // onTheDaemon names those that need one of their own.
 var onTheDaemon = []string{
 	"TheDaemonLearnsNoSecretAndCannotBeReached", "AKilledControllerLeavesNothingOnTheDaemon",
@@ -70,6 +77,9 @@ func TestEveryEngine(t *testing.T) {
 				tests = slices.Concat(onTheDaemon, []string{"AnOrdinaryUserCanDoAllOnDocker"})
 				tests = append(tests, "ADevcontainerGivesOnlyItsImage", "ABuildThatIsCutShortLeavesNothing", "TheDockerfilesImageRunsCommandsWithTheLeastAllowed")
 				tests = append(tests, "ABranchWorkspaceWorksAsOnMacOS")
+			}
+			if r.name == "podman" || r.name == "gvisor" {
+				tests = slices.DeleteFunc(tests, func(name string) bool { return slices.Contains(oncePerEngine, name) })
 			}
 			if r.name == "runc" {
 				tests = append(tests, "ALinkThatChangedAsKoloniWasKilledIsPutBack")
