@@ -64,12 +64,13 @@ func PutLinksBack(stateDir string, tell func(dir, text string)) {
 		for pair := range slices.Chunk(fields[:(len(fields)-1)&^1], 2) {
 			l, dir := link{pair[0], pair[1]}, filepath.Dir(pair[0])
 			parent, err := nofollow.Folder(dir)
-			if err == nil {
+			switch {
+			case err == nil:
 				err = l.restore(parent, filepath.Join(stateDir, keptFolder))
 				unix.Close(parent)
-			} else if nofollow.Gone(err) {
+			case nofollow.Gone(err):
 				continue // no command can have moved it
-			} else {
+			default:
 				err = fmt.Errorf("its protected link %q cannot be checked: %w; see that it leads to %q", l.path, err, l.target)
 			}
 			if err != nil {
