@@ -37,6 +37,13 @@ var everywhere = []string{
 	"APublishedPortAnswersTheHostWhileItsServerRuns", "ATrialRunListsFilesAndChangesNothing", "WithNoTerminalACacheIsOnlyHinted",
 }
 
+// oncePerEngine names those of everywhere that Podman and gVisor, which cost most, leave to Docker and runc.
+// They test what koloni plans, and the conformance suite shows that each daemon carries such a plan out.
+var oncePerEngine = []string{
+	"KolonisOwnFilesAreOutOfReach/in_the_project", "VariablesPassOnlyByListOrByName/alone", "WorkspacesShareNothingButTheProject",
+	"NewSteeringFilesAreHeld/alone", "NothingPlantedRunsOnTheHost/alone", "ATrialRunListsFilesAndChangesNothing", "WithNoTerminalACacheIsOnlyHinted",
+}
+
 // onTheDaemon names those that need one of their own.
 var onTheDaemon = []string{
 	"TheDaemonLearnsNoSecretAndCannotBeReached", "AKilledControllerLeavesNothingOnTheDaemon",
@@ -59,7 +66,7 @@ func TestEveryEngine(t *testing.T) {
 			}
 			if r.runtime == "gvisor" {
 				u := newUser(t)
-				u.configure(r.settings())
+				u.configure(r.settings(t))
 				if report := u.koloni("doctor").stdout; strings.Contains(report, "needs runsc") {
 					testenv.Missing(t, "%s", report)
 				}
@@ -69,6 +76,13 @@ func TestEveryEngine(t *testing.T) {
 			if r.name == "docker" {
 				tests = slices.Concat(onTheDaemon, []string{"AnOrdinaryUserCanDoAllOnDocker"})
 				tests = append(tests, "ADevcontainerGivesOnlyItsImage", "ABuildThatIsCutShortLeavesNothing", "TheDockerfilesImageRunsCommandsWithTheLeastAllowed")
+				tests = append(tests, "ABranchWorkspaceWorksAsOnMacOS")
+			}
+			if r.name == "podman" || r.name == "gvisor" {
+				tests = slices.DeleteFunc(tests, func(name string) bool { return slices.Contains(oncePerEngine, name) })
+			}
+			if r.name == "runc" {
+				tests = append(tests, "ALinkThatChangedAsKoloniWasKilledIsPutBack")
 			}
 			if r.engine == wire.EngineDocker {
 				tests = append(tests, "WithNamespacesDeniedTheDaemonIsChosenAndNamed", "ABuildGetsNoSecretsAndNoNetwork", "TheDaemonFetchesOnlyAfterAYes")

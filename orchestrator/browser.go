@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/orchestrator/hooks"
 )
 
@@ -21,17 +22,14 @@ type Browser struct {
 }
 
 // FindBrowser returns the first of $BROWSER's commands that can be run, or with
-// none xdg-open. here is the person's folder, in which an agent may come to work.
-func (o *Orchestrator) FindBrowser(here string) (Browser, error) {
+// none xdg-open.
+func (o *Orchestrator) FindBrowser() (Browser, error) {
 	runner, err := o.programs.runner()
 	if err != nil {
 		return Browser{}, err
 	}
-	if project, err := o.resolveProject(here); err == nil {
-		o.programs.noteWritable(project)
-	}
 	var first error
-	for _, command := range filepath.SplitList(cmp.Or(os.Getenv("BROWSER"), "xdg-open")) {
+	for _, command := range filepath.SplitList(cmp.Or(os.Getenv("BROWSER"), hostos.Opener)) {
 		words := strings.Fields(command)
 		if _, err := os.Stat(command); err == nil && filepath.IsAbs(command) {
 			words = []string{command} // whose spaces are its own

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/channel"
 )
 
 // fatalSignals would end a program that does not handle them.
@@ -129,11 +130,12 @@ func (s *session) followSuspend() {
 	s.keyboard.whileReleased(func(typed bool) {
 		if typed {
 			signalOthersInGroup(syscall.SIGTSTP)
+			signal.Notify(s.signals, syscall.SIGTSTP) // on macOS, that has ended the catching
 		}
 		raise(syscall.SIGTSTP)
 	})
 	// Where there is no job control the kernel dropped the stop, and no SIGCONT will come.
-	offer(s.signals, os.Signal(syscall.SIGCONT))
+	channel.Offer(s.signals, os.Signal(syscall.SIGCONT))
 }
 
 func (s *session) ending(result wire.RunResult, interrupted bool) Ending {

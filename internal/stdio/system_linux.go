@@ -1,24 +1,16 @@
 package stdio
 
 import (
-	"errors"
-	"io"
 	"runtime"
 	"strconv"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-const forever = -time.Millisecond
-
-// readable waits until a read of fd would not block.
-func readable(fd int32, timeout time.Duration) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: fd, Events: unix.POLLIN}}, int(timeout.Milliseconds()))
-	return n > 0
-}
+// devNull is the number of that device.
+const devNull = 1<<8 | 3
 
 // reopen returns a descriptor that does not block, for the same pipe or
 // terminal. Setting that flag on fd would change it for the shell too. Where
@@ -47,18 +39,25 @@ func splice(socket, pipe syscall.Conn, size int) (moved int) {
 	return moved
 }
 
-// endOrError turns the results of read(2) into those of an io.Reader. EAGAIN
-// means that it is worth trying again.
-func endOrError(n int, err error) (int, error) {
-	switch {
-	case n > 0:
-		return n, nil
-	case err == nil:
-		return 0, io.EOF
-	case errors.Is(err, unix.EINTR):
-		return 0, unix.EAGAIN
+// pipeInput lends standard input, which is a pipe.
+func pipeInput() input {
+	fd := reopen(0, unix.O_RDONLY)
+	return &peekedInput{peek: peekPipe, take: func(p []byte) (int, error) { return unix.Read(fd, p) }}
+}
+
+// peekPipe copies from the head of the pipe without removing anything.
+func peekPipe(p []byte) (int, error) {
+	var scratch [2]int
+	if err := unix.Pipe2(scratch[:], unix.O_CLOEXEC); err != nil {
+		return 0, err
 	}
-	return 0, err
+	defer unix.Close(scratch[0])
+	defer unix.Close(scratch[1])
+	n, err := unix.Tee(0, scratch[1], len(p), unix.SPLICE_F_NONBLOCK)
+	if n <= 0 {
+		return 0, err
+	}
+	return unix.Read(scratch[0], p)
 }
 
 // raise lets sig do its default to this process: end it, or stop it until it

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -8,9 +9,6 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/rawfd"
 )
-
-// terminalPath is the first terminal in a container's own devpts.
-const terminalPath = "/dev/pts/0"
 
 // OpenTerminal makes a container's terminal, and returns its master side. root is the container's.
 // No command may have run there yet, so that its paths can be trusted.
@@ -28,6 +26,20 @@ func OpenTerminal(root int, want wire.Terminal) (*os.File, error) {
 		return nil, err
 	}
 	return master, nil
+}
+
+// FilesOn is Files for a terminal that may not be the first. Under gVisor, a Space's containers share one devpts.
+func (w Wiring) FilesOn(master *os.File) ([3]string, error) {
+	err := rawfd.With(master, func(fd int) error {
+		number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+		for stream, name := range w.Files {
+			if name == terminalPath {
+				w.Files[stream] = fmt.Sprint("/dev/pts/", number)
+			}
+		}
+		return err
+	})
+	return w.Files, err
 }
 
 func setUpTerminal(master int, takesInput bool) error {
