@@ -60,7 +60,7 @@ func TestWhatComesBackIsJudgedAgain(t *testing.T) {
 		"half a bundle":         {line: "echo new >file; bundle; truncate -s -30 ../bundle", outcome: wire.OutcomeFailed, reason: "cannot be used"},
 		"something else":        {line: "echo hello >../bundle", outcome: wire.OutcomeFailed, reason: "no bundle"},
 		"files in LFS":          {before: "echo '*.bin filter=lfs' >.gitattributes", outcome: wire.OutcomeFailed, reason: "*.bin"},
-		"a submodule":           {before: "git init -q lib; git -C lib commit -q --allow-empty -m Lib", outcome: wire.OutcomeFailed, reason: "submodule"},
+		"a submodule":           {before: "git init -q lib; git -C lib commit -q --allow-empty -m Lib", outcome: wire.OutcomeFailed, reason: "without its submodules"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -77,7 +77,7 @@ func TestWhatComesBackIsJudgedAgain(t *testing.T) {
 				}
 				return string(out)
 			}
-			shell(`printf '[user]\nname = T\nemail = t@example.com\n[maintenance]\nauto = false\n' >~/.gitconfig; git init -q; mkdir .koloni
+			shell(`printf '[user]\nname = T\nemail = t@example.com\n[maintenance]\nauto = false\n' >~/.gitconfig; git init -q; mkdir .koloni ../state
 				printf '[paths]\nsteering = ["**/deploy.sh"]\n' >.koloni/config.toml; ` + cmp.Or(c.before, ":") + "; git add -A; git commit -qm Start")
 			o, err := orchestrator.New(orchestrator.Options{Dirs: config.Dirs{Config: dir + "/config", State: dir + "/state", Cache: dir + "/cache"}})
 			if err != nil {

@@ -33,8 +33,10 @@ var nodeScript string
 
 const patience = 5 * time.Minute
 
-// NodeAddress is where pods find the API server, on the port 6443.
-const NodeAddress = "10.99.0.1"
+// ServerName and ServerAddress are where pods find the API server.
+const ServerName, ServerAddress = "api.cluster.test:6443", nodeAddress + ":6443"
+
+const nodeAddress = "10.99.0.1"
 
 // A Cluster is a running one.
 type Cluster struct {
@@ -129,7 +131,7 @@ func (c *Cluster) saveImages(images map[string]testimage.Files) (archives []stri
 }
 
 func (c *Cluster) writeCredentials() error {
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", []net.IP{net.ParseIP(NodeAddress)}, nil)
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", []net.IP{net.ParseIP(nodeAddress)}, nil)
 	if err != nil {
 		return err
 	}
