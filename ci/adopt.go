@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/mask"
 	"github.com/koloni-dev/koloni/orchestrator"
@@ -31,8 +33,8 @@ type Remote interface {
 type AdoptingRunner struct {
 	local  *LocalRunner
 	remote Remote
-	// judging bounds the workspaces here, however many turns are away.
-	judging chan struct{}
+	// here bounds the work on this machine, however many turns are away.
+	here *semaphore.Weighted
 
 	mu sync.Mutex
 	// packed holds each repository's bundle, by its folder, start and base.
@@ -41,7 +43,7 @@ type AdoptingRunner struct {
 
 // Adopting returns the Runner that uses remote. Close it after use.
 func Adopting(o *orchestrator.Orchestrator, remote Remote) *AdoptingRunner {
-	return &AdoptingRunner{local: Local(o), remote: remote, judging: make(chan struct{}, runtime.NumCPU()), packed: map[[3]string]*os.File{}}
+	return &AdoptingRunner{local: Local(o), remote: remote, here: semaphore.NewWeighted(int64(2 * runtime.NumCPU())), packed: map[[3]string]*os.File{}}
 }
 
 // Close frees the bundles that were made for the jobs.
@@ -53,37 +55,45 @@ func (a *AdoptingRunner) Close() {
 
 // Run implements Runner.
 func (a *AdoptingRunner) Run(ctx context.Context, job Job) (wire.TaskReport, error) {
-	return a.local.follow(ctx, validateWork(job.Task), job, func(t *turn, request orchestrator.NewErrand, r *wire.TaskReport) (err error) {
-		if t.errand, err = t.o.PlanErrand(ctx, request); err != nil {
+	return a.local.follow(ctx, validateWork(job.Task), job, func(t *turn, request orchestrator.NewErrand, r *wire.TaskReport) error {
+		parcel, secrets, err := a.prepare(ctx, t, request)
+		if err != nil {
 			return err
 		}
 		r.Start = t.errand.Start()
-		return a.sendAway(ctx, t, request.OnRefusal, r)
+		return a.sendAway(ctx, t, parcel, secrets, request.OnRefusal, r)
 	})
 }
 
-func (a *AdoptingRunner) sendAway(ctx context.Context, t *turn, onRefusal func(wire.Refusal), r *wire.TaskReport) error {
-	dispatch, secrets, err := t.errand.Dispatch()
-	if err != nil {
-		return err
+// prepare gives t its errand, and refuses all that it can before another machine is used.
+func (a *AdoptingRunner) prepare(ctx context.Context, t *turn, request orchestrator.NewErrand) (parcel Parcel, secrets *mask.Set, err error) {
+	if err := a.here.Acquire(ctx, 1); err != nil {
+		return parcel, nil, err
 	}
-	if t.job.PullRequest {
-		if err := t.errand.OpenEmpty(); err != nil {
-			return err
-		} else if err := t.errand.WillPropose(t.job.PullRequestBase); err != nil {
-			return err
+	defer a.here.Release(1)
+	parcel = Parcel{Outside: t.job.Outside, WantsTranscript: t.transcript != nil}
+	if t.errand, err = t.o.PlanErrand(ctx, request); err == nil {
+		parcel.Dispatch, secrets, err = t.errand.Dispatch()
+	}
+	if err == nil && t.job.PullRequest {
+		if err = t.errand.OpenEmpty(); err == nil {
+			err = t.errand.WillPropose(t.job.PullRequestBase)
 		}
 	}
-	parcel := Parcel{Dispatch: dispatch, Outside: t.job.Outside, WantsTranscript: t.transcript != nil}
-	if parcel.Repository, err = a.pack(ctx, t.errand.Repo(), dispatch.Snapshot); err != nil {
-		return err
+	if err == nil {
+		parcel.Repository, err = a.pack(ctx, t.errand.Repo(), parcel.Snapshot)
 	}
+	return parcel, secrets, err
+}
+
+func (a *AdoptingRunner) sendAway(ctx context.Context, t *turn, parcel Parcel, secrets *mask.Set, onRefusal func(wire.Refusal), r *wire.TaskReport) error {
 	log := mask.NewWriter(t.log, func() *mask.Set { return secrets })
 	into, err := NewReturns(log)
 	if err != nil {
 		return err
 	}
 	defer into.Close()
+	into.Tell = func(text string) { t.tell(secrets.Text(text)) }
 	heard, err := a.remote.Run(ctx, parcel, into)
 	_ = log.Close() // a sharedLog takes all
 	t.adoptTranscript(Written(into.Transcript), secrets)
@@ -97,16 +107,14 @@ func (a *AdoptingRunner) sendAway(ctx context.Context, t *turn, onRefusal func(w
 	if err != nil {
 		return masked(secrets.Text, err)
 	}
-	if done := len(heard.Checks); heard.Outcome == wire.OutcomePassed && done != len(dispatch.AllChecks) {
-		heard.Outcome, heard.Reason = wire.OutcomeFailed, fmt.Sprintf("only %d of %d checks are said to have run", done, len(dispatch.AllChecks))
+	if done := len(heard.Checks); heard.Outcome == wire.OutcomePassed && done != len(parcel.AllChecks) {
+		heard.Outcome, heard.Reason = wire.OutcomeFailed, fmt.Sprintf("only %d of %d checks are said to have run", done, len(parcel.AllChecks))
 	}
-	select {
-	case a.judging <- struct{}{}:
-		defer func() { <-a.judging }()
-		return t.adopt(ctx, heard, Written(into.Bundle), r)
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := a.here.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer a.here.Release(1)
+	return t.adopt(ctx, heard, Written(into.Bundle), r)
 }
 
 // pack makes a bundle only once for all the jobs of a batch.

@@ -25,13 +25,15 @@ type Parcel struct {
 type Returns struct {
 	Log                io.Writer
 	Transcript, Bundle *os.File
+	// Tell takes what a Remote has to say itself.
+	Tell func(string)
 }
 
 // NewReturns makes the files. Close it after use.
 func NewReturns(log io.Writer) (Returns, error) {
 	transcript, err := ScratchFile()
 	bundle, bundleErr := ScratchFile()
-	r := Returns{log, transcript, bundle}
+	r := Returns{Log: log, Transcript: transcript, Bundle: bundle}
 	if err = cmp.Or(err, bundleErr); err != nil {
 		r.Close()
 	}

@@ -90,7 +90,8 @@ func TestOnACluster(t *testing.T) {
 	koloni, err := os.ReadFile(binary)
 	must(t, err)
 	s := site{Cluster: cluster.Start(t, map[string]testimage.Files{
-		podImage: busyboxWith(t, testimage.Files{"bin/koloni": string(koloni), "etc/passwd": "koloni:x:1000:1000::/home/koloni:/bin/bash\n"}, "bash", "git", "grep", "find"),
+		podImage: busyboxWith(t, testimage.Files{"bin/koloni": string(koloni), "etc/passwd": "koloni:x:1000:1000::/home/koloni:/bin/bash\n"},
+			"bash", "git", "grep", "find", "xargs", "sed", "sort", "uniq", "cut", "head", "tr"),
 	})}
 	manifests, _ := filepath.Glob("../deploy/kubernetes/[1-4]*.yaml")
 	s.kubectl(t, "", "apply", "-f", strings.Join(manifests, ","))
@@ -163,10 +164,9 @@ func (s site) testBatch(t *testing.T) {
 	p := ci("--batch", u.root+"/tasks.jsonl", "--parallel", "3", "--secret", "LENT", "--report", u.root+"/out")
 
 	file, pod := s.awaitHeld(t, p, "held-in-batch", "")
-	// The last line shows that only koloni keeps commands from the API server.
 	inside := s.kubectl(t, "", "exec", "-n", "koloni", pod, "--", "sh", "-c",
-		"id -u; grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/1/status; awk '{print $2 != 0}' /proc/1/uid_map; grep -c secrets /proc/1/mounts; wget -O- http://"+cluster.ServerName+"/ 2>&1 | grep -o '400 Bad Request'")
-	if want := "1000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\nSeccomp:\t2\n1\n0\n400 Bad Request\n"; inside != want {
+		"id -u; grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/1/status; awk '{print $2 != 0}' /proc/1/uid_map; grep -c secrets /proc/1/mounts || true")
+	if want := "1000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\nSeccomp:\t2\n1\n0\n"; inside != want {
 		t.Errorf("the pod has %q, want %q", inside, want)
 	}
 	s.kubectl(t, "", "delete", "pod", "-n", "koloni", "--wait=false", pod)
@@ -186,8 +186,15 @@ func (s site) testBase(t *testing.T) {
 	u.sh("git clone -q --depth 1 --no-single-branch file://$PWD ../shallow && cd ../shallow && git checkout -q --detach && git config http.extraHeader 'Authorization: bearer " + marker + "'").ok()
 	u.project, u.env = u.root+"/shallow", append(u.env, "COLOUR=green")
 	u.configure("[merge]\nchecks = ['test -e README']\n")
-	p := ci("-w", "based", "--base", "origin/base", "--net", cluster.ServerName, "--net", cluster.ServerAddress, "--json", "--", "sh", "-c",
-		`echo $COLOUR ${#LENT} $(git rev-list --count HEAD) >seen; cat .git/config; for at; do wget -O- http://$at/; done; true`, "sh", cluster.ServerName, cluster.ServerAddress)
+	const name, address = "api.cluster.test:6443", cluster.NodeAddress + ":6443"
+	p := ci("-w", "based", "--base", "origin/base", "--net", name, "--net", address, "--json", "--", "sh", "-c", held("held-for-hosts")+
+		`; echo $COLOUR ${#LENT} $(git rev-list --count HEAD) >seen; cat .git/config; for at; do wget -O- http://$at/; done; true`, "sh", name, address)
+	// The pod itself can reach the API server by that name, so only koloni keeps a command from it.
+	file, pod := s.awaitHeld(t, p, "held-for-hosts", "")
+	podDir, _, _ := strings.Cut(file, "/volumes/")
+	u.write(podDir+"/etc-hosts", cluster.NodeAddress+" api.cluster.test\n")
+	s.kubectl(t, "", "exec", "-n", "koloni", pod, "--", "sh", "-c", "wget -O- http://"+name+"/ 2>&1 | grep '400 Bad Request'")
+	must(t, os.Remove(file))
 	var report wire.TaskReport
 	p.wait().ok().lacks(marker).lacks("400 Bad Request").decode(&report)
 	u.sh("git show koloni/based:seen; git rev-parse koloni/based").prints(fmt.Sprintf("green %d 1\n%s\n", len(clusterSecret), report.Commit))

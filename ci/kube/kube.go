@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,6 +55,8 @@ type Options struct {
 	Wait time.Duration
 	// Version is koloni's. The pod's must be the same.
 	Version string
+	// OnWait hears why a pod has not started, once for each kind of cause.
+	OnWait func(string)
 }
 
 // Check returns what is wrong with them, by the names of their flags.
@@ -79,6 +82,7 @@ type Cluster struct {
 	server  *server
 	caller  string
 	lookout lookout
+	told    sync.Map
 }
 
 // Connect returns a Cluster that can be used until ctx ends. host knows where agents can write.
@@ -114,7 +118,7 @@ func (c *Cluster) Run(ctx context.Context, parcel ci.Parcel, into ci.Returns) (w
 		case pods == mostPods:
 			return report, fault.Unavailable.Errorf("%d pods were lost, one after another (the last: %w); look at the cluster's nodes, and at --pod-disk", pods, lost)
 		}
-		fmt.Fprintf(into.Log, "\nkoloni: the pod was lost (%v), so the turn starts again in another\n", lost)
+		into.Tell(fmt.Sprintf("the pod was lost (%v), so the turn starts again in another", lost))
 		if err := into.Reset(); err != nil {
 			return report, err
 		}
@@ -127,14 +131,14 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 	defer c.lookout.forget(job)
 	defer func() {
 		if err := c.server.deleteJob(ctx, job); err != nil {
-			fmt.Fprintf(into.Log, "koloni: %v\n", err)
+			into.Tell(err.Error())
 		}
 	}()
 	runTime := time.Duration(parcel.DeadlineS*float64(time.Second)) + overheadTime
 	if err := c.server.createJob(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime)); err != nil {
 		return wire.TaskReport{}, err
 	}
-	pod, err := c.awaitStart(ctx, job, changed, into.Log)
+	pod, err := c.awaitStart(ctx, job, changed)
 	if err != nil {
 		return wire.TaskReport{}, err
 	}
@@ -158,7 +162,7 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 }
 
 // awaitStart returns the name of the Job's pod, once that runs.
-func (c *Cluster) awaitStart(ctx context.Context, job string, changed <-chan struct{}, log io.Writer) (pod string, _ error) {
+func (c *Cluster) awaitStart(ctx context.Context, job string, changed <-chan struct{}) (pod string, _ error) {
 	began := time.Now()
 	var last hindrance
 	var since time.Time
@@ -172,7 +176,9 @@ func (c *Cluster) awaitStart(ctx context.Context, job string, changed <-chan str
 		now := seen.hindrance()
 		if now.next != last.next {
 			if since = time.Now(); now.cause != "" && now.patience > 0 {
-				fmt.Fprintf(log, "koloni: the pod waits: %s\n", now.cause)
+				if _, told := c.told.LoadOrStore(now.next, true); !told {
+					c.options.OnWait("a pod waits: " + now.cause)
+				}
 			}
 		}
 		last = now
@@ -218,7 +224,7 @@ func (c *Cluster) awaitEnd(ctx context.Context, job string, changed <-chan struc
 
 // talk gives a pod its work, and takes the results. An error with no class is that of a broken stream.
 func (c *Cluster) talk(ctx context.Context, pod string, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
-	stream, err := c.server.exec(ctx, pod, "koloni", PodCommand, TurnArgument)
+	stream, err := c.server.exec(ctx, pod, "koloni", PodCommand, "turn")
 	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 		return wire.TaskReport{}, c.server.failure("exec in a pod", err)
 	} else if err != nil {

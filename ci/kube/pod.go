@@ -16,8 +16,8 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 )
 
-// PodCommand is koloni's subcommand that calls Wait, and with TurnArgument, Serve.
-const PodCommand, TurnArgument = "ci-pod", "turn"
+// PodCommand is koloni's subcommand that calls Wait, or with an argument Serve.
+const PodCommand = "ci-pod"
 
 const (
 	// arrivalTime is how long a pod that has started waits for its caller.

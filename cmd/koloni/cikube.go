@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci"
 	"github.com/koloni-dev/koloni/ci/kube"
+	"github.com/koloni-dev/koloni/ci/report"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
@@ -76,6 +78,11 @@ func (f *kubeFlags) withRunner(ctx context.Context, o *orchestrator.Orchestrator
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
 	f.options.Version = currentVersion()
+	f.options.OnWait = func(text string) {
+		log := report.Log(os.Stderr)
+		defer log.Close()
+		fmt.Fprint(log, message(text))
+	}
 	cluster, err := kube.Connect(ctx, f.options, host)
 	if err != nil {
 		return err

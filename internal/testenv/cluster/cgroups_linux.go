@@ -28,6 +28,10 @@ func makeCgroups(name string) (made []string, err error) {
 			return made, err
 		}
 		made = append(made, dir)
+		// On a busy machine, all its programs would get the share of one.
+		if slices.Contains(strings.Split(fields[1], ","), "cpu") {
+			err = errors.Join(err, os.WriteFile(filepath.Join(dir, "cpu.shares"), []byte("8192"), 0o644))
+		}
 		// A new cpuset takes no process until it has these.
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if value, missing := os.ReadFile(filepath.Join(parent, file)); missing == nil {

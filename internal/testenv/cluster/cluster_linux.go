@@ -33,10 +33,8 @@ var nodeScript string
 
 const patience = 5 * time.Minute
 
-// ServerName and ServerAddress are where pods find the API server.
-const ServerName, ServerAddress = "api.cluster.test:6443", nodeAddress + ":6443"
-
-const nodeAddress = "10.99.0.1"
+// NodeAddress is where pods find the API server, on the port 6443.
+const NodeAddress = "10.99.0.1"
 
 // A Cluster is a running one.
 type Cluster struct {
@@ -131,7 +129,7 @@ func (c *Cluster) saveImages(images map[string]testimage.Files) (archives []stri
 }
 
 func (c *Cluster) writeCredentials() error {
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", []net.IP{net.ParseIP(nodeAddress)}, nil)
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", []net.IP{net.ParseIP(NodeAddress)}, nil)
 	if err != nil {
 		return err
 	}
@@ -187,33 +185,6 @@ func (c *Cluster) launch(cgroups, archives []string) (*os.Process, error) {
 	}()
 	err = <-started
 	return cmd.Process, err
-}
-
-// forward passes the listener's connections to the API server, in its network namespace.
-func forward(listener net.Listener, network *os.File) {
-	defer network.Close()
-	// The thread never leaves that namespace, and ends with this goroutine.
-	runtime.LockOSThread()
-	if unix.Setns(int(network.Fd()), unix.CLONE_NEWNET) != nil {
-		return
-	}
-	for {
-		outer, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		inner, err := net.Dial("tcp", "127.0.0.1:6443")
-		if err != nil {
-			outer.Close()
-			continue
-		}
-		pass := func(to, from net.Conn) {
-			_, _ = io.Copy(to, from) // either end sees it close
-			to.Close()
-		}
-		go pass(inner, outer)
-		go pass(outer, inner)
-	}
 }
 
 func (c *Cluster) await(path, text string) error {

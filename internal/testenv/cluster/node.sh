@@ -65,8 +65,6 @@ omitStages: [RequestReceived]
 rules: [{level: Request, userGroups: ["system:serviceaccounts"]}]
 END
 
-echo "api.cluster.test 10.99.0.1" >names
-busybox dnsd -c names -i 10.99.0.1 >log/dns 2>&1 &
 containerd --config containerd.toml >log/containerd 2>&1 &
 etcd --data-dir lib/etcd >log/etcd 2>&1 &
 kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address 10.99.0.1 --service-cluster-ip-range 10.99.2.0/24 \
