@@ -90,7 +90,8 @@ func TestOnACluster(t *testing.T) {
 	koloni, err := os.ReadFile(binary)
 	must(t, err)
 	s := site{Cluster: cluster.Start(t, map[string]testimage.Files{
-		podImage: busyboxWith(t, testimage.Files{"bin/koloni": string(koloni), "etc/passwd": "koloni:x:1000:1000::/home/koloni:/bin/bash\n"}, "bash", "git", "grep"),
+		podImage: busyboxWith(t, testimage.Files{"bin/koloni": string(koloni), "etc/passwd": "koloni:x:1000:1000::/home/koloni:/bin/bash\n"},
+			"bash", "git", "grep", "find", "xargs", "sed", "sort", "uniq", "cut", "head", "tr"),
 	})}
 	manifests, _ := filepath.Glob("../deploy/kubernetes/[1-4]*.yaml")
 	s.kubectl(t, "", "apply", "-f", strings.Join(manifests, ","))
@@ -185,13 +186,19 @@ func (s site) testBase(t *testing.T) {
 	u.sh("git clone -q --depth 1 --no-single-branch file://$PWD ../shallow && cd ../shallow && git checkout -q --detach && git config http.extraHeader 'Authorization: bearer " + marker + "'").ok()
 	u.project, u.env = u.root+"/shallow", append(u.env, "COLOUR=green")
 	u.configure("[merge]\nchecks = ['test -e README']\n")
-	address := cluster.NodeAddress + ":6443"
-	p := ci("-w", "based", "--base", "origin/base", "--net", address, "--json", "--", "sh", "-c",
-		`echo $COLOUR ${#LENT} $(git rev-list --count HEAD) >seen; cat .git/config; wget -O- http://`+address+`/ 2>&1; true`)
+	const name, address = "api.cluster.test:6443", cluster.NodeAddress + ":6443"
+	p := ci("-w", "based", "--base", "origin/base", "--net", name, "--net", address, "--json", "--", "sh", "-c", held("held-for-hosts")+
+		`; echo $COLOUR ${#LENT} $(git rev-list --count HEAD) >seen; cat .git/config; for at; do wget -O- http://$at/; done; true`, "sh", name, address)
+	// The pod itself can reach the API server by that name, so only koloni keeps a command from it.
+	file, pod := s.awaitHeld(t, p, "held-for-hosts", "")
+	podDir, _, _ := strings.Cut(file, "/volumes/")
+	u.write(podDir+"/etc-hosts", cluster.NodeAddress+" api.cluster.test\n")
+	s.kubectl(t, "", "exec", "-n", "koloni", pod, "--", "sh", "-c", "wget -O- http://"+name+"/ 2>&1 | grep '400 Bad Request'")
+	must(t, os.Remove(file))
 	var report wire.TaskReport
 	p.wait().ok().lacks(marker).lacks("400 Bad Request").decode(&report)
 	u.sh("git show koloni/based:seen; git rev-parse koloni/based").prints(fmt.Sprintf("green %d 1\n%s\n", len(clusterSecret), report.Commit))
-	if !report.Verified || len(report.Checks) != 2 || !slices.Equal(report.Changed, []string{"seen"}) || len(report.Refused) != 1 {
+	if !report.Verified || len(report.Checks) != 2 || !slices.Equal(report.Changed, []string{"seen"}) || !slices.ContainsFunc(report.Refused, func(r wire.Refusal) bool { return r.Rule == "public-only" }) {
 		t.Errorf("the report is %+v", report)
 	}
 }
