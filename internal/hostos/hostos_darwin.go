@@ -8,9 +8,13 @@ import (
 )
 
 // The ioctls that read and set a terminal's modes, and count the bytes that wait to be read. The last is FIONREAD.
-const GetTermios, SetTermios, BytesWaiting = unix.TIOCGETA, unix.TIOCSETA, 0x4004667f
+const (
+	GetTermios   = unix.TIOCGETA
+	SetTermios   = unix.TIOCSETA
+	BytesWaiting = 0x4004667f
+)
 
-// KeyOff, as one of a terminal's special keys, turns it off.
+// KeyOff turns one of a terminal's special keys off.
 const KeyOff = 0xff
 
 // ErrNoAttribute says that a file lacks an extended attribute.

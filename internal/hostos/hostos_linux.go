@@ -11,9 +11,13 @@ import (
 )
 
 // The ioctls that read and set a terminal's modes, and count the bytes that wait to be read.
-const GetTermios, SetTermios, BytesWaiting = unix.TCGETS, unix.TCSETS, unix.TIOCINQ
+const (
+	GetTermios   = unix.TCGETS
+	SetTermios   = unix.TCSETS
+	BytesWaiting = unix.TIOCINQ
+)
 
-// KeyOff, as one of a terminal's special keys, turns it off.
+// KeyOff turns one of a terminal's special keys off.
 const KeyOff = 0
 
 // ErrNoAttribute says that a file lacks an extended attribute.
