@@ -35,11 +35,12 @@ test-unraced:
 # As root, with the daemons that docs/engines.md names.
 test-engines:
 	$(GO) test -count=1 -timeout 60m ./orchestrator/engine/docker ./orchestrator/engine/containerd/...
-	$(GO) test -count=1 -timeout 60m -run '^TestEveryEngine$$' ./e2e
+	$(GO) test -count=1 -timeout 60m -parallel 4 -run '^TestEveryEngine$$' ./e2e
 
 lint:
 	$(GO) vet ./...
 	GOARCH=arm64 $(GO) vet ./orchestrator/engine/native/keeper
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build -tags grpcnotrace ./...
 	golangci-lint run
 	$(TSC) -p api/web
 
