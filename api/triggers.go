@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -17,10 +18,12 @@ import (
 
 const deliveriesPath = "/v1/triggers/:id/deliveries"
 
-// The rate is of all deliveries together, signed or not, so that it gives no trigger's name away.
+// Nobody knows who sent a delivery until all of it is read, so any limit before that is shared with a flood.
+// A small one costs about what its headers may, and has none. The rate bounds the memory that large ones hold.
 const (
-	deliveryGap   = 100 * time.Millisecond
-	deliveryBurst = 100
+	smallDeliveryBytes = 128 << 10
+	deliveryGap        = 100 * time.Millisecond
+	deliveryBurst      = 100
 )
 
 // Unattended runs the turns that nobody watches.
@@ -62,11 +65,16 @@ func (s *server) admitDelivery(c echo.Context, next echo.HandlerFunc) error {
 		return fault.Refused.Errorf("pages may not call a webhook. Call it from a program, with no Origin header")
 	case r.ContentLength > wire.MaxDeliveryBytes:
 		return errDeliveryTooLarge
-	case !s.deliveries.Allow():
-		c.Response().Header().Set(echo.HeaderRetryAfter, "1")
-		return fault.Busy.Errorf("more than %d deliveries came in a second. Send it again later", time.Second/deliveryGap)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, wire.MaxDeliveryBytes))
+	limited := http.MaxBytesReader(nil, r.Body, wire.MaxDeliveryBytes)
+	body, err := io.ReadAll(io.LimitReader(limited, smallDeliveryBytes+1))
+	if len(body) > smallDeliveryBytes && err == nil {
+		if !s.deliveries.Allow() {
+			c.Response().Header().Set(echo.HeaderRetryAfter, "1")
+			return fault.Busy.Errorf("more than %d deliveries of over %d KiB came in a second. Send it again later", time.Second/deliveryGap, smallDeliveryBytes>>10)
+		}
+		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), limited))
+	}
 	if _, is := errors.AsType[*http.MaxBytesError](err); is {
 		return errDeliveryTooLarge
 	} else if err != nil {

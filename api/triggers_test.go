@@ -42,12 +42,13 @@ func TestWhatStopsADeliveryBeforeItsSignatureIsRead(t *testing.T) {
 	send("a page", http.StatusForbidden, path, nil, "https://site.example")
 	send("too large", http.StatusRequestEntityTooLarge, path, strings.NewReader(large))
 	send("too large, with no length", http.StatusRequestEntityTooLarge, path, io.MultiReader(strings.NewReader(large)))
-	send("by a tunnel's name", http.StatusOK, path, strings.NewReader(" no JSON\r\n"))
-	send("too many", http.StatusTooManyRequests, path, nil)
-	for _, other := range []string{"/v1/triggers/a/runs", "/v1/page/challenges", path + "/../../../tasks"} {
+	send("the largest", http.StatusOK, path, strings.NewReader(large[1:]))
+	send("too many large ones", http.StatusTooManyRequests, path, strings.NewReader(large[:smallDeliveryBytes+1]))
+	send("a small one after those", http.StatusOK, path, strings.NewReader(" no JSON\r\n"))
+	for _, other := range []string{"/v1/triggers/a/runs", "/v1/page/challenges", path + "/../../../tasks", "/v1/tasks/../triggers/a/deliveries", "/v1/triggers/a/runs?/deliveries", "/v1/triggers/a%2Fdeliveries"} {
 		send(other, http.StatusForbidden, other, nil)
 	}
-	if len(box.got) != 1 || box.got[0] != "a  no JSON\r\n" {
+	if len(box.got) != 2 || box.got[0] != "a"+large || box.got[1] != "a  no JSON\r\n" {
 		t.Errorf("delivered: %.100q", box.got)
 	}
 }
