@@ -294,6 +294,10 @@ func TestAFolderThatIsNotTheBatchsOwnIsRefused(t *testing.T) {
 	f.Folder = top + "/link/reports"
 	f.refuses("a link of the checkout's", line)
 
+	f.git("init", "-q", "module")
+	f.Folder = top + "/module/reports"
+	f.refuses("lies in a submodule", line)
+
 	f.Folder = top + "/reports"
 	f.expect("a", line)
 	f.git("add", "reports")

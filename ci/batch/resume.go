@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -24,6 +25,11 @@ func (b *Batch) checkFolder(ctx context.Context) error {
 	}
 	path = nofollow.Trace(path).Target
 	if inside, err := filepath.Rel(top, path); err == nil && filepath.IsLocal(inside) {
+		for dir := inside; dir != "."; dir = filepath.Dir(dir) { // The index does not list a submodule's files.
+			if _, err := os.Lstat(filepath.Join(top, dir, ".git")); err == nil {
+				return fault.Invalid.Errorf("%s lies in a submodule or a nested repository; name a folder for the reports alone, best outside the project", b.Folder)
+			}
+		}
 		if tracked, err := b.Repository.Output(ctx, "", "ls-files", "--", inside); err != nil || tracked != "" {
 			return cmp.Or(err, fault.Invalid.Errorf("%s has files of the repository's; name a folder for the reports alone, best outside it", b.Folder))
 		}
