@@ -139,6 +139,8 @@ func TestTheActionWorksOnAForkAndItsPatchIsPublished(t *testing.T) {
 	r.sh("cd " + r.origin + "; git rev-parse koloni/pr-7^; git show koloni/pr-7:new").prints(seen + "\nbase,,$(two words)\n")
 	r.write(patch, "diff --git a/.github/x b/.github/x\nnew file mode 100644\n--- /dev/null\n+++ b/.github/x\n@@ -0,0 +1 @@\n+x\n")
 	r.forkStep("publish", "push", "COMMIT="+seen, "BRANCH=other").exits(1).shows(".github differs")
+	must(t, os.Remove(patch))
+	r.forkStep("publish", "push", "COMMIT="+seen, "BRANCH=other").exits(1).shows("there is none")
 }
 
 func TestTheActionFailsWithItsOutputsSet(t *testing.T) {

@@ -93,7 +93,11 @@ jobs:
           export GIT_INDEX_FILE=$RUNNER_TEMP/index
           git fetch --quiet --no-tags --no-recurse-submodules origin "$COMMIT"
           git read-tree "$COMMIT"
-          git apply --cached --allow-empty --whitespace=nowarn "$RUNNER_TEMP/koloni/work.patch" &>/dev/null
+          # Git's own message would quote the agent's text.
+          if ! git apply --cached --allow-empty --whitespace=nowarn "$RUNNER_TEMP/koloni/work.patch" &>/dev/null; then
+            echo "::error::The patch does not apply, or there is none because it would show a secret. See the first job's log."
+            exit 1
+          fi
           tree=$(git write-tree)
           # On a branch of this repository, the stranger's workflows could get its secrets.
           if ! git diff --quiet HEAD "$tree" -- .github; then

@@ -10,7 +10,9 @@ on:
 
 permissions:
   contents: read
-  security-events: write # for the last step
+  # These are for the last step, and the first only in a private repository.
+  actions: read
+  security-events: write
 
 jobs:
   work:

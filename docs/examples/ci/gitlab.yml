@@ -7,10 +7,10 @@ koloni:
   variables:
     TASK: Make the tests pass.
   script:
-    # The checkout is shallow and detached, and may lack the branch whose settings are trusted.
-    - git fetch --quiet --no-tags --depth=1 origin "refs/heads/$CI_DEFAULT_BRANCH"
     # Artifacts must lie in the checkout, which may have brought its own.
     - rm -rf koloni-results
+    # The checkout is shallow and detached, and may lack the branch whose settings are trusted.
+    - git fetch --quiet --no-tags --depth=1 origin "refs/heads/$CI_DEFAULT_BRANCH"
     - >-
       printf '%s' "$TASK" | koloni ci --workspace "job-$CI_JOB_ID" --base "$(git rev-parse FETCH_HEAD)"
       --agent claude --prompt-file - --check 'make test' --deadline 30m
