@@ -19,6 +19,9 @@ type Job struct {
 	Uncommitted bool
 	// NoEmptyBranch leaves no branch for work that passed and changed nothing.
 	NoEmptyBranch bool
+	// BaseNeedsTrust refuses a base whose settings the person has not trusted. It is for a base that was
+	// named long before, in a repository where agents commit.
+	BaseNeedsTrust bool
 	// Outside is text that a stranger wrote, such as a webhook's body. It is framed, and then
 	// follows an agent's prompt, or is a program's standard input.
 	Outside *Outside

@@ -36,6 +36,8 @@ type NewErrand struct {
 	Project, Start string
 	// Uncommitted brings the project's uncommitted work along, on top of HEAD.
 	Uncommitted bool
+	// BaseNeedsTrust refuses a base that has settings, unless koloni trust has accepted just those.
+	BaseNeedsTrust bool
 	// Daemons is as in wire.NewWorkspace.
 	Daemons map[string]string
 	// Hidden are secrets that it is not lent. They are masked, and its work must not hold them.
@@ -104,6 +106,9 @@ func (o *Orchestrator) PlanErrand(ctx context.Context, request NewErrand) (_ *Er
 		return nil, err
 	}
 	repo, settings := e.base.repo, e.base.settings
+	if request.BaseNeedsTrust && e.base.content != "" && !o.host.Settings().Trusts(repo.Top, e.base.content) {
+		return nil, fault.Refused.Errorf("you have not trusted the settings in %s, which is %.100q now; check that commit out, and run koloni trust in %q", e.base.file(), request.Base, repo.Top)
+	}
 	settings.Merge.Checks = slices.Concat(settings.Merge.Checks, request.Checks)
 	if request.Adjust != nil {
 		request.Adjust(settings)

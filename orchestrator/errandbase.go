@@ -14,7 +14,9 @@ import (
 type base struct {
 	repo project.Repo
 	// commit is "" for none.
-	commit   string
+	commit string
+	// content is that of its file of settings, if it has one.
+	content  string
 	settings *config.Settings
 }
 
@@ -44,18 +46,17 @@ func (o *Orchestrator) openBase(ctx context.Context, dir, revision string) (b ba
 	if b.repo, err = project.Open(top, program); err != nil {
 		return b, err
 	}
-	var content string
 	if revision != "" {
 		if b.commit, err = b.repo.Commit(ctx, revision); err != nil {
 			return b, fmt.Errorf("cannot read the base: %w", err)
 		}
-		if content, err = b.repo.File(ctx, b.commit, config.ProjectPath, config.MaxFileBytes); err != nil && !errors.Is(err, fault.NotFound) {
+		if b.content, err = b.repo.File(ctx, b.commit, config.ProjectPath, config.MaxFileBytes); err != nil && !errors.Is(err, fault.NotFound) {
 			return b, err
 		}
 	}
 	person, err := o.host.Rules()
 	if err == nil {
-		b.settings, err = config.Unwatched(person.Settings, top, b.file(), content)
+		b.settings, err = config.Unwatched(person.Settings, top, b.file(), b.content)
 	}
 	return b, err
 }

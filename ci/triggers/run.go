@@ -19,10 +19,10 @@ func (m *Manager) perform(ctx context.Context, t *trigger, r *run) (project stri
 	var c config.Trigger
 	m.mu.Lock()
 	err := cmp.Or(m.refreshLocked(), context.Cause(ctx))
-	if t.armed != nil {
-		c = t.armed.Trigger
-	} else {
+	if t.armed == nil {
 		err = errRemoved
+	} else if c = t.armed.Trigger; r.delivery != nil && c.Webhook == nil {
+		err = errNoWebhook
 	}
 	m.mu.Unlock()
 
@@ -50,7 +50,7 @@ func (m *Manager) perform(ctx context.Context, t *trigger, r *run) (project stri
 
 // job has what the trigger lists, and nothing else.
 func (m *Manager) job(ctx context.Context, c config.Trigger, r *run, name string) (job ci.Job, err error) {
-	job = ci.Job{Task: c.Task, Project: c.Project, Uncommitted: c.Paths != nil, NoEmptyBranch: true}
+	job = ci.Job{Task: c.Task, Project: c.Project, Uncommitted: c.Paths != nil, NoEmptyBranch: true, BaseNeedsTrust: true}
 	job.Name, job.Env = name, map[string]string{}
 	job.Transcript, job.Patch = filepath.Join(r.result.Folder, "transcript.jsonl"), filepath.Join(r.result.Folder, "changes.patch")
 	for _, entry := range c.Env {

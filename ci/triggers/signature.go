@@ -32,8 +32,10 @@ func verify(key string, header http.Header, body []byte, now time.Time) (digest 
 	}
 	seconds, stampErr := strconv.ParseInt(stamp, 10, 64)
 	isFresh := stampErr == nil && now.Sub(time.Unix(seconds, 0)).Abs() <= tolerance
+	// With a dot in the id, a signed text could be cut anew into another id, a time from its body, and the rest.
+	isPlain := id != "" && !strings.Contains(id, ".")
 	// A retry has the same id, and a new time.
-	return fmt.Sprintf("id-%x", sha256.Sum256([]byte(id))), isSigned && isFresh && isStandard && err == nil && id != ""
+	return fmt.Sprintf("id-%x", sha256.Sum256([]byte(id))), isSigned && isFresh && isStandard && err == nil && isPlain
 }
 
 func sign(key []byte, head string, body []byte) []byte {

@@ -18,12 +18,14 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
-// tick is how often the settings and the clock are looked at, while there are triggers.
+// tick is how often the settings and the clock are looked at. For the settings that is one system call.
 const tick = 5 * time.Second
 
 var (
 	errShutDown = fault.Unavailable.Errorf("the controller was shut down; start it again with koloni up")
 	errRemoved  = fault.Conflict.Errorf("the trigger was taken out of the settings")
+	// A stranger's text must not get what a trigger of another kind lists.
+	errNoWebhook = fault.Conflict.Errorf("the trigger stopped being a webhook while this delivery waited")
 )
 
 // A Host is what triggers need of the controller. An orchestrator.TriggerHost is one.
@@ -52,7 +54,6 @@ type Manager struct {
 	mu       sync.Mutex
 	settings *config.Settings
 	triggers map[string]*trigger
-	ticking  bool
 }
 
 // A trigger is all that goes with one name. It outlasts changes to the settings, so that its runs never overlap.
@@ -77,7 +78,7 @@ type armed struct {
 	key      string
 }
 
-// Start arms the triggers in the settings. With none, nothing runs until the settings are seen to change.
+// Start arms the triggers in the settings, and follows their changes.
 func Start(host Host, runner ci.Runner, log *log.Logger) *Manager {
 	return start(host, runner, log, func() time.Time { return time.Now().Round(0) })
 }
@@ -85,8 +86,7 @@ func Start(host Host, runner ci.Runner, log *log.Logger) *Manager {
 func start(host Host, runner ci.Runner, log *log.Logger, now func() time.Time) *Manager {
 	m := &Manager{host: host, runner: runner, log: log, now: now, triggers: map[string]*trigger{}}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
-	host.Settings().OnChange(func() { _ = m.refresh() })
-	_ = m.refresh() // Whoever uses broken settings is told of them.
+	m.work.Go(m.followSettings)
 	return m
 }
 
@@ -98,14 +98,8 @@ func (m *Manager) Close() {
 	m.work.Wait()
 }
 
-// refresh takes up the settings. While they are broken the triggers stay as they were, and none runs.
-func (m *Manager) refresh() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.refreshLocked()
-}
-
-// refreshLocked succeeds only before Close, so whoever holds the lock may then add to m.work.
+// refreshLocked takes up the settings. While they are broken the triggers stay as they were, and none runs.
+// It succeeds only before Close, so whoever holds the lock may then add to m.work.
 func (m *Manager) refreshLocked() error {
 	if m.ctx.Err() != nil {
 		return errShutDown
@@ -126,18 +120,16 @@ func (m *Manager) refreshLocked() error {
 	for _, c := range settings.Triggers {
 		m.arm(c)
 	}
-	if len(settings.Triggers) > 0 && !m.ticking {
-		m.ticking = true
-		m.work.Go(m.followSettings)
-	}
 	return nil
 }
 
 func (m *Manager) followSettings() {
 	for told := ""; m.ctx.Err() == nil; sleep(m.ctx, tick) {
-		if err := m.refresh(); err == nil {
+		m.mu.Lock()
+		err, hasSome := m.refreshLocked(), len(m.triggers) > 0
+		if m.mu.Unlock(); err == nil {
 			told = ""
-		} else if err.Error() != told && m.ctx.Err() == nil {
+		} else if hasSome && err.Error() != told && m.ctx.Err() == nil {
 			told = err.Error()
 			m.log.Printf("no trigger runs until the settings are mended: %s", told)
 		}

@@ -65,10 +65,7 @@ func TestAScheduleFollowsTheWallClock(t *testing.T) {
 
 func TestTriggersFollowTheSettings(t *testing.T) {
 	inBubble(t, "", func(t *testing.T, f *fixture) {
-		f.work.Wait() // With no trigger, nothing is at work.
-		f.configure(everyMinute)
-		_, err := f.source.Current() // as any use of the controller does
-		must(t, err)
+		f.configure(everyMinute) // Nothing else reads the settings.
 		f.wantRuns(time.Minute, 1)
 
 		f.configure(everyMinute + "\nnet = ['a.example']")

@@ -3,6 +3,7 @@ package triggers
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -46,25 +47,31 @@ func (m *Manager) Deliver(ctx context.Context, name string, header http.Header, 
 	if !isSigned {
 		return wire.Receipt{}, errUnsigned
 	}
+	if isPing(body) {
+		return wire.Receipt{Status: wire.DeliveryPing}, nil
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.ctx.Err() != nil || t.armed != a {
 		return wire.Receipt{}, errNotNow
 	}
-	status := wire.DeliveryReplayed
-	isOld, err := m.host.WasDelivered(name, digest)
-	switch {
-	case err != nil, isOld, t.running.isFor(digest), t.waiting.isFor(digest):
-	case header.Get("X-GitHub-Event") == "ping":
-		status, err = wire.DeliveryPing, m.host.NoteDelivery(name, digest)
-	default:
-		return wire.Receipt{Status: wire.DeliveryAccepted}, m.offer(t, &run{cause: label(header), delivery: &delivery{string(body), digest}})
-	}
-	if err != nil {
+	switch isOld, err := m.host.WasDelivered(name, digest); {
+	case err != nil:
 		m.log.Printf("a delivery to the trigger %s was turned away: %v", name, err)
 		return wire.Receipt{}, errNotNow
+	case isOld, t.running.isFor(digest), t.waiting.isFor(digest):
+		return wire.Receipt{Status: wire.DeliveryReplayed}, nil
 	}
-	return wire.Receipt{Status: status}, nil
+	return wire.Receipt{Status: wire.DeliveryAccepted}, m.offer(t, &run{cause: label(header), delivery: &delivery{string(body), digest}})
+}
+
+// isPing goes by the body. X-GitHub-Event is not signed, so whoever passed a delivery on could use it to have that dropped.
+func isPing(body []byte) bool {
+	var ping struct {
+		Zen    string `json:"zen"`
+		HookID int64  `json:"hook_id"`
+	}
+	return json.Unmarshal(body, &ping) == nil && ping.Zen != "" && ping.HookID != 0
 }
 
 // findWebhook returns an empty key unless name is a webhook that has one.

@@ -1,8 +1,10 @@
 package triggers
 
 import (
+	"encoding/base64"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,15 +38,22 @@ func TestNoDeliveryRunsTwiceOrIsLost(t *testing.T) {
 		f.deliver("three", wire.DeliveryAccepted)
 		f.pass()
 		f.pass()
-		ping := signed(testKey, "hello")
-		ping.Set("X-GitHub-Event", "ping")
-		_, err := f.Deliver(t.Context(), "a", ping, []byte("hello"))
-		must(t, err)
-		f.deliver("hello", wire.DeliveryReplayed)
+		f.deliver(`{"zen": "Keep it simple.", "hook_id": 1}`, wire.DeliveryPing)
 		f.wantRuns(0, 3)
 		if got := f.started()[2].Outside.Text; got != "three" {
 			t.Errorf("the last run got %q", got)
 		}
+
+		relabelled := signed(testKey, "four")
+		relabelled.Set("X-GitHub-Event", "ping")
+		_, err := f.Deliver(t.Context(), "a", relabelled, []byte("four"))
+		must(t, err)
+		f.wantRuns(0, 4)
+
+		f.deliver("five", wire.DeliveryAccepted)
+		f.configure("schedule = '@yearly'")
+		f.pass()
+		f.wantRuns(0, 4)
 	})
 }
 
@@ -70,6 +79,19 @@ func TestAllBadDeliveriesLookAlike(t *testing.T) {
 		}
 		f.wantRuns(0, 0)
 	})
+}
+
+func TestASignedTextCannotBeCutAnew(t *testing.T) {
+	const key = "a made-up key, decoded"
+	signature := "v1," + base64.StdEncoding.EncodeToString(sign([]byte(key), "", []byte("id.1000.see.2000.this")))
+	passes := func(id string, at int64, body string) bool {
+		header := http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {strconv.FormatInt(at, 10)}, "Webhook-Signature": {signature}}
+		_, ok := verify("whsec_"+base64.StdEncoding.EncodeToString([]byte(key)), header, []byte(body), time.Unix(at, 0))
+		return ok
+	}
+	if !passes("id", 1000, "see.2000.this") || passes("id.1000.see", 2000, "this") {
+		t.Error("it must pass as it was sent, and only so")
+	}
 }
 
 // The signatures are the examples of GitHub's documentation, and of the Standard Webhooks libraries.

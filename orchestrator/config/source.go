@@ -29,7 +29,6 @@ type Source struct {
 	settings *Settings
 	projects map[string]*project
 	uses     uint64
-	onChange func()
 }
 
 // A project holds its files, and the settings that were last made of them.
@@ -68,18 +67,9 @@ func (s *Source) Current() (*Settings, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.parsed, s.settings = file, settings; s.onChange != nil {
-			go s.onChange()
-		}
+		s.parsed, s.settings = file, settings
 	}
 	return s.settings, nil
-}
-
-// OnChange has tell called, on a goroutine of its own, whenever a call finds the person's settings changed.
-func (s *Source) OnChange(tell func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.onChange = tell
 }
 
 // For returns the person's settings with a project's on top: the same pointer

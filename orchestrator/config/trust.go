@@ -52,6 +52,14 @@ func (in ingredients) checkTrust(project string) (trusted bool, err error) {
 	return false, nil
 }
 
+// Trusts reports whether content is that which the person has trusted as the project's file, whatever that holds now.
+func (s *Source) Trusts(project, content string) bool {
+	note := ownFile(s.trustFile(project))
+	given, err := note.current(s.now())
+	trusted, _ := ingredients{file: snapshot{true, content}, trust: given}.checkTrust(project) // An error comes with false.
+	return err == nil && trusted
+}
+
 // Project describes a project's file, for the person to decide on trust.
 func (s *Source) Project(project string) (wire.ProjectSettings, error) {
 	_, now, err := s.look(project)
