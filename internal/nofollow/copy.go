@@ -153,15 +153,13 @@ func copyContent(from, to *os.File) error {
 		return err
 	}
 	for offset := int64(0); offset < size; {
-		start, err := from.Seek(offset, unix.SEEK_DATA)
+		start, end, err := NextData(int(from.Fd()), offset)
 		if errors.Is(err, unix.ENXIO) {
 			break
 		} else if err != nil {
 			return err
 		}
-		if offset, err = from.Seek(start, unix.SEEK_HOLE); err != nil {
-			return err
-		}
+		offset = end
 		if _, err = io.Copy(io.NewOffsetWriter(to, start), io.NewSectionReader(from, start, offset-start)); err != nil {
 			return err
 		}

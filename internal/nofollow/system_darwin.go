@@ -177,3 +177,11 @@ func Stat(path string) (info Info, err error) {
 	})
 	return info, err
 }
+
+// NextData returns all the rest of a file, or fails with ENXIO. APFS has been known to call written data a hole.
+func NextData(fd int, from int64) (start, end int64, err error) {
+	if end, err = unix.Seek(fd, 0, unix.SEEK_END); err == nil && end <= from {
+		err = unix.ENXIO
+	}
+	return from, end, err
+}

@@ -94,3 +94,11 @@ func Stat(path string) (Info, error) {
 }
 
 func nanoseconds(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
+
+// NextData returns the first stretch of a file, at or after from, that is no hole. It fails with ENXIO if there is none.
+func NextData(fd int, from int64) (start, end int64, err error) {
+	if start, err = unix.Seek(fd, from, unix.SEEK_DATA); err == nil {
+		end, err = unix.Seek(fd, start, unix.SEEK_HOLE)
+	}
+	return start, end, err
+}

@@ -10,6 +10,9 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/internal/hostos"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 const (
@@ -22,24 +25,27 @@ const (
 var (
 	chunks      = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 	errUnpacked = errors.New("it unpacks to far more than its size")
+	errHollow   = errors.New("it is far larger than the room that it takes")
 )
 
 // inContent closes fd. It reads no further than the size in info, so that a file which grows cannot keep it.
 func (s *sweep) inContent(fd int, info *unix.Stat_t, held *found) error {
 	file := os.NewFile(uintptr(fd), "")
 	defer file.Close()
+	// There, holes are read too.
+	if hostos.IsMac() && info.Size > MostUnpacked(info.Blocks*512) {
+		return errHollow
+	}
 	var stored int64
 	// No value lies across a hole, since a variable cannot hold a NUL.
 	for end := int64(0); end < info.Size; {
-		start, err := unix.Seek(fd, end, unix.SEEK_DATA)
-		if err == nil {
-			end, err = unix.Seek(fd, start, unix.SEEK_HOLE)
-		}
+		start, next, err := nofollow.NextData(fd, end)
 		if errors.Is(err, unix.ENXIO) {
 			break
 		} else if err != nil {
 			return err
 		}
+		end = next
 		size := max(min(end, info.Size)-start, 0)
 		if err := s.inStream(io.NewSectionReader(file, start, size), held); err != nil {
 			return bare(err)

@@ -30,6 +30,14 @@ func (l *loan) take(fd int, bits uint32) {
 	}
 }
 
+// takeByName begins the loan of a folder that cannot be opened yet.
+func (l *loan) takeByName(dir int, name string, bits uint32) bool {
+	info, _ := nofollow.StatAt(dir, name)
+	l.mode = info.Mode & 0o7777
+	l.taken = info.IsDir() && unix.Fchmodat(dir, name, l.mode|bits, unix.AT_SYMLINK_NOFOLLOW) == nil
+	return l.taken
+}
+
 func (l *loan) repay(fd int) {
 	if l.taken {
 		_ = nofollow.Chmod(fd, l.mode)
@@ -45,12 +53,16 @@ type folder struct {
 
 // openFolder, if forced, also opens one whose mode forbids it.
 func openFolder(dir int, name string, open func(int, string, int) (int, error), forced bool) (*folder, error) {
+	f := new(folder)
 	handle, err := open(dir, name, nofollow.Handle|unix.O_DIRECTORY)
+	// On macOS even a handle takes the right to read.
+	if forced && errors.Is(err, unix.EACCES) && f.takeByName(dir, name, 0o500) {
+		handle, err = open(dir, name, nofollow.Handle|unix.O_DIRECTORY)
+	}
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(handle)
-	f := new(folder)
 	if forced {
 		f.take(handle, 0o500)
 	}

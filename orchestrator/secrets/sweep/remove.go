@@ -42,7 +42,12 @@ func (r *removal) remove(in *folder, name, path string, depth int) error {
 	if r.skip(path) {
 		return errSkipped
 	}
-	if err := in.unlink(name, 0); !errors.Is(err, unix.EISDIR) {
+	err := in.unlink(name, 0)
+	if errors.Is(err, unix.EPERM) { // which is also what macOS says of a folder
+		if info, _ := nofollow.StatAt(in.fd, name); !info.IsDir() {
+			return err
+		}
+	} else if !errors.Is(err, unix.EISDIR) {
 		return err
 	}
 	f, err := openFolder(in.fd, name, nofollow.OpenHere, true)

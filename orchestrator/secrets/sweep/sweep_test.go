@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
@@ -162,6 +163,29 @@ func TestModesHideNothing(t *testing.T) {
 	must(t, errors.Join(err, os.Chmod(tr.path, 0o700)))
 	equal(t, info.Mode().String(), "d---------")
 	equal(t, tr.sh("stat -c %a a a/b; chmod 700 a a/b shut; stat -c %a a/b/clean; ls . a/b"), "100 0 0 .: a shut a/b: clean")
+}
+
+func TestAShutFolderIsOpenedWhereAHandleNeedsTheRightToRead(t *testing.T) {
+	shut := t.TempDir() + "/shut"
+	must(t, os.Mkdir(shut, 0))
+	if err := unix.Fchmodat(unix.AT_FDCWD, shut, 0, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		t.Skip("this needs Linux 6.6: ", err)
+	}
+	asOnMac := func(dir int, name string, flags int) (int, error) {
+		if info, _ := nofollow.StatAt(dir, name); info.Mode&0o400 == 0 {
+			return -1, unix.EACCES
+		}
+		return unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0)
+	}
+	if _, err := openFolder(unix.AT_FDCWD, shut, asOnMac, false); !errors.Is(err, unix.EACCES) {
+		t.Fatalf("a look got %v", err)
+	}
+	f, err := openFolder(unix.AT_FDCWD, shut, asOnMac, true)
+	must(t, err)
+	f.close()
+	info, err := os.Stat(shut)
+	must(t, err)
+	equal(t, info.Mode().String(), "d---------")
 }
 
 func TestWhatCannotBeCheckedIsReportedOrRemoved(t *testing.T) {

@@ -139,6 +139,8 @@ func (s *sweep) visitFile(e *entry) {
 			err = s.inFile(handle, &held)
 		}
 		unix.Close(handle)
+	} else if kind := nofollow.ModeOf(&e.info) & unix.S_IFMT; errors.Is(err, unix.EOPNOTSUPP) && !s.wipes() && (kind == unix.S_IFIFO || kind == unix.S_IFSOCK) {
+		err = nil // macOS has no handle for these, and they store nothing
 	}
 	s.settle(e, held, err)
 }
