@@ -155,3 +155,33 @@ func TestALaterCommandDoesNotKeepAChangedLink(t *testing.T) {
 		t.Errorf("got %v, and %v is still kept", err, keptLinks.count)
 	}
 }
+
+func TestANotedLinkIsPutBackOnlyInItsOwnFolder(t *testing.T) {
+	work := folderWith(t, "same/link>good", "replaced/link>good", "led/link>good", "new/link>theirs", "elsewhere/link>theirs")
+	// With no folder, it counts as killed.
+	s := &space{stateDir: t.TempDir(), ownDir: "gone"}
+	restore, err := s.keepNotedLinks([]link{{work + "/same/link", "good"}, {work + "/replaced/link", "good"}, {work + "/led/link", "good"}}, func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer restore() //nolint:errcheck // it only ends the watch
+	if err := errors.Join(
+		os.Remove(work+"/same/link"), os.Symlink("planted", work+"/same/link"),
+		os.Rename(work+"/replaced", work+"/old"), os.Rename(work+"/new", work+"/replaced"),
+		os.Rename(work+"/led", work+"/older"), os.Symlink("elsewhere", work+"/led"),
+	); err != nil {
+		t.Fatal(err)
+	}
+	var told []string
+	for range 2 {
+		PutLinksBack(s.stateDir, func(dir, _ string) { told = append(told, filepath.Base(dir)) })
+	}
+	if !slices.Equal(told, []string{"same", "replaced"}) {
+		t.Errorf("it told of %q", told)
+	}
+	for dir, want := range map[string]string{"same": "good", "replaced": "theirs", "elsewhere": "theirs"} {
+		if got, _ := os.Readlink(work + "/" + dir + "/link"); got != want {
+			t.Errorf("the link in %s leads to %q", dir, got)
+		}
+	}
+}

@@ -20,14 +20,15 @@ import (
 const spacesFolder, notesFolder, keptFolder = "daemon", "links", "displaced"
 
 // keepNotedLinks is keepLinks, with a note for PutLinksBack in case this process is killed.
-// The note has its Space's name, and each path and target ends with a zero byte.
+// The note has its Space's name, and for each link its path, target and folder's mark, each ended by a zero byte.
 func (s *space) keepNotedLinks(links []link, stop func()) (restore func() error, err error) {
 	if restore, err = keepLinks(links, filepath.Join(s.stateDir, keptFolder), stop); err != nil || len(links) == 0 {
 		return restore, err
 	}
 	var text []byte
 	for _, l := range links {
-		text = fmt.Appendf(text, "%s\x00%s\x00", l.path, l.target)
+		folder, _ := nofollow.Stat(filepath.Dir(l.path)) // keepLinks has just opened it
+		text = fmt.Appendf(text, "%s\x00%s\x00%s\x00", l.path, l.target, markOf(folder))
 	}
 	note, putBack := filepath.Join(s.stateDir, notesFolder, filepath.Base(s.ownDir)+"."+rand.Text()), restore
 	restore = func() error {
@@ -42,6 +43,9 @@ func (s *space) keepNotedLinks(links []link, stop func()) (restore func() error,
 	}
 	return restore, nil
 }
+
+// markOf tells a folder from a later one at its path. A device's number may change with a reboot.
+func markOf(folder nofollow.Info) string { return fmt.Sprint(folder.ID.Inode, folder.ID.Born) }
 
 // PutLinksBack restores the protected links of commands that ran when their koloni was killed. tell hears of each that had changed.
 func PutLinksBack(stateDir string, tell func(dir, text string)) {
@@ -61,22 +65,28 @@ func PutLinksBack(stateDir string, tell func(dir, text string)) {
 		}
 		// A note that was cut short is of a command that never started.
 		fields := strings.Split(string(text), "\x00")
-		for pair := range slices.Chunk(fields[:(len(fields)-1)&^1], 2) {
-			l, dir := link{pair[0], pair[1]}, filepath.Dir(pair[0])
-			parent, err := nofollow.Folder(dir)
-			switch {
-			case err == nil:
-				err = l.restore(parent, filepath.Join(stateDir, keptFolder))
-				unix.Close(parent)
-			case nofollow.Gone(err):
-				continue // no command can have moved it
-			default:
-				err = fmt.Errorf("its protected link %q cannot be checked: %w; see that it leads to %q", l.path, err, l.target)
-			}
-			if err != nil {
-				tell(dir, "koloni was killed during a command: "+err.Error())
+		for noted := range slices.Chunk(fields[:(len(fields)-1)/3*3], 3) {
+			if err := (link{noted[0], noted[1]}).restoreIn(noted[2], filepath.Join(stateDir, keptFolder)); err != nil {
+				tell(filepath.Dir(noted[0]), "koloni was killed during a command: "+err.Error())
 			}
 		}
 		os.Remove(note)
 	}
+}
+
+// restoreIn writes only in the folder that has the mark. No command can have moved that, so another is the person's.
+func (l link) restoreIn(mark, keptDir string) error {
+	parent, err := nofollow.Folder(filepath.Dir(l.path))
+	if nofollow.Gone(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("its protected link %q cannot be checked: %w; see that it leads to %q", l.path, err, l.target)
+	}
+	defer unix.Close(parent)
+	if folder, _ := nofollow.StatAt(parent, ""); markOf(folder) == mark {
+		return l.restore(parent, keptDir)
+	} else if target, _ := os.Readlink(l.path); target == l.target {
+		return nil
+	}
+	return fmt.Errorf("%q was a protected link to %q then. Its folder has been replaced since, so it is left as it is; look at it before you use the project", l.path, l.target)
 }
