@@ -120,16 +120,8 @@ func (b *Batch) runTask(ctx context.Context, runner ci.Runner, next item) (err e
 		r.Name = job.Name
 		return record{r, b.digestOf(next), finished}
 	}
-	landed := func() {}
-	job.Landing = func(r wire.TaskReport) error {
-		err := b.folder.write(landingFile, recordOf(r, false))
-		landed() // in case this is a second try
-		b.packer.landing.RLock()
-		landed = b.packer.landing.RUnlock
-		return err
-	}
+	job.Landing = func(r wire.TaskReport) error { return b.folder.write(landingFile, recordOf(r, false)) }
 	r, runErr := runner.Run(ctx, job)
-	landed()
 	if runErr != nil && ctx.Err() != nil {
 		return nil //nolint:nilerr // With no report, the next run does it again.
 	}

@@ -13,9 +13,6 @@ const landingsInAPack = 25
 // A packer packs the objects that a batch has landed. Each new workspace links every
 // loose one, so that otherwise a turn would cost more for each that came before it.
 type packer struct {
-	// landing is read-locked while a branch lands, since packing removes the folders that it writes to.
-	landing sync.RWMutex
-
 	mu   sync.Mutex
 	tips []string
 }
@@ -36,8 +33,6 @@ func (p *packer) add(ctx context.Context, repo project.Repo, start, tip string) 
 	if _, err := repo.Output(ctx, revisions, "pack-objects", "--revs", "--incremental", "--local", "--non-empty", "-q", repo.CommonDir+"/objects/pack/pack"); err != nil {
 		return err
 	}
-	p.landing.Lock()
-	defer p.landing.Unlock()
 	_, err := repo.Line(ctx, "prune-packed", "-q")
 	return err
 }

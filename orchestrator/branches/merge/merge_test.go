@@ -137,6 +137,16 @@ func TestKeep(t *testing.T) {
 	w.shows(log, "two|one|later|start")
 }
 
+func TestKeepWhenGCMakesUnpackingFail(t *testing.T) {
+	w := newWorld(t, committed)
+	w.agent("put a 2 one; ci one")
+	failing := w.dir + "/git"
+	w.must(os.WriteFile(failing, fmt.Appendf(nil, "#!/bin/sh\ncase $* in *unpack-objects*) cat >/dev/null; exit 128; esac\nexec %s \"$@\"\n", w.p.Path), 0o700))
+	w.p.Path = failing
+	w.must(w.prepare(Options{}).Keep(t.Context()))
+	w.shows("git fsck >&2; git log --format=%s koloni/work; ls .git/objects/pack | grep -c idx", "one|start|1")
+}
+
 func TestKeepAfterTheTargetIsGone(t *testing.T) {
 	w := newWorld(t, committed)
 	w.agent("put a 2 one; ci one")

@@ -50,14 +50,17 @@ func (plan *Plan) transfer(c *scratch, staged []string) {
 	}
 	defer pack.Close()
 	c.ok(c.repo.Stream(c.ctx, strings.NewReader(wanted), pack, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q"))
-	// As git fetch does, so that small merges do not each leave a pack.
-	const unpackLimit = 100
-	receive := []string{"index-pack", "--stdin"}
-	if count < unpackLimit {
-		receive = []string{"unpack-objects", "-q"}
+	receive := func(args ...string) error {
+		if _, err := pack.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		return plan.project.Stream(c.ctx, pack, nil, args...)
 	}
-	if _, err := pack.Seek(0, io.SeekStart); c.ok(err) {
-		c.ok(plan.project.Stream(c.ctx, pack, nil, receive...))
+	// As git fetch does, so that small merges do not each leave a pack. Unpacking
+	// fails if a git gc removes an empty folder just then, and keeping the pack does not.
+	const unpackLimit = 100
+	if count >= unpackLimit || receive("unpack-objects", "-q") != nil {
+		c.ok(receive("index-pack", "--stdin"))
 	}
 }
 
