@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 
 	gorilla "github.com/gorilla/websocket"
-	"k8s.io/client-go/transport/websocket"
+	"k8s.io/client-go/transport"
 
 	"github.com/koloni-dev/koloni/orchestrator/output"
 )
@@ -33,24 +34,42 @@ type execStream struct {
 }
 
 func (s *server) exec(ctx context.Context, pod string, command ...string) (*execStream, error) {
-	request := s.at(s.client.Get(), "api/v1", "pods").Name(pod).SubResource("exec").
-		Param("container", "koloni").Param("stdin", "true").Param("stdout", "true").Param("stderr", "true")
-	for _, word := range command {
-		request.Param("command", word)
-	}
+	query := url.Values{"container": {"koloni"}, "command": command, "stdin": {"true"}, "stdout": {"true"}, "stderr": {"true"}}
 	ctx, cancel := context.WithTimeout(ctx, requestTime)
 	defer cancel()
-	upgrade, err := http.NewRequestWithContext(ctx, http.MethodGet, request.URL().String(), nil)
-	transport, holder, transportErr := websocket.RoundTripperFor(s.config)
-	if err = cmp.Or(err, transportErr); err != nil {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url("api/v1", "pods/"+pod+"/exec", query), nil)
+	config := *s.config // TLSConfigFor loads files into it
+	secure, tlsErr := transport.TLSConfigFor(&config)
+	upgrade := &upgrader{Dialer: gorilla.Dialer{Proxy: config.Proxy, TLSClientConfig: secure, Subprotocols: []string{"v5.channel.k8s.io"}, WriteBufferSize: 32 << 10}}
+	signedIn, wrapErr := transport.HTTPWrappersForConfig(&config, upgrade)
+	if err = cmp.Or(err, tlsErr, wrapErr); err != nil {
 		return nil, err
 	}
-	conn, err := websocket.Negotiate(transport, holder, upgrade, "v5.channel.k8s.io")
+	reply, err := signedIn.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
+	defer reply.Body.Close()
+	conn := upgrade.conn
+	if conn == nil {
+		return nil, refusalIn(reply)
+	}
 	conn.SetReadLimit(1 << 20)
 	return &execStream{Conn: conn, stderr: output.NewBuffer(1<<10, 0)}, nil
+}
+
+// An upgrader takes a request that has been given its credentials, and opens a WebSocket with it.
+type upgrader struct {
+	gorilla.Dialer
+	conn *gorilla.Conn
+}
+
+func (u *upgrader) RoundTrip(request *http.Request) (reply *http.Response, err error) {
+	u.conn, reply, err = u.DialContext(request.Context(), "wss"+strings.TrimPrefix(request.URL.String(), "https"), request.Header)
+	if reply != nil {
+		return reply, nil
+	}
+	return nil, err
 }
 
 // Write is for one goroutine at a time.

@@ -3,9 +3,9 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"net/http"
+	"net/url"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 )
@@ -57,23 +57,20 @@ func (o Options) manifest(name, caller string, life time.Duration) object {
 
 // createJob is not cut short by an interrupt, after which nobody would know whether there is a Job to delete.
 func (s *server) createJob(ctx context.Context, manifest object) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
-	defer cancel()
 	body, err := json.Marshal(manifest)
 	if err != nil {
 		return err
-	}
-	result := s.at(s.client.Post(), "apis/batch/v1", "jobs").SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
-		return s.failure("create a Job", err)
 	}
 	var made struct {
 		Spec struct {
 			Template struct{ Spec struct{ HostUsers *bool } }
 		}
 	}
+	if err := s.call(context.WithoutCancel(ctx), http.MethodPost, s.url("apis/batch/v1", "jobs", nil), body, &made); err != nil {
+		return s.failure("create a Job", err)
+	}
 	// A cluster drops, without a word, the fields of a feature that is off.
-	if body, _ = result.Raw(); json.Unmarshal(body, &made) != nil || made.Spec.Template.Spec.HostUsers == nil || *made.Spec.Template.Spec.HostUsers {
+	if shared := made.Spec.Template.Spec.HostUsers; shared == nil || *shared {
 		return fault.Unavailable.Errorf("this cluster gives pods no user namespaces; use Kubernetes 1.33 or later")
 	}
 	return nil
@@ -81,10 +78,8 @@ func (s *server) createJob(ctx context.Context, manifest object) error {
 
 // deleteJob deletes its pod too. Should it fail, that pod ends by itself, and the cluster clears the Job away.
 func (s *server) deleteJob(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
-	defer cancel()
-	err := s.at(s.client.Delete(), "apis/batch/v1", "jobs").Name(name).Param("propagationPolicy", "Background").Do(ctx).Error()
-	if err != nil && !apierrors.IsNotFound(err) {
+	address := s.url("apis/batch/v1", "jobs/"+name, url.Values{"propagationPolicy": {"Background"}})
+	if err := s.call(context.WithoutCancel(ctx), http.MethodDelete, address, nil, new(struct{})); err != nil && !refusedWith(err, http.StatusNotFound) {
 		return s.failure("delete the Job "+name, err)
 	}
 	return nil

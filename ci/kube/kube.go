@@ -11,12 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci"
@@ -63,7 +62,7 @@ type Options struct {
 func (o Options) Check() error {
 	for _, given := range [][2]string{{"cpu", o.CPU}, {"memory", o.Memory}, {"disk", o.Disk}} {
 		// To Kubernetes, 512m of memory is half a byte.
-		if amount, err := resource.ParseQuantity(given[1]); err != nil || amount.Sign() <= 0 || given[0] != "cpu" && amount.Value() < 1<<20 {
+		if amount, err := strconv.ParseFloat(strings.TrimRight(given[1], "mkKMGTPi"), 64); err != nil || amount <= 0 || given[0] != "cpu" && strings.HasSuffix(given[1], "m") {
 			return fault.Invalid.Errorf("--pod-%s %q is no quantity that a pod could run with. Write it like 500m for a processor, and like 512Mi or 2Gi for a size", given[0], given[1])
 		}
 	}
@@ -225,7 +224,7 @@ func (c *Cluster) awaitEnd(ctx context.Context, job string, changed <-chan struc
 // talk gives a pod its work, and takes the results. An error with no class is that of a broken stream.
 func (c *Cluster) talk(ctx context.Context, pod string, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
 	stream, err := c.server.exec(ctx, pod, "koloni", PodCommand, "turn")
-	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+	if refusedWith(err, http.StatusForbidden) {
 		return wire.TaskReport{}, c.server.failure("exec in a pod", err)
 	} else if err != nil {
 		return wire.TaskReport{}, err

@@ -129,7 +129,7 @@ func TestAKubeconfigTakesNothingFromTheProject(t *testing.T) {
 	write(project+"/plugin", plugin("planted"))
 	write(project+"/token", "planted")
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, r.Header.Get("Authorization"))
+		fmt.Fprintf(w, "%q", r.Header.Get("Authorization"))
 	}))
 	defer server.Close()
 	t.Chdir(project)
@@ -149,12 +149,12 @@ func TestAKubeconfigTakesNothingFromTheProject(t *testing.T) {
 		write(c.file, fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n"+
 			"clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}]\nusers: [{name: u, user: {%s}}]\n", server.URL, c.user))
 		t.Setenv("KUBECONFIG", c.file)
-		var got []byte
+		var got string
 		s, err := connect(Options{}, host)
 		if err == nil {
-			got, err = s.client.Post().DoRaw(t.Context())
+			err = s.call(t.Context(), http.MethodGet, s.address, nil, &got)
 		}
-		if text := fmt.Sprint(string(got), err); !strings.Contains(text, c.want) {
+		if text := fmt.Sprint(got, err); !strings.Contains(text, c.want) {
 			t.Errorf("%s with %s gives %s, want %q", c.file, c.user, text, c.want)
 		}
 	}

@@ -1,15 +1,14 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
+	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
-
-	"k8s.io/client-go/rest"
 )
 
 // A pod has the fields of one that koloni reads.
@@ -120,15 +119,12 @@ func (l *lookout) last(job string) sighting {
 
 // watch tells of each object that a selector fits, and of each change, until ctx ends. Only its first request can fail it.
 func watch[T any](ctx context.Context, s *server, resource, selectorKind, selector string, tell func(object T, deleted bool)) error {
-	request := func() *rest.Request { return s.at(s.client.Get(), "api/v1", resource).Param(selectorKind, selector) }
 	list := func() (version string, _ error) {
 		var all struct {
 			versioned
 			Items []T
 		}
-		result := request().Timeout(requestTime).Do(ctx)
-		text, _ := result.Raw()
-		err := cmp.Or(result.Error(), json.Unmarshal(text, &all))
+		err := s.call(ctx, http.MethodGet, s.url("api/v1", resource, url.Values{selectorKind: {selector}}), nil, &all)
 		for _, object := range all.Items {
 			tell(object, false)
 		}
@@ -140,7 +136,8 @@ func watch[T any](ctx context.Context, s *server, resource, selectorKind, select
 	}
 	go func() {
 		for ctx.Err() == nil {
-			stream, err := request().Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Stream(ctx)
+			query := url.Values{selectorKind: {selector}, "watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}}
+			stream, err := s.open(ctx, http.MethodGet, s.url("api/v1", resource, query), nil)
 			if err == nil {
 				version = readChanges(stream, version, tell)
 			}

@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
+	"k8s.io/client-go/transport"
+	"k8s.io/klog/v2"
+
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator/hooks"
+)
+
+// requestsPerSecond is the most that one caller asks of the API server, beside its streams.
+const requestsPerSecond = 50
+
+// A server is an API server, and the namespace to use there.
+type server struct {
+	address, namespace string
+	config             *transport.Config
+	client             http.RoundTripper
+	limiter            *rate.Limiter
+}
+
+// connect takes host for where agents can write.
+func connect(o Options, host hooks.Runner) (*server, error) {
+	klog.SetLogger(logr.Discard())
+	t, err := findTarget(o.Context, host)
+	if err != nil {
+		return nil, err
+	} else if !strings.HasPrefix(t.cluster.Server, "https://") {
+		return nil, fault.Invalid.Errorf("the cluster's address %q does not start with https://, and secrets would go there; use another context", t.cluster.Server)
+	}
+	c, u := t.cluster, t.user
+	config := &transport.Config{
+		UserAgent: "koloni/" + o.Version, BearerToken: u.Token, BearerTokenFile: u.TokenFile, Proxy: http.ProxyFromEnvironment,
+		TLS: transport.TLSConfig{
+			ServerName: c.ServerName, Insecure: c.Insecure, CAFile: c.CAFile, CAData: c.CAData, CertFile: u.CertFile, CertData: u.CertData, KeyFile: u.KeyFile, KeyData: u.KeyData,
+		},
+	}
+	if c.Proxy != "" {
+		config.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(c.Proxy) }
+	}
+	if u.Exec != nil {
+		if err := u.Exec.confine(host, c); err != nil {
+			return nil, err
+		}
+		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(u.Exec)))
+	}
+	client, err := transport.New(config)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("the kubeconfig cannot be used: %w; mend it until kubectl get pods works", err)
+	}
+	return &server{strings.TrimSuffix(c.Server, "/"), cmp.Or(o.Namespace, t.namespace, "default"), config, client, rate.NewLimiter(requestsPerSecond, requestsPerSecond)}, nil
+}
+
+// url is that of a resource in the namespace. group is such as api/v1.
+func (s *server) url(group, resource string, query url.Values) string {
+	return s.address + "/" + group + "/namespaces/" + url.PathEscape(s.namespace) + "/" + resource + "?" + query.Encode()
+}
+
+// A refusal is a reply that is no success.
+type refusal struct {
+	code    int
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func refusalIn(reply *http.Response) error {
+	defer reply.Body.Close()
+	var status remark
+	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<16)).Decode(&status) // a proxy's is no JSON
+	return &refusal{reply.StatusCode, cmp.Or(status.Message, reply.Status)}
+}
+
+func refusedWith(err error, code int) bool {
+	r, is := errors.AsType[*refusal](err)
+	return is && r.code == code
+}
+
+// open returns a reply's body. It asks again for as long as the server is too busy.
+func (s *server) open(ctx context.Context, method, address string, body []byte) (io.ReadCloser, error) {
+	for {
+		request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+		if err = cmp.Or(err, s.limiter.Wait(ctx)); err != nil {
+			return nil, err
+		}
+		request.Header.Set("Content-Type", "application/json")
+		reply, err := s.client.RoundTrip(request)
+		if err != nil {
+			return nil, err
+		} else if reply.StatusCode < http.StatusMultipleChoices {
+			return reply.Body, nil
+		} else if err := refusalIn(reply); !refusedWith(err, http.StatusTooManyRequests) {
+			return nil, err
+		}
+		time.Sleep(time.Second)
+	}
+}
+
+// call decodes a reply, which may take requestTime.
+func (s *server) call(ctx context.Context, method, address string, body []byte, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	defer cancel()
+	reply, err := s.open(ctx, method, address, body)
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	return json.NewDecoder(reply).Decode(into)
+}
+
+func (s *server) failure(action string, err error) error {
+	return fault.Unavailable.Errorf("cannot %s in the namespace %s at %s: %w; see docs/clusters.md for what the cluster must allow", action, s.namespace, s.address, err)
+}
