@@ -75,7 +75,7 @@ func TestEveryBodyWithAValueIsKnownToHoldSecrets(t *testing.T) {
 	f := newFixture(t)
 	document := f.server.api.OpenAPI()
 	for _, item := range document.Paths {
-		if item.Post == nil || item.Post.RequestBody == nil {
+		if item.Post == nil || item.Post.RequestBody == nil || item.Post.RequestBody.Content["application/json"] == nil {
 			continue
 		}
 		fields := document.Components.Schemas.SchemaFromRef(item.Post.RequestBody.Content["application/json"].Schema.Ref).Properties
