@@ -31,7 +31,7 @@ func likeMac(u *user) string {
 func TestABranchWorkspaceWorksAsOnMacOS(t *testing.T) {
 	needDaemon(t)
 	u := newUser(t)
-	u.write(u.koloniHome+"/config.toml", "")
+	u.write(u.koloniHome+"/config.toml", "[paths]\nsecret = [\"vault\"]\nblocked = [\"~/code/project/vault/never\"]\n")
 	u.sh("mkdir ~/code && mv $PWD ~/code").ok()
 	u.project = u.home + "/code/project"
 	program := likeMac(u)
@@ -64,6 +64,10 @@ func TestABranchWorkspaceWorksAsOnMacOS(t *testing.T) {
 		grep COLOUR .env; cat .env >&2; test ! -e node_modules/dep; mv ~/code ~/moved && exit 1; echo $TOKEN | tee ~/copy
 		wget -qO fetched http://site.test/; git add fetched; git commit -qm Fetch; echo left > over'`).ok().prints("COLOUR=blue\n***\n").says("API_KEY=koloni_made_up")
 	u.sh("koloni run -w w --read .env -- grep API .env").ok().prints("API_KEY=***\n")
+	u.write("vault/key", "granted\n")
+	u.sh("koloni run -w w --read vault -- test -s vault/key").ok()
+	u.write("vault/never/key", "blocked\n")
+	u.sh("koloni run -w w --read vault -- true").fails().says("vault/never", "on macOS it cannot be hidden")
 	u.sh("koloni diff w").ok().shows("+served", "+left")
 	u.sh("koloni merge w >&2 && cat fetched over && ! grep -rl " + marker + " $KOLONI_HOME/state").ok().prints("served\nleft\n")
 }

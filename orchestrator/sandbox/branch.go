@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/koloni-dev/koloni/internal/bind"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/hostos"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts"
@@ -155,6 +156,9 @@ func (w *Workspace) layOutBranch(ctx context.Context, l *layout, plan *mounts.Pl
 	}
 	for _, inset := range plan.Insets {
 		if l.needs(pathkind.Relative(w.project, inset.Destination)) {
+			if inset.Kind == mounts.Hides && hostos.IsMac() { // other letter case would get round it
+				return nil, nil, fault.Unavailable.Errorf("%q lies in a folder that the command is granted, and on macOS it cannot be hidden there; grant single files instead", inset.Destination)
+			}
 			inner = append(inner, inset.Mount)
 			w.lowers.cover(w.project, inset.Destination, l.fitting)
 		}
