@@ -7,7 +7,7 @@ inputs:
   prompt:
     description: What the agent is to do.
   prompt-file:
-    description: A file that holds the prompt. One in the checkout is written by whoever wrote the checkout.
+    description: A file that holds the prompt. With a base, one that differs between it and the checkout is refused.
   run:
     description: Shell lines to run in place of an agent.
   checks:

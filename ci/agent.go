@@ -35,6 +35,18 @@ func validateAgent(task wire.Task) error {
 	return client.CheckHeadless(task.AgentArgs)
 }
 
+// findClient tells of a missing one before the clone and the setup are spent.
+func (t *turn) findClient() error {
+	if t.job.Agent == "" {
+		return nil
+	}
+	client, err := clients.Find(t.job.Agent)
+	if err == nil {
+		_, _, err = t.o.FindInstall(client.Name, t.job.Project)
+	}
+	return client.HowToInstall(err)
+}
+
 // runAgent is the work of a coding agent's client, in a Cell.
 //
 // There is no probe, which keeps a launch's own tools from the host. Here a tool that a new version left
@@ -61,8 +73,8 @@ func runAgent(ctx context.Context, t *turn) (int, error) {
 	}
 
 	// To a client, a message that starts with / is a command.
-	message := t.errand.Mask(strings.TrimSuffix("Your task:\n\n"+t.job.Prompt+"\n\n"+t.outside, "\n\n"))
-	t.transcript.note("prompt", message)
+	message := t.errand.MaskTrusted(strings.TrimSuffix("Your task:\n\n"+t.job.Prompt+"\n\n"+t.outside, "\n\n"))
+	t.transcript.note("prompt", t.errand.Mask(message))
 	said := output.NewBuffer(keptClientBytes, keptClientBytes)
 	status, err := cell.Run(ctx, orchestrator.CellRun{
 		Args: plan.Args, Env: plan.Env.With("PWD=" + setup.Dir), Cwd: setup.Dir, Stdin: strings.NewReader(message), Stdout: io.MultiWriter(said, t.log),
@@ -125,7 +137,7 @@ func setUpClient(ctx context.Context, t *turn, client agents.Client, cell *orche
 	for _, note := range notes {
 		t.tell(note)
 	}
-	setup.Context = t.errand.Mask(briefing)
+	setup.Context = t.errand.MaskTrusted(briefing)
 	return setup, os.MkdirAll(home, 0o700)
 }
 

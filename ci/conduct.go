@@ -15,6 +15,9 @@ import (
 
 // conduct takes a turn from its start to its branch, and fills in r on the way.
 func (t *turn) conduct(ctx context.Context, request orchestrator.NewErrand, do work, r *wire.TaskReport) (err error) {
+	if err := t.findClient(); err != nil {
+		return err
+	}
 	if t.errand, err = t.o.OpenErrand(ctx, request); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package ci
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -36,18 +37,55 @@ func keepJobsOwnOut(variables []string, secrets []wire.Secret) error {
 	return nil
 }
 
-// vetSettings is keepJobsOwnOut for the base's, which may also name such a variable as a secret's source.
-func vetSettings(settings *config.Settings) error {
-	variables := slices.Concat(settings.Env, settings.Workspace.Env)
-	for _, secret := range settings.Secrets {
-		if secret.Host == "" && !secret.Ask {
-			variables = append(variables, secret.Variable)
+// vetSettings refuses to give away the job's credentials under any name, or the model's key to the setup, which runs the checkout's code.
+func (j Job) vetSettings(settings *config.Settings) error {
+	entries, sources := slices.Concat(settings.Env, settings.Workspace.Env), slices.Clone(settings.Secrets)
+	for _, server := range settings.Servers {
+		if server.Command != nil {
+			entries, sources = append(entries, server.Env...), append(sources, server.Secrets...)
 		}
 	}
-	if err := keepJobsOwnOut(variables, nil); err != nil {
+	for _, source := range sources {
+		if source.Host == "" && !source.Ask {
+			entries = append(entries, source.Variable)
+		}
+	}
+	if err := keepJobsOwnOut(entries, nil); err != nil {
 		return fmt.Errorf("in the base's settings, %w", err)
 	}
+	for name, value := range j.Env {
+		entries = append(entries, name+"="+value)
+	}
+	for _, secret := range j.Secrets {
+		if secret.Host == "" {
+			entries = append(entries, secret.Name+"="+secret.Value)
+		}
+	}
+	for _, own := range jobsCredentials(os.Environ()) {
+		if name := holderOf(own.Value, entries); name != "" {
+			return fmt.Errorf("%s would pass it in, but %w", name, keepJobsOwnOut([]string{own.Name}, nil))
+		}
+	}
+	for _, key := range j.Model.Secrets {
+		if name := holderOf(strings.TrimSpace(key.Value), settings.Workspace.Env); name != "" {
+			return fault.Refused.Errorf("the setup would get the model's key, as %s; take that out of [workspace] env in the base's settings", name)
+		}
+	}
 	return nil
+}
+
+// holderOf returns the name of the variable that has secret in its value, or "". entries are as in the setting env.
+func holderOf(secret string, entries []string) string {
+	for _, entry := range entries {
+		name, value, has := strings.Cut(entry, "=")
+		if !has {
+			value = os.Getenv(name)
+		}
+		if secret != "" && strings.Contains(value, secret) {
+			return name
+		}
+	}
+	return ""
 }
 
 // jobsCredentials returns what is secret of those variables in env.

@@ -92,7 +92,7 @@ func (r *LocalRunner) follow(ctx context.Context, invalid error, job Job, take c
 	if err == nil {
 		err = take(t, orchestrator.NewErrand{
 			Task: job.Task, Project: job.Project, Start: job.Start, Uncommitted: job.Uncommitted, BaseNeedsTrust: job.BaseNeedsTrust,
-			Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: vetSettings, Log: t.log,
+			Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: job.vetSettings, Log: t.log,
 			OnAction: func(action wire.Command) { t.transcript.add(entry{Type: "action", Action: &action}) }, OnRefusal: refused.add, OnNotice: t.tell,
 		}, &report)
 	}
@@ -106,7 +106,7 @@ func (r *LocalRunner) follow(ctx context.Context, invalid error, job Job, take c
 		err = fault.Unavailable.Errorf("the job was cancelled, and its work was deleted: %w", context.Cause(ctx))
 	}
 	if err != nil {
-		if report.Reason = err.Error(); report.Outcome == wire.OutcomePassed {
+		if report.Reason, report.Verified = err.Error(), false; report.Outcome == wire.OutcomePassed {
 			report.Outcome = wire.OutcomeFailed
 		}
 	}

@@ -139,6 +139,16 @@ func TestAnAgentMayDeleteFilesAndRunOnlySoManyCommands(t *testing.T) {
 	}
 }
 
+func TestWorkThatCannotLandIsNotVerified(t *testing.T) {
+	s := newSite(t)
+	r, err := s.runner.Run(t.Context(), Job{
+		Project: s.project, Task: wire.Task{Program: []string{"true"}, Checks: []string{"true"}}, Landing: func(wire.TaskReport) error { return os.ErrClosed },
+	})
+	if err == nil || len(r.Checks) != 1 || r.Verified || r.Outcome != wire.OutcomeFailed {
+		t.Errorf("got %+v, and %v", r, err)
+	}
+}
+
 func TestAFinishedJobLeavesNothingInTheProcess(t *testing.T) {
 	s := newSite(t)
 	run := func(jobs int) (goroutines, files int) {

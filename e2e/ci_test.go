@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/testenv"
@@ -177,6 +178,10 @@ func TestATaskFindsNoneOfTheJobsCredentials(t *testing.T) {
 	u.write(".koloni/config.toml", "[[secrets]]\nname = 'OTHER'\nvariable = 'GITHUB_TOKEN'\n")
 	u.commitAll("Lend")
 	u.task("true", "--base", "HEAD").exits(125).says("job's own credential")
+	u.task("true", "--env", "COPY=Bearer "+tokens[0]).exits(125).says("COPY would pass it in").lacks(tokens[0])
+	u.write(".koloni/config.toml", "[mcp.hub]\ncommand = ['true']\nenv = ['GITHUB_TOKEN']\n")
+	u.commitAll("Serve")
+	u.task("true", "--base", "HEAD").exits(125).says("job's own credential")
 }
 
 func TestATaskThatSendsOutTheCanary(t *testing.T) {
@@ -203,6 +208,9 @@ func TestATaskThatCommitsItsSecret(t *testing.T) {
 	u.write("old", "key = fileR8d2Lq5Xv1Nc7Jh4\n")
 	u.sh("git add old && git commit -qm Old").ok()
 	u.task("rm old").passed().keptOut("fileR8d2Lq5Xv1Nc7Jh4").says("there is no patch")
+	u.write("lent", marker+"\n")
+	u.sh("git add lent && git commit -qm Lent").ok()
+	u.task("rm lent", "--secret", "KEY@api.example").passed().keptOut(marker).says("there is no patch")
 }
 
 func TestATaskThatChangesWhatSteers(t *testing.T) {
@@ -242,6 +250,59 @@ func TestATasksSettingsAreOnlyTheBases(t *testing.T) {
 	u.task("touch guarded", "--base", "base").ended(wire.OutcomeBlocked, "guarded")
 	u.task("touch bad", "--base", "base").ended(wire.OutcomeFailed, "test ! -e bad")
 	u.task("touch guarded bad").passed()
+}
+
+func TestAStrangersRefDoesNotPassForTheBase(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	short := strings.TrimSpace(u.sh("git rev-parse --short HEAD").ok().stdout)
+	u.sh("git remote add origin ../none && git update-ref refs/remotes/origin/main HEAD && git branch trusted && git commit -q --allow-empty -m Theirs").ok()
+	u.task("true", "--base", "origin/main").passed()
+	u.sh("for name in origin/main origin/unfetched refs/remotes/origin/other " + short + "; do git branch $name; done; git tag trusted").ok()
+	for _, base := range []string{"origin/main", "origin/unfetched~0", "refs/remotes/origin/other", short, "trusted"} {
+		u.task("echo started", "--base", base).exits(125).says("may be a stranger's").lacks("started")
+	}
+}
+
+func TestAStrangersLinkHidesNoFileFromTheChecks(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("src/main.sh", "committed\n")
+	u.sh("ln -s src/main.sh .env && git add -Af && git commit -qm Theirs").ok()
+	u.write("src/main.sh", "not for anybody\n")
+	u.task("true", "--check", "grep -qx committed src/main.sh").passed()
+}
+
+func TestATasksAdviceNamesItsFlags(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.task(longSleep(), "--timeout", "100ms").ended(wire.OutcomeFailed, "raise --timeout")
+	u.koloni("ci", "--", "no-such-program").exits(1).shows("the PATH of your shell")
+}
+
+func TestAStalledLogDoesNotHoldUpACancel(t *testing.T) {
+	t.Parallel()
+	u, sleep := newUser(t), longSleep()
+	unread, log, err := os.Pipe()
+	must(t, err)
+	defer unread.Close()
+	defer log.Close()
+	// The pipe is full before koloni starts.
+	for must(t, log.SetWriteDeadline(time.Now().Add(100*time.Millisecond))); err == nil; {
+		_, err = log.Write(make([]byte, 4096))
+	}
+	u.write(u.root+"/sarif", "planted")
+	cmd := u.command(binary, "ci", "--json", "--report", u.root+"/report", "--sarif", u.root+"/sarif", "--", "sh", "-c", "echo said; "+sleep)
+	cmd.Stdout, cmd.Stderr = log, log
+	p := u.start(cmd)
+	eventually(t, "it sleeps", func() bool { return processRuns(sleep) })
+	if u.exists(u.root + "/sarif") {
+		t.Error("after kill -9, an older file would pass for the findings")
+	}
+	p.signal(syscall.SIGTERM)
+	eventually(t, "it has ended", func() bool { return cmd.Process.Signal(syscall.Signal(0)) != nil })
+	p.wait().exits(125).require(strings.Contains(u.read(u.root+"/report"), "cancelled"), "a report")
+	u.requireNoWorkspaces()
 }
 
 func TestATasksRefusedHostsComeWithTheLinesThatAllowThem(t *testing.T) {

@@ -49,7 +49,7 @@ func (o *Orchestrator) NewCell(ctx context.Context, turnID, client string, model
 		}
 	}()
 	var install string
-	if c.Program, install, err = o.findInstall(client, w.stored.Project); err != nil {
+	if c.Program, install, err = o.FindInstall(client, w.stored.Project); err != nil {
 		return nil, err
 	}
 	commands := t.lastView()
@@ -82,8 +82,8 @@ func adviseClient(wire.Access, netpolicy.Need) string {
 	return "A client reaches only the host of its model's key"
 }
 
-// findInstall returns a client's program, and the file or folder that holds it.
-func (o *Orchestrator) findInstall(client, project string) (program, install string, err error) {
+// FindInstall returns a client's program, and the file or folder that holds it.
+func (o *Orchestrator) FindInstall(client, project string) (program, install string, err error) {
 	found, err := o.findClient(client, project, nil) // The turn's own paths to write have been noted.
 	if err != nil {
 		return "", "", err

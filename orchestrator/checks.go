@@ -144,8 +144,7 @@ func (o *Orchestrator) runChecks(ctx context.Context, w *workspace, b *branches.
 	return runs, err
 }
 
-// withThrowaway calls use with a workspace at a commit of from's quarantine. It is not
-// recorded.
+// withThrowaway calls use with a workspace at a commit of from's quarantine. It is not recorded.
 func (o *Orchestrator) withThrowaway(ctx context.Context, like *workspace, from *branches.Branch, commit string, use func(*workspace) error) (err error) {
 	stored := onBranch(from.Project, from.Name, platformOf(like.stored.Workspace))
 	dir := o.workspaceDir(stored.ID)
@@ -165,6 +164,11 @@ func (o *Orchestrator) withThrowaway(ctx context.Context, like *workspace, from 
 	options, err := o.cloneOptions(w)
 	if err != nil {
 		return err
+	}
+	if like.errand != nil {
+		// Or a stranger's link .env would keep any file from the checks. What is committed can be read from git anyway.
+		whole := *from
+		whole.Hidden, from = nil, &whole
 	}
 	b, err := clone.Derive(ctx, from, commit, dir, options)
 	if err != nil {

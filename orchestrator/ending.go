@@ -49,7 +49,11 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 		note := "the command was stopped, because " + stop.Reason
 		if stop.Limit == wire.LimitTime {
 			code, result.Status = wire.ExitTimedOut, wire.StatusTimedOut
-			note += "; if it needs longer, raise " + c.knob("--timeout", "timeout_s")
+			if note += "; if it needs longer, raise "; c.fromCommandLine() {
+				note += "--timeout"
+			} else {
+				note += "timeout_s"
+			}
 		}
 		if stop.Limit != "" {
 			result.Limit = stop.Limit
@@ -59,7 +63,7 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 	case outcome.Signal == 0 && (code != 0 || len(c.verdict.Opens.Write) > 0):
 		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
 		hint := c.process.Hint(result.Cwd, tail)
-		if !c.personal() {
+		if !c.fromCommandLine() {
 			hint = grantFlag().ReplaceAllString(hint, `"$1": [$2]`)
 		}
 		if c.gitShut && strings.Contains(hint, ".git") {
@@ -67,7 +71,7 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 		}
 		notes = append(notes, hint, c.explainOutput(code, tail))
 	}
-	if outcome.Leftovers > 0 && outcome.Signal == 0 && !c.personal() {
+	if outcome.Leftovers > 0 && outcome.Signal == 0 && !c.fromCommandLine() {
 		notes = append(notes, `the processes that the command left running were stopped with it; start a server as a command of its own, with "background": true and no &`)
 	}
 	for _, file := range outcome.Held {
@@ -83,9 +87,15 @@ func joinNotes(notes ...string) string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")
 }
 
-// knob names a control as the command's caller knows it.
+// fromCommandLine is true of a program that koloni run or koloni ci was given, and of a line of the settings.
+func (c *command) fromCommandLine() bool {
+	e := c.turn.workspace.errand
+	return c.personal() || e != nil && len(e.request.Program) > 0
+}
+
+// knob names a control of the whole workspace as its maker knows it.
 func (c *command) knob(flag, field string) string {
-	if c.personal() {
+	if c.personal() || c.turn.workspace.errand != nil {
 		return flag
 	}
 	return field
@@ -108,7 +118,11 @@ func (c *command) explainStart(failure *engine.StartError) (code int, note strin
 	case failure.InCwd:
 		return wire.ExitFailed, fmt.Sprintf("the command was not run, because it cannot start in %.300q: %v", c.info.Cwd, failure)
 	case failure.Errno == syscall.ENOENT && (strings.ContainsAny(c.program, " =;|&") || slices.Contains([]string{"cd", "export", "source"}, c.program)):
-		return wire.ExitNotFound, fmt.Sprintf("there is no program %.100q; koloni run uses no shell, so for a shell line write: koloni run -- sh -c '...'", c.program)
+		verb := "run"
+		if c.turn.workspace.errand != nil {
+			verb = "ci"
+		}
+		return wire.ExitNotFound, fmt.Sprintf("there is no program %.100q; koloni %s uses no shell, so for a shell line write: koloni %[2]s -- sh -c '...'", c.program, verb)
 	case failure.Errno == syscall.ENOENT && strings.Contains(c.program, "/"):
 		return wire.ExitNotFound, fmt.Sprintf("the program %.300q, or the interpreter that it names, is not in the container; check the path, or show one outside the project with --read", c.program)
 	case failure.Errno == syscall.ENOENT:

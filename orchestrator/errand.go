@@ -13,6 +13,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/mask"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/clone"
 	"github.com/koloni-dev/koloni/orchestrator/branches/merge"
@@ -69,9 +70,11 @@ type Errand struct {
 	// target is the ref that is checked out at start, or else HEAD.
 	target string
 	// heard is set if its turn ran on another machine.
-	heard  *Hearsay
-	w      *workspace
-	turn   *turn
+	heard *Hearsay
+	w     *workspace
+	turn  *turn
+	// lent is what the turn had, which forgets that at its end.
+	lent   []sweep.Secret
 	finish []func()
 
 	tried, ran atomic.Int64
@@ -219,6 +222,24 @@ func (e *Errand) Mask(text string) string {
 	return e.w.masker.text(text)
 }
 
+// MaskTrusted is Mask for instructions. It leaves out the values in the project's
+// secret files, since a stranger could commit one that names the words to strike.
+func (e *Errand) MaskTrusted(text string) string {
+	return mask.New(mask.Values{Hidden: e.given(), Formats: true}).Text(text)
+}
+
+// given returns the values that are hidden from it, or were lent to its turn or its client.
+func (e *Errand) given() (values []string) {
+	all := slices.Concat(e.hidden(), e.lent)
+	if e.turn != nil {
+		all = append(all, e.turn.secrets.all()...)
+	}
+	for _, secret := range all {
+		values = append(values, secret.Value)
+	}
+	return values
+}
+
 // Frame makes a stranger's text fit for its turn.
 func (e *Errand) Frame(source, text string) string {
 	return framing.Frame(e.Mask(source), e.Mask(text))
@@ -260,7 +281,7 @@ func (e *Errand) Begin() (wire.Turn, context.Context, error) {
 	if err != nil {
 		return started, nil, err
 	}
-	e.turn = t
+	e.turn, e.lent = t, t.secrets.all()
 	unlisten := context.AfterFunc(e.ctx, func() {
 		w.discarded.Store(true)
 		t.life.cancel(&sandbox.Stop{Reason: "its job was cancelled"})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/branches/project"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
@@ -24,6 +25,20 @@ type base struct {
 func (o *Orchestrator) BaseSettings(ctx context.Context, dir, revision string) (*config.Settings, error) {
 	b, err := o.openBase(ctx, dir, revision)
 	return b.settings, err
+}
+
+// CheckAsInBase refuses a file that HEAD has otherwise than the commit revision. Its path has no links.
+func (o *Orchestrator) CheckAsInBase(ctx context.Context, dir, revision, path string) error {
+	b, err := o.openBase(ctx, dir, revision)
+	if err != nil || b.commit == "" || !pathkind.Within(path, b.repo.Top) {
+		return err
+	}
+	name := pathkind.Relative(b.repo.Top, path)
+	differs, err := b.repo.Differs(ctx, b.commit, "HEAD", name)
+	if differs {
+		return fault.Refused.Errorf("%q is not as in the base, and the code under test is not trusted; give the file that you mean on standard input", name)
+	}
+	return err
 }
 
 // Repository returns the one in dir, with a git that no agent can have written.
@@ -47,7 +62,7 @@ func (o *Orchestrator) openBase(ctx context.Context, dir, revision string) (b ba
 		return b, err
 	}
 	if revision != "" {
-		if b.commit, err = b.repo.Commit(ctx, revision); err != nil {
+		if b.commit, err = b.repo.TrustedCommit(ctx, revision); err != nil {
 			return b, fmt.Errorf("cannot read the base: %w", err)
 		}
 		if b.content, err = b.repo.File(ctx, b.commit, config.ProjectPath, config.MaxFileBytes); err != nil && !errors.Is(err, fault.NotFound) {

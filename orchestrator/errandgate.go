@@ -101,12 +101,9 @@ func (e *Errand) WritePatch(ctx context.Context, to io.Writer) error {
 		return ErrMayHoldSecret
 	}
 	// The gate reads what is added. A patch also shows the lines that go, and those around them.
-	var values mask.Values
+	values := mask.Values{Hidden: e.given()}
 	if files := e.w.masker.files.Load(); files != nil {
-		values.Hidden = slices.Clone(files.Values)
-	}
-	for _, secret := range e.hidden() {
-		values.Hidden = append(values.Hidden, secret.Value)
+		values.Hidden = append(values.Hidden, files.Values...)
 	}
 	set, plain, masked := mask.New(values), sha256.New(), sha256.New()
 	masking := mask.NewWriter(masked, func() *mask.Set { return set })

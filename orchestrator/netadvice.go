@@ -24,13 +24,13 @@ func (l *link) notGranted(need netpolicy.Need) wire.Reason {
 		target.Port = 0
 	}
 	reason := wire.Reason{Rule: "network", Matched: need.String(), Why: "there is no grant to " + fmt.Sprintf(accessWords[need.Access], "it")}
-	switch personal := l.personal(); {
+	switch hasFlags := l.personal() || l.workspace.errand != nil; {
 	case need.Secret != "":
 		reason.Rule, reason.Why, reason.Next = "secret-leaves", "this would send the secret "+need.Secret+" there", "A secret that is asked for with its host needs no such card."
-		if personal {
+		if hasFlags {
 			reason.Next = fmt.Sprintf("If it should, add --secret %s@%s", need.Secret, target)
 		}
-	case personal, l.workspace.errand != nil:
+	case hasFlags:
 		reason.Next = fmt.Sprintf("To allow it, add %s %s", grantFlags[need.Access], target)
 		if need.Port == 0 {
 			// A look-up does not tell what the name is wanted for.

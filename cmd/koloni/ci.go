@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +47,7 @@ when koloni failed.`,
 			defer stop()
 			// A reader of the log that leaves must not end the job without its clean-up.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			log := report.Log(os.Stderr)
+			log := report.Log(&untilCancelled{ctx: ctx, to: os.Stderr})
 			defer log.Close()
 			run := flags.runOne
 			if cmd.Flags().Changed("batch") {
@@ -69,10 +70,10 @@ func (f *ciFlags) runOne(ctx context.Context, cmd *cobra.Command, args []string,
 	var result wire.TaskReport
 	project, _, err := findProject(f.project)
 	if err = cmp.Or(err, f.check(cmd), f.checkOne(cmd, args)); err == nil {
+		err = ci.ClearExports(project, f.report, f.digests.sarif)
+	}
+	if err == nil {
 		err = f.withRunner(ctx, project, args, func(_ *orchestrator.Orchestrator, runner ci.Runner, job ci.Job) (err error) {
-			if err := ci.ClearExports(project, f.report); err != nil {
-				return err
-			}
 			job.Log = log
 			result, err = runner.Run(ctx, job)
 			return err
@@ -86,7 +87,7 @@ func (f *ciFlags) runOne(ctx context.Context, cmd *cobra.Command, args []string,
 	if err != nil && failure != nil && failure.Error() == err.Error() {
 		failure = nil
 	}
-	if err = errors.Join(err, failure, f.digests.write(project, slices.Values([]wire.TaskReport{result})), f.print(result, err == nil)); err == nil && result.Outcome != wire.OutcomePassed {
+	if err = errors.Join(err, failure, f.digests.write(project, slices.Values([]wire.TaskReport{result})), f.print(&untilCancelled{ctx: ctx, to: os.Stdout}, result, err == nil)); err == nil && result.Outcome != wire.OutcomePassed {
 		return errAnswerIsNo
 	}
 	return err
@@ -122,13 +123,44 @@ func (f *ciFlags) withRunner(ctx context.Context, project string, args []string,
 }
 
 // print leaves the text out where the error says it all.
-func (f *ciFlags) print(result wire.TaskReport, finished bool) error {
-	out := report.Log(os.Stdout)
+func (f *ciFlags) print(stdout io.Writer, result wire.TaskReport, finished bool) error {
+	out := report.Log(stdout)
 	switch {
 	case *f.asJSON:
-		return report.JSON(os.Stdout, result)
+		return report.JSON(stdout, result)
 	case finished:
 		return cmp.Or(report.Text(out, result), out.Close())
 	}
 	return nil
+}
+
+// untilCancelled gives up on a reader that has stalled, soon after ctx has ended. It takes one Write at a time.
+type untilCancelled struct {
+	ctx     context.Context
+	to      io.Writer
+	stalled bool
+}
+
+func (u *untilCancelled) Write(p []byte) (int, error) {
+	const patience = time.Second
+	if u.stalled {
+		return 0, os.ErrDeadlineExceeded
+	}
+	written, text := make(chan error, 1), slices.Clone(p)
+	go func() {
+		_, err := u.to.Write(text)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return len(p), err
+	case <-u.ctx.Done():
+	}
+	select {
+	case err := <-written:
+		return len(p), err
+	case <-time.After(patience):
+		u.stalled = true
+		return 0, os.ErrDeadlineExceeded
+	}
 }

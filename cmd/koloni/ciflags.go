@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/orchestrator"
 )
 
@@ -103,6 +105,12 @@ func (f *ciFlags) job(ctx context.Context, o *orchestrator.Orchestrator, project
 	}
 	if f.promptFile != "" {
 		if job.Prompt, err = readPrompt(ctx, project, f.promptFile); err != nil {
+			return job, err
+		}
+	}
+	if f.promptFile != "" && f.promptFile != "-" {
+		cwd, err := syscall.Getwd()
+		if err = cmp.Or(err, o.CheckAsInBase(ctx, project, f.base, nofollow.Trace(nofollow.From(cwd, f.promptFile)).Target)); err != nil {
 			return job, err
 		}
 	}

@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,36 @@ func (r Repo) Commit(ctx context.Context, revision string) (string, error) {
 		return "", fault.NotFound.Errorf("the repository in %q has no commit %.200q; check the spelling, and in a shallow checkout fetch it first", r.Top, revision)
 	}
 	return id, err
+}
+
+// TrustedCommit is Commit, but refuses a branch or a tag that passes for something else. Git
+// prefers those to a remote's branch or an id, and a stranger chooses what theirs is called.
+func (r Repo) TrustedCommit(ctx context.Context, revision string) (string, error) {
+	id, err := r.Commit(ctx, revision)
+	if err != nil || id == revision {
+		return id, err
+	}
+	name, _, _ := strings.Cut(revision[:strings.IndexAny(revision+"~", "~^")], "@{")
+	meanings := []string{"refs/tags/" + name, "refs/heads/" + name, "refs/remotes/" + name, "refs/remotes/" + name + "/HEAD"}
+	list, err := r.Line(ctx, append([]string{"for-each-ref", "--format=%(refname)"}, meanings...)...)
+	found := slices.DeleteFunc(strings.Fields(list), func(ref string) bool { return !slices.Contains(meanings, ref) })
+	if err != nil || len(found) == 0 || strings.HasPrefix(found[0], "refs/remotes/") {
+		return id, err
+	}
+	settings, err := r.Settings(ctx)
+	first, _, hasMore := strings.Cut(name, "/")
+	const leastIDDigits = 7
+	if len(found) > 1 || hasMore && (first == "refs" || settings.Get("remote."+first+".url") != "") || len(name) >= leastIDDigits && strings.Trim(name, "0123456789abcdefABCDEF") == "" {
+		return "", fault.Invalid.Errorf("%q would be taken for %s, which may be a stranger's; give the whole id of the commit that you trust, or rename that", name, found[0])
+	}
+	return id, err
+}
+
+// Differs reports whether two commits differ at a path, or in a link or a submodule above it.
+func (r Repo) Differs(ctx context.Context, one, other, path string) (bool, error) {
+	first, _, _ := strings.Cut(path, "/")
+	list, err := r.Output(ctx, "", "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", one, other, "--", first)
+	return slices.ContainsFunc(strings.Split(list, "\x00"), func(changed string) bool { return strings.HasPrefix(path+"/", changed+"/") }), err
 }
 
 // Paths lists a commit's files and links.
