@@ -346,6 +346,9 @@ func TestACheckoutMakesTheHostRunAndWriteNothing(t *testing.T) {
 	u.koloni("ci", "--transcript", "out/file", "--", "true").exits(125).says("a link of the checkout's")
 	u.koloni("ci", "--agent", "claude", "--prompt-file", "out/file").exits(125).says("a link of the checkout's")
 	u.koloni("ci", "--patch", "stale.patch", "--secret", "KEY", "--", "sh", "-c", "echo $KEY >a").exits(1)
+	u.write("home/config.toml", "[[hooks.pre]]\ncommand = ['touch', '"+u.root+"/ran']\n")
+	u.env = append(u.env, "KOLONI_HOME="+u.project+"/home")
+	u.koloni("ci", "--", "true").exits(125).says("lies in the checkout")
 	if u.exists(u.root+"/ran") || u.read(u.root+"/victim/file") != "mine" || u.exists("stale.patch") || !strings.Contains(u.read("report.json"), `"passed"`) {
 		t.Error("a program of the checkout's ran, a link was followed, or its patch was left")
 	}
@@ -408,6 +411,7 @@ func TestATaskOpensAPullRequest(t *testing.T) {
 
 	u.sh("git switch -q --detach").ok()
 	u.task("echo started", "--pr").exits(125).says("--pr-base").lacks("started")
+	u.task("touch a", "--pr", "--pr-base", "missing").exits(125).says("name another with --pr-base")
 	r := u.task("touch a; git add a; git commit -qm 'Add a'", "-w", "fix", "--pr", "--pr-base", "main").passed().keptOut(hubToken)
 	r.require(r.PullRequest == h.url+"/ada/repo/pull/1", "its address")
 	h.requirePulls(hubPull{"Add a", "", "koloni/fix", "main", false})

@@ -142,7 +142,11 @@ func (p *publication) push(ctx context.Context, plan *merge.Plan) error {
 	if err != nil {
 		return err
 	} else if there["refs/heads/"+p.base] == "" {
-		return fault.Invalid.Errorf("%s has no branch %s to merge into; push it, or name another with --base", p.client.Remote, p.base)
+		flag := "--base"
+		if b.Pinned {
+			flag = "--pr-base"
+		}
+		return fault.Invalid.Errorf("%s has no branch %s to merge into; push it, or name another with %s", p.client.Remote, p.base, flag)
 	}
 	published, err := p.published(ctx, there)
 	if err = cmp.Or(err, p.checkMine(ctx, plan, published)); err != nil {
@@ -184,7 +188,11 @@ func (p *publication) checkMine(ctx context.Context, plan *merge.Plan, published
 	}
 	count, err := github.CountBeyond(ctx, p.branch.Quarantine(), plan.Onto, published)
 	if err == nil && count > 0 {
-		return fault.Conflict.Errorf("%s does not have %d of your own commits, up to %.12s, which would be published along with the work; push or fetch first, or add --include-my-commits", p.Remote, count, plan.Onto)
+		next := "push or fetch first"
+		if !p.branch.Pinned { // koloni ci has no such flag
+			next += ", or add --include-my-commits"
+		}
+		return fault.Conflict.Errorf("%s does not have %d of your own commits, up to %.12s, which would be published along with the work; %s", p.Remote, count, plan.Onto, next)
 	}
 	return err
 }

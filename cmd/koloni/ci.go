@@ -17,6 +17,8 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci"
 	"github.com/koloni-dev/koloni/ci/report"
+	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
@@ -110,6 +112,11 @@ func (f *ciFlags) withRunner(ctx context.Context, project string, args []string,
 	dirs, err := config.FindDirs()
 	if err != nil {
 		return err
+	}
+	for _, dir := range []string{dirs.Config, dirs.State, dirs.Cache} {
+		if pathkind.Within(dir, project) {
+			return fault.Refused.Errorf("koloni's folder %q lies in the checkout, which could have put settings there; set KOLONI_HOME to a folder outside it", dir)
+		}
 	}
 	o, err := orchestrator.New(orchestrator.Options{Dirs: dirs})
 	if err != nil {
