@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,6 +24,22 @@ import (
 
 // Of another machine's report, this many entries of each list are kept, and this many characters of each text.
 const mostHeard, mostHeardText = 1000, 16 << 10
+
+// mostHeardTokens bounds one JSON value of another machine's, in which the three bytes of an empty entry can take hundreds here.
+const mostHeardTokens = 100_000
+
+// DecodeHeard is json.Unmarshal for what another machine wrote.
+func DecodeHeard(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for range mostHeardTokens {
+		if _, err := decoder.Token(); errors.Is(err, io.EOF) {
+			return json.Unmarshal(text, into)
+		} else if err != nil {
+			return err
+		}
+	}
+	return errors.New("it has too many entries")
+}
 
 // A Remote has RunParcel called on another machine. Nothing that comes back is trusted.
 type Remote interface {
@@ -96,24 +113,21 @@ func (a *AdoptingRunner) sendAway(ctx context.Context, t *turn, parcel Parcel, s
 	into.Tell = func(text string) { t.tell(secrets.Text(text)) }
 	heard, err := a.remote.Run(ctx, parcel, into)
 	_ = log.Close() // a sharedLog takes all
+	// Even a cancelled job has its transcript.
+	_ = a.here.Acquire(context.WithoutCancel(ctx), 1) // only a context's end fails it
+	defer a.here.Release(1)
 	t.adoptTranscript(Written(into.Transcript), secrets)
-	heard.Checks, heard.Findings, heard.Refused = first(heard.Checks), first(heard.Findings), first(heard.Refused)
-	heard.Changed = nil
-	heard = withTexts(heard, func(text string) string { return fmt.Sprintf("%.*s", mostHeardText, secrets.Text(text)) })
+	heard = shortened(heard, secrets.Text)
 	r.ExitCode, r.Commands = heard.ExitCode, heard.Commands
 	for _, refusal := range heard.Refused {
 		onRefusal(refusal)
 	}
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return masked(secrets.Text, err)
 	}
 	if done := len(heard.Checks); heard.Outcome == wire.OutcomePassed && done != len(parcel.AllChecks) {
 		heard.Outcome, heard.Reason = wire.OutcomeFailed, fmt.Sprintf("only %d of %d checks are said to have run", done, len(parcel.AllChecks))
 	}
-	if err := a.here.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer a.here.Release(1)
 	return t.adopt(ctx, heard, Written(into.Bundle), r)
 }
 
@@ -138,6 +152,12 @@ func (a *AdoptingRunner) pack(ctx context.Context, repo project.Repo, s project.
 
 // adopt is conduct for a turn that has ended elsewhere. What was heard can stop its work, and cannot pass it.
 func (t *turn) adopt(ctx context.Context, heard wire.TaskReport, bundle *io.SectionReader, r *wire.TaskReport) error {
+	for i := range heard.Findings {
+		f := &heard.Findings[i]
+		if f.Accepted = false; f.Severity != wire.SeverityAsk && f.Severity != wire.SeverityAccept {
+			f.Severity = wire.SeverityBlocked
+		}
+	}
 	var failure string
 	if heard.Outcome != wire.OutcomePassed || bundle.Size() == 0 {
 		failure = cmp.Or(heard.Reason, "no work came back")
@@ -161,15 +181,25 @@ func (t *turn) adopt(ctx context.Context, heard wire.TaskReport, bundle *io.Sect
 	return t.conclude(ctx, failure, nil, r)
 }
 
-// adoptTranscript keeps the entries that can be read, but for the report, which is this machine's to give.
+// adoptTranscript keeps the entries up to one that cannot be read, but for the report, which is this machine's to give.
 func (t *turn) adoptTranscript(lines io.Reader, secrets *mask.Set) {
 	scanner := bufio.NewScanner(lines)
-	for scanner.Buffer(nil, mostTranscriptBytes); t.transcript != nil && scanner.Scan(); {
+	for scanner.Buffer(nil, mostTranscriptBytes); t.transcript != nil && t.transcript.leftOut == 0 && scanner.Scan(); {
 		var e entry
-		if json.Unmarshal(scanner.Bytes(), &e) == nil && e.Report == nil && e.Type != "report" {
+		if DecodeHeard(scanner.Bytes(), &e) != nil {
+			return
+		} else if e.Report == nil && e.Type != "report" {
 			t.transcript.add(withTexts(e, secrets.Text))
+		} else {
+			t.transcript.leftOut = max(e.LeftOut, 0)
 		}
 	}
+}
+
+// shortened is what is kept of another machine's report.
+func shortened(r wire.TaskReport, hide func(string) string) wire.TaskReport {
+	r.Checks, r.Findings, r.Refused, r.Changed = first(r.Checks), first(r.Findings), first(r.Refused), nil
+	return withTexts(r, func(text string) string { return fmt.Sprintf("%.*s", mostHeardText, hide(text)) })
 }
 
 func first[T any](list []T) []T { return list[:min(len(list), mostHeard)] }

@@ -91,6 +91,8 @@ func RunParcel(ctx context.Context, o *orchestrator.Orchestrator, dir string, pa
 		}
 		return nil
 	})
+	// The caller would refuse the whole report of a large change, and makes its own list of the files.
+	report = shortened(report, func(text string) string { return text })
 	if ended != nil && ended.transcript != nil {
 		err = cmp.Or(err, ended.transcript.end(into.Transcript, report))
 	}

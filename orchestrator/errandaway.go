@@ -13,6 +13,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/mask"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
+	"github.com/koloni-dev/koloni/netpolicy/hosts"
 	"github.com/koloni-dev/koloni/orchestrator/branches/git"
 	"github.com/koloni-dev/koloni/orchestrator/branches/haul"
 	"github.com/koloni-dev/koloni/orchestrator/branches/project"
@@ -88,7 +89,14 @@ func (e *Errand) checkPortable() error {
 			return refuse(fmt.Sprintf("the secret of the MCP server %q", name))
 		}
 	}
+	for _, text := range task.Model.Service {
+		if service, err := hosts.ParseService(text); err == nil && service.Host == hosts.Localhost {
+			return refuse("the model at " + service.Address.String())
+		}
+	}
 	switch {
+	case len(s.Workspace.Include) > 0:
+		return refuse(fmt.Sprintf("the ignored path %q of workspace.include", s.Workspace.Include[0]))
 	case e.request.Uncommitted:
 		return refuse("uncommitted work")
 	case len(services) > 0:

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -56,30 +57,32 @@ func (o Options) manifest(name, caller string, life time.Duration) object {
 }
 
 // createJob is not cut short by an interrupt, after which nobody would know whether there is a Job to delete.
-func (s *server) createJob(ctx context.Context, manifest object) error {
+func (s *server) createJob(ctx context.Context, manifest object) (uid string, _ error) {
 	body, err := json.Marshal(manifest)
 	if err != nil {
-		return err
+		return "", err
 	}
 	var made struct {
-		Spec struct {
+		Metadata struct{ UID string }
+		Spec     struct {
 			Template struct{ Spec struct{ HostUsers *bool } }
 		}
 	}
 	if err := s.call(context.WithoutCancel(ctx), http.MethodPost, s.url("apis/batch/v1", "jobs", nil), body, &made); err != nil {
-		return s.failure("create a Job", err)
+		return "", s.failure("create a Job", err)
 	}
 	// A cluster drops, without a word, the fields of a feature that is off.
 	if shared := made.Spec.Template.Spec.HostUsers; shared == nil || *shared {
-		return fault.Unavailable.Errorf("this cluster gives pods no user namespaces; use Kubernetes 1.33 or later")
+		return "", fault.Unavailable.Errorf("this cluster gives pods no user namespaces; use Kubernetes 1.33 or later")
 	}
-	return nil
+	return made.Metadata.UID, nil
 }
 
 // deleteJob deletes its pod too. Should it fail, that pod ends by itself, and the cluster clears the Job away.
 func (s *server) deleteJob(ctx context.Context, name string) error {
 	address := s.url("apis/batch/v1", "jobs/"+name, url.Values{"propagationPolicy": {"Background"}})
-	if err := s.call(context.WithoutCancel(ctx), http.MethodDelete, address, nil, new(struct{})); err != nil && !refusedWith(err, http.StatusNotFound) {
+	ctx = context.WithoutCancel(ctx)
+	if err := cmp.Or(s.limiter.Wait(ctx), s.call(ctx, http.MethodDelete, address, nil, new(struct{}))); err != nil && !refusedWith(err, http.StatusNotFound) {
 		return s.failure("delete the Job "+name, err)
 	}
 	return nil

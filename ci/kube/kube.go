@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -61,8 +61,7 @@ type Options struct {
 // Check returns what is wrong with them, by the names of their flags.
 func (o Options) Check() error {
 	for _, given := range [][2]string{{"cpu", o.CPU}, {"memory", o.Memory}, {"disk", o.Disk}} {
-		// To Kubernetes, 512m of memory is half a byte.
-		if amount, err := strconv.ParseFloat(strings.TrimRight(given[1], "mkKMGTPi"), 64); err != nil || amount <= 0 || given[0] != "cpu" && strings.HasSuffix(given[1], "m") {
+		if !isQuantity(given[1], given[0] == "cpu") {
 			return fault.Invalid.Errorf("--pod-%s %q is no quantity that a pod could run with. Write it like 500m for a processor, and like 512Mi or 2Gi for a size", given[0], given[1])
 		}
 	}
@@ -73,6 +72,12 @@ func (o Options) Check() error {
 		return fault.Invalid.Errorf("--pod-wait must be above zero and within a year")
 	}
 	return nil
+}
+
+// isQuantity takes Kubernetes's grammar, for amounts above zero. Only what is divisible has units below one: 512m of memory is half a byte.
+func isQuantity(text string, divisible bool) bool {
+	parts := regexp.MustCompile(`^\+?(\d+\.?\d*|\.\d+)(?:([num])|[kMGTPE]|[KMGTPE]i|[eE][+-]?\d{1,2})?$`).FindStringSubmatch(text)
+	return parts != nil && strings.Trim(parts[1], "0.") != "" && (divisible || parts[2] == "")
 }
 
 // A Cluster is a ci.Remote.
@@ -125,6 +130,9 @@ func (c *Cluster) Run(ctx context.Context, parcel ci.Parcel, into ci.Returns) (w
 }
 
 func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Returns) (wire.TaskReport, error) {
+	if err := c.server.limiter.Wait(ctx); err != nil {
+		return wire.TaskReport{}, err
+	}
 	job := jobPrefix + randomName()
 	changed := c.lookout.follow(job)
 	defer c.lookout.forget(job)
@@ -134,10 +142,11 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 		}
 	}()
 	runTime := time.Duration(parcel.DeadlineS*float64(time.Second)) + overheadTime
-	if err := c.server.createJob(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime)); err != nil {
+	uid, err := c.server.createJob(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime))
+	if err != nil {
 		return wire.TaskReport{}, err
 	}
-	pod, err := c.awaitStart(ctx, job, changed)
+	pod, err := c.awaitStart(ctx, job, uid, changed)
 	if err != nil {
 		return wire.TaskReport{}, err
 	}
@@ -161,7 +170,7 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 }
 
 // awaitStart returns the name of the Job's pod, once that runs.
-func (c *Cluster) awaitStart(ctx context.Context, job string, changed <-chan struct{}) (pod string, _ error) {
+func (c *Cluster) awaitStart(ctx context.Context, job, uid string, changed <-chan struct{}) (pod string, _ error) {
 	began := time.Now()
 	var last hindrance
 	var since time.Time
@@ -169,6 +178,8 @@ func (c *Cluster) awaitStart(ctx context.Context, job string, changed <-chan str
 		seen := c.lookout.last(job)
 		if how := seen.loss(); how != "" {
 			return "", &lostError{how}
+		} else if seen.running() && seen.pod.owner().UID != uid {
+			return "", fault.Refused.Errorf("somebody replaced the Job %s, so its pod got nothing; use a namespace that only your team has", job)
 		} else if seen.running() {
 			return seen.pod.Metadata.Name, nil
 		}
@@ -260,7 +271,12 @@ func exchange(l *link, version string, parcel ci.Parcel, into ci.Returns) (wire.
 			return len(p), nil
 		}),
 	}
-	_, err := io.Copy(l.writer(partRepository), io.NewSectionReader(parcel.Repository, 0, parcel.Repository.Size()))
+	// Nothing is read meanwhile, so here a pod is silent if it takes no more.
+	sending := writerFunc(func(p []byte) (int, error) {
+		l.silence.Reset(silenceTime)
+		return l.writer(partRepository).Write(p)
+	})
+	_, err := io.Copy(sending, io.NewSectionReader(parcel.Repository, 0, parcel.Repository.Size()))
 	if err == nil {
 		err = l.finish(partParcel, parcel)
 	}
@@ -271,7 +287,7 @@ func exchange(l *link, version string, parcel ci.Parcel, into ci.Returns) (wire.
 	switch {
 	case err != nil:
 		return wire.TaskReport{}, err
-	case json.Unmarshal(text.Bytes(), &end) != nil:
+	case ci.DecodeHeard(text.Bytes(), &end) != nil:
 		return wire.TaskReport{}, errGarbled
 	case end.Error != "":
 		return end.Report, cmp.Or(end.Class, fault.Unavailable).Errorf("in the pod: %.4000s", end.Error)

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +14,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -72,6 +76,39 @@ func TestAPodThatNeverStopsSendingIsCutOff(t *testing.T) {
 		if !errors.Is(err, want) {
 			t.Errorf("endless parts %q give %v", p, err)
 		}
+	}
+}
+
+func TestAReportOfEndlessEmptyEntriesIsRefused(t *testing.T) {
+	t.Parallel()
+	_, _, err := exchangeWith(t, func(l *link) {
+		_ = errors.Join(l.finish(partGreeting, greeting{protocol, "v1"}), l.receive(map[part]io.Writer{partRepository: io.Discard, partParcel: io.Discard}),
+			l.finish(partReport, json.RawMessage(`{"Report": {"findings": [`+strings.Repeat("{},", 60_000)+`{}]}}`)))
+	})
+	if !errors.Is(err, errGarbled) {
+		t.Errorf("it gives %v", err)
+	}
+}
+
+func TestAPodThatTakesNoMoreIsLost(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var greeted bytes.Buffer
+		must(t, (&link{out: &greeted}).finish(partGreeting, greeting{protocol, "v1"}))
+		unread, out := io.Pipe()
+		// It has no pulse, whose wait for the link's lock would stop the bubble's clock.
+		l := &link{in: bufio.NewReader(&greeted), out: out, silence: time.AfterFunc(silenceTime, func() { unread.Close() })}
+		if _, err := exchange(l, "v1", ci.Parcel{Repository: io.NewSectionReader(strings.NewReader("r"), 0, 1)}, ci.Returns{}); !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("it gives %v", err)
+		}
+	})
+}
+
+func TestAFullDiskLosesNoPod(t *testing.T) {
+	t.Parallel()
+	full := writerFunc(func([]byte) (int, error) { return 0, syscall.ENOSPC })
+	if _, err := atMost(1, "it", full).Write([]byte{0}); !errors.Is(err, fault.Unavailable) {
+		t.Errorf("it gives %v", err)
 	}
 }
 

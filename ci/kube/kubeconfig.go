@@ -25,12 +25,17 @@ type target struct {
 }
 
 type clusterEntry struct {
-	Server     string
-	ServerName string  `yaml:"tls-server-name"`
-	Insecure   bool    `yaml:"insecure-skip-tls-verify"`
-	CAFile     string  `yaml:"certificate-authority"`
-	CAData     encoded `yaml:"certificate-authority-data"`
-	Proxy      string  `yaml:"proxy-url"`
+	Server        string
+	ServerName    string  `yaml:"tls-server-name"`
+	Insecure      bool    `yaml:"insecure-skip-tls-verify"`
+	CAFile        string  `yaml:"certificate-authority"`
+	CAData        encoded `yaml:"certificate-authority-data"`
+	Proxy         string  `yaml:"proxy-url"`
+	NoCompression bool    `yaml:"disable-compression"`
+	Extensions    []struct {
+		Name      string
+		Extension any
+	}
 }
 
 type userEntry struct {
@@ -41,8 +46,9 @@ type userEntry struct {
 	KeyFile   string  `yaml:"client-key"`
 	KeyData   encoded `yaml:"client-key-data"`
 	Exec      *plugin
-	// Other holds what koloni does not know, such as auth-provider or as.
-	Other map[string]any `yaml:",inline"`
+	// koloni has none of these ways to sign in.
+	As, Username, Password string
+	Provider               *struct{} `yaml:"auth-provider"`
 }
 
 type contextEntry struct{ Cluster, User, Namespace string }
@@ -82,9 +88,9 @@ func findTarget(context string, host hooks.Runner) (t target, _ error) {
 			return t, fault.Invalid.Errorf("the kubeconfig %q cannot be read: %w; mend it until kubectl get pods works", file, err)
 		}
 		context = cmp.Or(context, config.Current)
-		addNew(clusters, config.Clusters, dir)
-		addNew(users, config.Users, dir)
-		addNew(contexts, config.Contexts, dir)
+		if twice := cmp.Or(addNew(clusters, config.Clusters, dir), addNew(users, config.Users, dir), addNew(contexts, config.Contexts, dir)); twice != "" {
+			return t, fault.Invalid.Errorf("the kubeconfig %q has two entries named %q; delete one", file, twice)
+		}
 	}
 	if address := os.Getenv("KUBERNETES_SERVICE_HOST"); context == "" && address != "" {
 		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
@@ -96,17 +102,23 @@ func findTarget(context string, host hooks.Runner) (t target, _ error) {
 	if t = (target{clusters[chosen.Cluster].Cluster, users[chosen.User].User, chosen.Namespace}); t.cluster.Server == "" {
 		return t, fault.Invalid.Errorf("no kubeconfig has a cluster for the context %q; set KUBECONFIG, or choose a context with --kube-context", context)
 	}
-	for key := range t.user.Other {
-		if key != "extensions" {
-			return t, fault.Invalid.Errorf("koloni cannot sign in with a kubeconfig's %q; use a token, a certificate or a credential plugin", key)
-		}
+	u := &t.user
+	if u.As+u.Username+u.Password != "" || u.Provider != nil {
+		return t, fault.Invalid.Errorf("the kubeconfig's user %q has as, auth-provider or a password, which koloni cannot sign in with; use a token, a certificate or a credential plugin", chosen.User)
+	} else if u.Token+u.TokenFile+u.CertFile != "" || len(u.CertData) > 0 {
+		u.Exec = nil
 	}
 	return t, checkFiles(host, t.cluster.CAFile, t.user.TokenFile, t.user.CertFile, t.user.KeyFile)
 }
 
-// addNew takes relative paths to be in dir.
-func addNew(known map[string]named, entries []named, dir string) {
+// addNew takes relative paths to be in dir. It returns a name that two of the entries have, or "".
+func addNew(known map[string]named, entries []named, dir string) (twice string) {
+	seen := map[string]bool{}
 	for _, e := range entries {
+		if seen[e.Name] {
+			return e.Name
+		}
+		seen[e.Name] = true
 		paths := []*string{&e.Cluster.CAFile, &e.User.TokenFile, &e.User.CertFile, &e.User.KeyFile}
 		if p := e.User.Exec; p != nil && strings.Contains(p.Command, "/") {
 			paths = append(paths, &p.Command)
@@ -120,6 +132,7 @@ func addNew(known map[string]named, entries []named, dir string) {
 			known[e.Name] = e
 		}
 	}
+	return ""
 }
 
 // checkFiles keeps the code under test from saying which cluster gets the secrets.

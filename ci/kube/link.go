@@ -134,6 +134,10 @@ func atMost(limit int64, what string, to io.Writer) io.Writer {
 		if room -= int64(len(p)); room < 0 {
 			return 0, fault.TooLarge.Errorf("%s is over %d MiB, which is the limit for a turn on a cluster; make it smaller, or run the task here", what, limit>>20)
 		}
-		return to.Write(p)
+		n, err := to.Write(p)
+		if err != nil { // with a class, since another pod would not help
+			err = fault.Unavailable.Errorf("%s cannot be kept: %w; make room in TMPDIR", what, err)
+		}
+		return n, err
 	})
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/hooks"
 )
 
-// requestsPerSecond is the most that one caller asks of the API server, beside its streams.
+// requestsPerSecond is the most Jobs that one caller creates and deletes. The wait for that is no part of requestTime.
 const requestsPerSecond = 50
 
 // A server is an API server, and the namespace to use there.
@@ -43,7 +43,7 @@ func connect(o Options, host hooks.Runner) (*server, error) {
 	}
 	c, u := t.cluster, t.user
 	config := &transport.Config{
-		UserAgent: "koloni/" + o.Version, BearerToken: u.Token, BearerTokenFile: u.TokenFile, Proxy: http.ProxyFromEnvironment,
+		UserAgent: "koloni/" + o.Version, BearerToken: u.Token, BearerTokenFile: u.TokenFile, Proxy: http.ProxyFromEnvironment, DisableCompression: c.NoCompression,
 		TLS: transport.TLSConfig{
 			ServerName: c.ServerName, Insecure: c.Insecure, CAFile: c.CAFile, CAData: c.CAData, CertFile: u.CertFile, CertData: u.CertData, KeyFile: u.KeyFile, KeyData: u.KeyData,
 		},
@@ -55,13 +55,17 @@ func connect(o Options, host hooks.Runner) (*server, error) {
 		if err := u.Exec.confine(host, c); err != nil {
 			return nil, err
 		}
-		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(u.Exec)))
+		u.Exec.signIn(config)
 	}
 	client, err := transport.New(config)
 	if err != nil {
-		return nil, fault.Invalid.Errorf("the kubeconfig cannot be used: %w; mend it until kubectl get pods works", err)
+		return nil, errUnusable(err)
 	}
 	return &server{strings.TrimSuffix(c.Server, "/"), cmp.Or(o.Namespace, t.namespace, "default"), config, client, rate.NewLimiter(requestsPerSecond, requestsPerSecond)}, nil
+}
+
+func errUnusable(cause error) error {
+	return fault.Invalid.Errorf("the kubeconfig cannot be used: %w; mend it until kubectl get pods works", cause)
 }
 
 // url is that of a resource in the namespace. group is such as api/v1.
@@ -89,11 +93,11 @@ func refusedWith(err error, code int) bool {
 	return is && r.code == code
 }
 
-// open returns a reply's body. It asks again for as long as the server is too busy.
+// open returns a reply's body. It asks again for as long as the server is too busy, and once with new credentials.
 func (s *server) open(ctx context.Context, method, address string, body []byte) (io.ReadCloser, error) {
-	for {
+	for renewed := false; ; {
 		request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
-		if err = cmp.Or(err, s.limiter.Wait(ctx)); err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		request.Header.Set("Content-Type", "application/json")
@@ -102,10 +106,15 @@ func (s *server) open(ctx context.Context, method, address string, body []byte) 
 			return nil, err
 		} else if reply.StatusCode < http.StatusMultipleChoices {
 			return reply.Body, nil
-		} else if err := refusalIn(reply); !refusedWith(err, http.StatusTooManyRequests) {
+		}
+		switch err := refusalIn(reply); {
+		case reply.StatusCode == http.StatusUnauthorized && !renewed:
+			renewed = true
+		case reply.StatusCode == http.StatusTooManyRequests:
+			time.Sleep(time.Second)
+		default:
 			return nil, err
 		}
-		time.Sleep(time.Second)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,8 +14,11 @@ import (
 
 // A pod has the fields of one that koloni reads.
 type pod struct {
-	Metadata struct{ Name, DeletionTimestamp string }
-	Status   struct {
+	Metadata struct {
+		Name, DeletionTimestamp string
+		OwnerReferences         []owner
+	}
+	Status struct {
 		Phase string
 		remark
 		Conditions        []condition
@@ -26,6 +30,21 @@ type pod struct {
 			}
 		}
 	}
+}
+
+type owner struct {
+	Name, UID  string
+	Controller bool
+}
+
+// owner is the pod's Job. Its name and its labels prove nothing, since any Job can give a pod those.
+func (p pod) owner() owner {
+	for _, o := range p.Metadata.OwnerReferences {
+		if o.Controller {
+			return o
+		}
+	}
+	return owner{}
 }
 
 // A remark is what Kubernetes says of an object: one word, and a sentence.
@@ -71,24 +90,23 @@ type followed struct {
 func (l *lookout) start(ctx context.Context, s *server, caller string) error {
 	l.jobs = map[string]*followed{}
 	err := watch(ctx, s, "pods", "labelSelector", callerLabel+"="+caller, func(p pod, deleted bool) {
-		l.update(p.Metadata.Name, func(seen *sighting) { seen.pod, seen.deleted = p, deleted })
+		l.update(p.owner().Name, func(seen *sighting) { seen.pod, seen.deleted = p, deleted })
 	})
 	if err != nil {
 		return err
 	}
-	return watch(ctx, s, "events", "fieldSelector", "type=Warning", func(e event, _ bool) {
-		switch e.Reason {
-		case "Failed", "FailedCreate", "FailedCreatePodSandBox", "BackoffLimitExceeded":
-			l.update(e.InvolvedObject.Name, func(seen *sighting) { seen.warning = e.remark })
+	return watch(ctx, s, "events", "fieldSelector", "type=Warning", func(e event, expired bool) {
+		if !expired && slices.Contains([]string{"Failed", "FailedCreate", "FailedCreatePodSandBox", "BackoffLimitExceeded"}, e.Reason) {
+			name := e.InvolvedObject.Name // that of a Job, or of its pod, which starts with that
+			l.update(name[:min(len(name), jobNameLength)], func(seen *sighting) { seen.warning = e.remark })
 		}
 	})
 }
 
-// update takes the name of a Job or of its pod, which starts with that.
-func (l *lookout) update(name string, change func(*sighting)) {
+func (l *lookout) update(job string, change func(*sighting)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if f := l.jobs[name[:min(len(name), jobNameLength)]]; f != nil {
+	if f := l.jobs[job]; f != nil {
 		change(&f.sighting)
 		select {
 		case f.changed <- struct{}{}:
@@ -117,32 +135,64 @@ func (l *lookout) last(job string) sighting {
 	return l.jobs[job].sighting
 }
 
+// watchTime is when a watch is opened anew, since a proxy may keep a dead one open.
+const watchTime = 5 * time.Minute
+
 // watch tells of each object that a selector fits, and of each change, until ctx ends. Only its first request can fail it.
 func watch[T any](ctx context.Context, s *server, resource, selectorKind, selector string, tell func(object T, deleted bool)) error {
+	known := map[string]T{}
+	hear := func(text json.RawMessage, deleted bool) {
+		var at versioned
+		var object T
+		if json.Unmarshal(text, &at) != nil || json.Unmarshal(text, &object) != nil {
+			return
+		}
+		if known[at.Metadata.Name] = object; deleted {
+			delete(known, at.Metadata.Name)
+		}
+		tell(object, deleted)
+	}
 	list := func() (version string, _ error) {
 		var all struct {
 			versioned
-			Items []T
+			Items []json.RawMessage
 		}
-		err := s.call(ctx, http.MethodGet, s.url("api/v1", resource, url.Values{selectorKind: {selector}}), nil, &all)
-		for _, object := range all.Items {
-			tell(object, false)
+		if err := s.call(ctx, http.MethodGet, s.url("api/v1", resource, url.Values{selectorKind: {selector}}), nil, &all); err != nil {
+			return "", err
 		}
-		return all.Metadata.ResourceVersion, err
+		before := known
+		known = map[string]T{}
+		for _, text := range all.Items {
+			hear(text, false)
+		}
+		for name, object := range before {
+			if _, stays := known[name]; !stays {
+				tell(object, true)
+			}
+		}
+		return all.Metadata.ResourceVersion, nil
+	}
+	follow := func(version string) string {
+		ctx, cancel := context.WithTimeout(ctx, watchTime)
+		defer cancel()
+		query := url.Values{selectorKind: {selector}, "watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}}
+		stream, err := s.open(ctx, http.MethodGet, s.url("api/v1", resource, query), nil)
+		if err != nil {
+			return ""
+		}
+		return readChanges(stream, version, hear)
 	}
 	version, err := list()
 	if err != nil {
 		return s.failure("list "+resource, err)
 	}
 	go func() {
-		for ctx.Err() == nil {
-			query := url.Values{selectorKind: {selector}, "watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}}
-			stream, err := s.open(ctx, http.MethodGet, s.url("api/v1", resource, query), nil)
-			if err == nil {
-				version = readChanges(stream, version, tell)
-			}
-			if time.Sleep(time.Second); err != nil || version == "" {
+		for ; ctx.Err() == nil; time.Sleep(time.Second) {
+			if version == "" {
 				version, _ = list() // the next round tries again
+			}
+			if version != "" {
+				version = follow(version)
 			}
 		}
 	}()
@@ -150,11 +200,11 @@ func watch[T any](ctx context.Context, s *server, resource, selectorKind, select
 }
 
 type versioned struct {
-	Metadata struct{ ResourceVersion string }
+	Metadata struct{ Name, ResourceVersion string }
 }
 
 // readChanges returns the version to go on from, or "" if the server cannot.
-func readChanges[T any](stream io.ReadCloser, version string, tell func(T, bool)) string {
+func readChanges(stream io.ReadCloser, version string, hear func(object json.RawMessage, deleted bool)) string {
 	defer stream.Close()
 	for decoder := json.NewDecoder(stream); ; {
 		var change struct {
@@ -162,15 +212,14 @@ func readChanges[T any](stream io.ReadCloser, version string, tell func(T, bool)
 			Object json.RawMessage
 		}
 		var at versioned
-		var object T
 		if decoder.Decode(&change) != nil {
 			return version
 		}
 		if change.Type == "ERROR" || json.Unmarshal(change.Object, &at) != nil {
 			return ""
 		}
-		if version = at.Metadata.ResourceVersion; change.Type != "BOOKMARK" && json.Unmarshal(change.Object, &object) == nil {
-			tell(object, change.Type == "DELETED")
+		if version = at.Metadata.ResourceVersion; change.Type != "BOOKMARK" {
+			hear(change.Object, change.Type == "DELETED")
 		}
 	}
 }

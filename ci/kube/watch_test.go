@@ -1,0 +1,107 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/koloni-dev/koloni/ci"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
+
+// scripted returns a Cluster whose API server is a function. A reply of "" is a failure, and one of "..." never comes.
+func scripted(t *testing.T, answer func(*http.Request) string) *Cluster {
+	client := roundTripperFunc(func(r *http.Request) (*http.Response, error) {
+		text := "..."
+		if !strings.HasSuffix(r.URL.Path, "/events") {
+			text = answer(r)
+		} else if !r.URL.Query().Has("watch") {
+			text = `{"metadata": {"resourceVersion": "1"}}`
+		}
+		switch text {
+		case "...":
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		case "":
+			return nil, io.ErrUnexpectedEOF
+		}
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(text))}, nil
+	})
+	t.Cleanup(func() { time.Sleep(time.Minute) }) // the bubble's, in which the watches end
+	return &Cluster{options: Options{Wait: time.Hour}, server: &server{client: client, limiter: rate.NewLimiter(requestsPerSecond, 1)}}
+}
+
+const someJob = jobPrefix + "0123456789abcdef"
+
+func podOf(job, uid, state string) string {
+	return fmt.Sprintf(`{"metadata": {"name": "%s-x", "resourceVersion": "2", "ownerReferences": [{"name": %[1]q, "uid": %q, "controller": true}]},
+		"status": {"containerStatuses": [{"state": {%q: {}}}]}}`, job, uid, state)
+}
+
+func TestOnlyTheJobsOwnPodIsTaken(t *testing.T) {
+	t.Parallel()
+	added := func(pod string) string { return `{"type": "ADDED", "object": ` + pod + "}" }
+	const none, gone = `{"metadata": {"resourceVersion": "1"}}`, `{"type": "ERROR", "object": {"code": 410}}`
+	waiting := added(podOf(someJob, "ours", "waiting"))
+	for name, c := range map[string]struct {
+		replies []string
+		want    string
+	}{
+		"its own":                       {[]string{added(podOf(someJob, "ours", "running"))}, someJob + "-x<nil>"},
+		"one of a longer name":          {[]string{added(podOf(someJob+"-more", "theirs", "running"))}, "did not start"},
+		"one of a Job that replaced it": {[]string{added(podOf(someJob, "theirs", "running"))}, "replaced the Job"},
+		"one that went unseen":          {[]string{waiting + gone, "", none}, "it was deleted"},
+		"one behind a dead watch":       {[]string{waiting, "...", `{"items": [` + podOf(someJob, "ours", "running") + "]}"}, someJob + "-x<nil>"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				replies, followed := append([]string{none}, c.replies...), make(chan struct{})
+				cluster := scripted(t, func(r *http.Request) (reply string) {
+					if r.URL.Query().Has("watch") {
+						<-followed
+					}
+					if reply = "..."; len(replies) > 0 {
+						reply, replies = replies[0], replies[1:]
+					}
+					return reply
+				})
+				must(t, cluster.lookout.start(t.Context(), cluster.server, "caller"))
+				changed := cluster.lookout.follow(someJob)
+				close(followed)
+				pod, err := cluster.awaitStart(t.Context(), someJob, "ours", changed)
+				if got := pod + fmt.Sprint(err); !strings.Contains(got, c.want) {
+					t.Errorf("it gives %s, want %q", got, c.want)
+				}
+			})
+		})
+	}
+}
+
+func TestATurnWaitsForItsShareOfRequests(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var methods string
+		cluster := scripted(t, func(r *http.Request) string { methods += r.Method + " "; return "{}" })
+		cluster.lookout.jobs = map[string]*followed{}
+		for range 10_000 { // as the other turns of the largest batch do
+			cluster.server.limiter.Reserve()
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		into := ci.Returns{Tell: func(text string) { t.Error(text) }}
+		if _, err := cluster.runInPod(ctx, ci.Parcel{}, into); !errors.Is(err, context.Canceled) || methods != "" {
+			t.Errorf("a cancelled turn makes the requests %q: %v", methods, err)
+		}
+		if _, err := cluster.runInPod(t.Context(), ci.Parcel{}, into); !errors.Is(err, fault.Unavailable) || methods != "POST DELETE " {
+			t.Errorf("the last turn makes the requests %q: %v", methods, err)
+		}
+	})
+}
