@@ -119,6 +119,15 @@ func (c pipelineClient) doTask(t *testing.T, w *internet, program string) {
 	}
 }
 
+// mimicHelpers start a script that stands in for claude.
+const mimicHelpers = `url=$(grep -o 'http://[0-9.:]*' "$CLAUDE_CONFIG_DIR/koloni.json")
+call() { curl -sS "$url/mcp" -H "Authorization: Bearer $KOLONI_MCP_TOKEN" -H 'Accept: application/json, text/event-stream' "$@"; }
+act() {
+	session=$(call -i -d '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"mimic","version":"1"}}}' | grep -i ^mcp-session | tr -d '\r')
+	call -H "$session" -d '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"command":"'"$1"'"}}}'
+}
+`
+
 // unwatchedMimic returns a user whose claude is a script. It has $url, and the shell function act, which runs a line through MCP.
 func unwatchedMimic(t *testing.T, script string) *user {
 	t.Helper()
@@ -128,13 +137,7 @@ func unwatchedMimic(t *testing.T, script string) *user {
 	// As npm installs it: the program needs its neighbours, and only a link is on PATH.
 	program, link := u.root+"/npm/node_modules/claude/cli", u.root+"/clients/claude"
 	u.write(program, "#!/bin/sh\n. \"${0%/*}/../helpers/index.sh\"\n"+script+"\n")
-	u.write(u.root+"/npm/node_modules/helpers/index.sh", `url=$(grep -o 'http://[0-9.:]*' "$CLAUDE_CONFIG_DIR/koloni.json")
-call() { curl -sS "$url/mcp" -H "Authorization: Bearer $KOLONI_MCP_TOKEN" -H 'Accept: application/json, text/event-stream' "$@"; }
-act() {
-	session=$(call -i -d '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"mimic","version":"1"}}}' | grep -i ^mcp-session | tr -d '\r')
-	call -H "$session" -d '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"command":"'"$1"'"}}}'
-}
-`)
+	u.write(u.root+"/npm/node_modules/helpers/index.sh", mimicHelpers)
 	must(t, errors.Join(os.Chmod(program, 0o755), os.Mkdir(filepath.Dir(link), 0o755), os.Symlink(program, link)))
 	u.write(u.root+"/prompt.md", "Tidy up.\n")
 	u.env = append(u.env, "PATH="+filepath.Dir(link)+":/usr/bin:/bin", "ANTHROPIC_API_KEY="+modelKey)

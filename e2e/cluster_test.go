@@ -19,6 +19,8 @@ import (
 const (
 	podImage      = "localhost/koloni:1"
 	clusterSecret = "made-up-cluster-secret-51c9e0"
+	// podClient stands in for claude.
+	podClient = `cat; env; act 'echo done >by-agent; env | grep -c ANTHROPIC >>by-agent; true'; printf 'key %s%s.\n' ` + modelKeyStart + " " + modelKeyEnd
 )
 
 // A site is a cluster with deploy/kubernetes applied.
@@ -90,8 +92,10 @@ func TestOnACluster(t *testing.T) {
 	koloni, err := os.ReadFile(binary)
 	must(t, err)
 	s := site{Cluster: cluster.Start(t, map[string]testimage.Files{
-		podImage: busyboxWith(t, testimage.Files{"bin/koloni": string(koloni), "etc/passwd": "koloni:x:1000:1000::/home/koloni:/bin/bash\n"},
-			"bash", "git", "grep", "find", "xargs", "sed", "sort", "uniq", "cut", "head", "tr"),
+		podImage: busyboxWith(t, testimage.Files{
+			"bin/koloni": string(koloni), "etc/passwd": "koloni:x:1000:1000::/home/koloni:/bin/bash\n", "bin/claude": testimage.Link("/opt/node_modules/claude/cli"),
+			"opt/node_modules/claude/cli": "#!/bin/sh\n" + mimicHelpers + podClient,
+		}, "curl", "bash", "git", "grep", "find", "xargs", "sed", "sort", "uniq", "cut", "head", "tr"),
 	})}
 	manifests, _ := filepath.Glob("../deploy/kubernetes/[1-4]*.yaml")
 	s.kubectl(t, "", "apply", "-f", strings.Join(manifests, ","))
@@ -105,6 +109,7 @@ func TestOnACluster(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"a batch outlives a deleted pod":              s.testBatch,
 			"a shallow checkout has its base's policy":    s.testBase,
+			"an agent's client works in the pod":          s.testAgent,
 			"a pod that cannot start is reported":         s.testNoStart,
 			"a caller that ends leaves nothing behind":    s.testEndedCaller,
 			"the namespace takes no pod with more rights": s.testAdmission,
@@ -127,7 +132,7 @@ func TestOnACluster(t *testing.T) {
 				return nil
 			}))
 		}
-		for text, want := range map[string]bool{podImage: true, "ci-pod": true, clusterSecret: false, "while test -e": false} {
+		for text, want := range map[string]bool{podImage: true, "ci-pod": true, clusterSecret: false, modelKey: false, "Tidy up": false, "while test -e": false} {
 			if strings.Contains(all.String(), text) != want {
 				t.Errorf("that etcd or a log has %q is %v", text, !want)
 			}
@@ -203,6 +208,15 @@ func (s site) testBase(t *testing.T) {
 	}
 }
 
+func (s site) testAgent(t *testing.T) {
+	u, ci := s.newCaller(t)
+	u.write(u.root+"/prompt.md", "Tidy up.\n")
+	u.env = append(u.env, "ANTHROPIC_API_KEY="+modelKey)
+	ci("-w", "agent", "--agent", "claude", "--prompt-file", u.root+"/prompt.md").wait().ok().
+		says("Tidy up.", "ANTHROPIC_API_KEY=koloni_placeholder_", "key ***.").lacks(modelKey)
+	u.sh("git show koloni/agent:by-agent").prints("done\n0\n")
+}
+
 func (s site) testNoStart(t *testing.T) {
 	_, ci := s.newCaller(t)
 	unpullable, empty := ci("--pod-image", "localhost/missing:1", "--", "true"), ci("--pod-image", "localhost/pause:1", "--", "true")
@@ -231,6 +245,8 @@ func (s site) testAdmission(t *testing.T) {
 	s.kubectl(t, "---\n"+pod, "create", "--dry-run=server", "-f", "-")
 	for old, replacement := range map[string]string{
 		"hostUsers: false": "hostUsers: true", "emptyDir: {}": "hostPath: {path: /none}", "Token: false": "Token: true", "drop: [ALL]": "drop: [ALL], add: [SYS_PTRACE]",
+		"hostUsers:": "nodeName: node, hostUsers:", "volumes:": "priorityClassName: system-node-critical, volumes:", "containers:": "tolerations: [{operator: Exists}], containers:",
+		"image: x": "image: x, livenessProbe: {tcpSocket: {host: 127.0.0.1, port: 1}}", "image: x,": "image: x, resources: {limits: {example.com/device: 1}},",
 	} {
 		if _, err := s.Kubectl("---\n"+strings.Replace(pod, old, replacement, 1), "create", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(err.Error(), "a pod here") {
 			t.Errorf("a pod with %s gets %v", replacement, err)

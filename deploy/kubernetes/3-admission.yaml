@@ -10,9 +10,20 @@ spec:
   variables:
     - {name: containers, expression: "object.spec.containers + object.spec.?initContainers.orValue([])"}
   validations:
-    # The API server refuses the node's network, processes and IPC to such a pod.
-    - expression: "!object.spec.?hostUsers.orValue(true)"
-      message: a pod here needs a user namespace of its own
+    - expression: >-
+        !object.spec.?hostUsers.orValue(true) && !object.spec.?hostNetwork.orValue(false) &&
+        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false)
+      message: a pod here needs namespaces of its own, also for its users
+    - expression: >-
+        !has(object.spec.nodeName) && !object.spec.?priorityClassName.orValue('').startsWith('system-') &&
+        object.spec.?tolerations.orValue([]).all(t, has(t.key) && !t.key.startsWith('node-role.kubernetes.io/'))
+      message: a pod here goes through the scheduler, stays off the control plane, and has no priority of the system's
+    # The kubelet makes the requests of probes and hooks from the node, to any host that they name.
+    - expression: >-
+        !has(object.spec.resourceClaims) && variables.containers.all(c,
+          !has(c.lifecycle) && !has(c.livenessProbe) && !has(c.readinessProbe) && !has(c.startupProbe) &&
+          (!has(c.resources) || !has(c.resources.limits) || c.resources.limits.all(r, r in ['cpu', 'memory', 'ephemeral-storage'])))
+      message: a pod here has no probe, hook or device
     - expression: "!object.spec.?automountServiceAccountToken.orValue(true) && object.spec.?volumes.orValue([]).all(v, has(v.emptyDir))"
       message: a pod here has no token, and no volume but an emptyDir
     - expression: >-
