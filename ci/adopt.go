@@ -188,7 +188,8 @@ func (t *turn) adoptTranscript(lines io.Reader, secrets *mask.Set) {
 		var e entry
 		if DecodeHeard(scanner.Bytes(), &e) != nil {
 			return
-		} else if e.Report == nil && e.Type != "report" {
+		}
+		if e.Report == nil && e.Type != "report" {
 			t.transcript.add(withTexts(e, secrets.Text))
 		} else {
 			t.transcript.leftOut = max(e.LeftOut, 0)

@@ -306,7 +306,7 @@ func TestAStalledLogDoesNotHoldUpACancel(t *testing.T) {
 }
 
 func TestATasksRefusedHostsComeWithTheLinesThatAllowThem(t *testing.T) {
-	onAnInternet(t, func(t *testing.T, w *internet) {
+	onAnInternet(t, func(_ *testing.T, w *internet) {
 		u, site := w.newUser(), w.site("site.example", replyWith("reached"))
 		const line = "curl -s https://site.example/a; curl -sd x https://site.example/b; true"
 		var settings string
