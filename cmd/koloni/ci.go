@@ -45,6 +45,7 @@ when koloni failed.`,
     --report report.json --patch work.patch --transcript transcript.jsonl
   koloni ci --batch tasks.jsonl --parallel 4 --report ../reports`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			collectLater()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			// A reader of the log that leaves must not end the job without its clean-up.

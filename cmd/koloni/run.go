@@ -56,7 +56,7 @@ failed, 126 when it refused, and 127 for a program that is not there.`,
 
 // run returns only if koloni failed or refused.
 func run(flags runFlags, args []string) error {
-	debug.SetGCPercent(200) // A short command then ends before the first collection.
+	collectLater()
 	dirs, err := config.FindDirs()
 	if err != nil {
 		return err
@@ -102,6 +102,9 @@ func run(flags runFlags, args []string) error {
 	ending.Exit()
 	return nil
 }
+
+// collectLater spends a few megabytes, so that a short command ends before the first collection of garbage.
+func collectLater() { debug.SetGCPercent(300) }
 
 // survivesJSON is false if a path, variable or secret would reach a controller changed.
 func survivesJSON(command wire.NewRun) bool {
