@@ -17,6 +17,9 @@ const (
 	engineSamples = 20
 	engineRounds  = 3
 	engineBurst   = 24
+
+	// underGVisor leaves ctr on runc.
+	underGVisor = `containerd.runtime = "gvisor"`
 )
 
 // A rival is a daemon's own client, with the same image as koloni.
@@ -26,7 +29,7 @@ type rival struct {
 }
 
 // onDaemon gives measure an agent on that engine and the daemon's own ways to run its line. The first makes a fresh container.
-func onDaemon(engine string, measure func(ours subject, rivals []rival) string) func(*bench) string {
+func onDaemon(engine string, measure func(ours subject, rivals []rival) string, settings ...string) func(*bench) string {
 	client, start := "docker", func() (*daemons.Daemon, error) { return daemons.Docker() }
 	if engine == wire.EngineContainerd {
 		client, start = "ctr", daemons.Containerd
@@ -39,7 +42,7 @@ func onDaemon(engine string, measure func(ours subject, rivals []rival) string) 
 		project, daemon := b.smallProject(), must(start())
 		defer daemon.Stop()
 		k.env = append(k.env, wire.AddressVariable(engine)+"="+daemon.Address, "DOCKER_CONFIG="+b.newFolder())
-		write(k.home+"/config.toml", fmt.Sprintf("engine = %q\nimage = %q\n", engine, imageName))
+		write(k.home+"/config.toml", fmt.Sprintf("engine = %q\nimage = %q\n", engine, imageName)+strings.Join(settings, "\n"))
 		rivals := k.dockerRivals
 		if engine == wire.EngineContainerd {
 			rivals = k.containerdRivals

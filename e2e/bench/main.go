@@ -70,6 +70,8 @@ var rows = []row{
 	{"engine: docker, back to back", "at most 1 x", onDaemon("docker", backToBack)},
 	{"engine: containerd, commands a second apart", "at least 10 x faster", onDaemon("containerd", aSecondApart)},
 	{"engine: containerd, back to back", "at most 1 x", onDaemon("containerd", backToBack)},
+	{"engine: gVisor, commands a second apart", "", onDaemon("containerd", aSecondApart, underGVisor)},
+	{"engine: gVisor, back to back", "", onDaemon("containerd", backToBack, underGVisor)},
 }
 
 func main() {
