@@ -27,7 +27,7 @@ test:
 	@$(MAKE) --no-print-directory -j2 --keep-going test-raced test-unraced
 
 test-raced:
-	$(GO) test $(RACE) -p 1 -count=1 -timeout 30m $$($(GO) list ./... | grep -Ev '$(UNRACED)')
+	$(GO) test $(RACE) -count=1 -timeout 30m $$($(GO) list ./... | grep -Ev '$(UNRACED)')
 
 test-unraced:
 	CGO_ENABLED=0 $(GO) test -count=1 -timeout 30m $$($(GO) list ./... | grep -E '$(UNRACED)')

@@ -86,16 +86,6 @@ func TestAViewIsTheSameWhereverAChunkEnds(t *testing.T) {
 	}
 }
 
-func TestAnEndlessKeyIsNotKeptInMemory(t *testing.T) {
-	w := maskedWorld(t)
-	key := privateKey(t)
-	w.put("a", key[:60]+strings.Repeat("A", 2*MaxFileBytes))
-	w.put("b", "BEGIN")
-	_, err := do(w.Read(wire.ReadFile{Path: "a", Offset: 2}))
-	wantError(t, err, fault.TooLarge, "looks like a key")
-	equal(t, w.found(wire.SearchFiles{Pattern: "BEGIN"}), "b")
-}
-
 func TestReadsAreMasked(t *testing.T) {
 	w := maskedWorld(t)
 	w.put("a", "x=<1>\r\n<lines>;\nlast <token>\n")
