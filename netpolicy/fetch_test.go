@@ -27,6 +27,7 @@ func TestFetch(t *testing.T) {
 			_, _ = w.Write(gzipped(strings.Repeat("a", 1<<20)))
 		case "/slow":
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // A return would answer a client that is still closing.
 		default:
 			body, _ := io.ReadAll(r.Body)
 			fmt.Fprint(w, r.Method, string(body), r.Header["Authorization"], r.Header.Get("Authorization") == rigValue)
