@@ -45,17 +45,14 @@ func newReport(name string) wire.TaskReport {
 
 // Run implements Runner.
 func (r *LocalRunner) Run(ctx context.Context, job Job) (wire.TaskReport, error) {
-	if err := validateWork(job.Task); err != nil {
-		return r.follow(ctx, err, job, nil)
-	}
-	return r.run(ctx, job, workOf(job))
+	return r.follow(ctx, validateWork(job.Task), job, doing(ctx, workOf(job)))
 }
 
-// run is Run with other work, and so does not look at the job's program or agent.
-func (r *LocalRunner) run(ctx context.Context, job Job, do work) (wire.TaskReport, error) {
-	return r.follow(ctx, nil, job, func(t *turn, request orchestrator.NewErrand, report *wire.TaskReport) error {
+// doing is the course of a turn that does its work here.
+func doing(ctx context.Context, do work) course {
+	return func(t *turn, request orchestrator.NewErrand, report *wire.TaskReport) error {
 		return t.conduct(ctx, request, do, report)
-	})
+	}
 }
 
 func workOf(job Job) work {

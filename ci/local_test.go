@@ -81,7 +81,7 @@ func executes(request wire.NewCommand) act {
 func (s *site) asAgent(task wire.Task, acts ...act) wire.TaskReport {
 	s.Helper()
 	task.Base = "HEAD"
-	report, err := s.runner.run(s.Context(), Job{Task: task, Project: s.project}, func(ctx context.Context, t *turn) (int, error) {
+	report, err := s.runner.follow(s.Context(), nil, Job{Task: task, Project: s.project}, doing(s.Context(), func(ctx context.Context, t *turn) (int, error) {
 		agent, err := t.o.Authenticate(t.info.Token)
 		for _, act := range acts {
 			if err == nil {
@@ -89,7 +89,7 @@ func (s *site) asAgent(task wire.Task, acts ...act) wire.TaskReport {
 			}
 		}
 		return 0, err
-	})
+	}))
 	s.must(err)
 	return report
 }

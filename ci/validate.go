@@ -49,8 +49,9 @@ func validateRest(task wire.Task) error {
 		return fault.Invalid.Errorf("a deadline must be above zero and at most a year; %g seconds is not", task.DeadlineS)
 	case task.MaxCommands < 0:
 		return fault.Invalid.Errorf("the limit on commands must be above zero; %d is not", task.MaxCommands)
-	case task.Engine != "" && !slices.Contains(wire.Engines, task.Engine):
-		return fault.Invalid.Errorf("there is no engine %.100q; choose from %s", task.Engine, strings.Join(wire.Engines, ", "))
+	}
+	if err := orchestrator.CheckEngine(cmp.Or(task.Engine, wire.EngineAuto)); err != nil {
+		return err
 	}
 	for _, name := range task.Cache {
 		if !slices.Contains(wire.CacheNames, name) {

@@ -97,15 +97,10 @@ func (o *Orchestrator) runSetup(ctx context.Context, w *workspace, settings conf
 	grants, callers := settings.Grants, shell.Variables{}
 	callers.Add(slices.Concat(os.Environ(), hostEnv))
 	grants.Env = map[string]string{}
-	for _, entry := range settings.Env {
-		name, value, has := strings.Cut(entry, "=")
-		if !has {
-			value, has = callers[name]
-		}
-		if has {
-			grants.Env[name] = value
-		}
-	}
+	config.AddVariables(grants.Env, settings.Env, func(name string) (string, bool) {
+		value, has := callers[name]
+		return value, has
+	})
 	for _, line := range settings.Setup {
 		if run, err := o.runSettingsLine(ctx, w, line, grants, hostEnv); err != nil {
 			return nil, err

@@ -84,11 +84,20 @@ func (e *engines) at(where endpoint) engineInUse {
 	return found
 }
 
+// CheckEngine refuses a name that no engine has.
+func CheckEngine(name string) error {
+	if !slices.Contains(wire.Engines, name) {
+		return fault.Invalid.Errorf("there is no engine %.100q; choose from %s", name, strings.Join(wire.Engines, ", "))
+	}
+	return nil
+}
+
 // choose returns the name of the engine for one that was asked for, which may be auto or "". If that is not
 // the native one for want of it, note says so. Only auto ever falls back, and never to the host.
 func (e *engines) choose(ctx context.Context, asked, dockerHost string, settings *config.Settings) (name, note string, err error) {
-	if asked = cmp.Or(asked, settings.Engine); !slices.Contains(wire.Engines, asked) {
-		return "", "", fault.Invalid.Errorf("there is no engine %.100q; choose from %s", asked, strings.Join(wire.Engines, ", "))
+	asked = cmp.Or(asked, settings.Engine)
+	if err := CheckEngine(asked); err != nil {
+		return "", "", err
 	} else if hostos.IsMac() {
 		return e.chooseOnMac(ctx, asked, endpointOf(wire.EngineDocker, dockerHost, settings))
 	} else if asked != wire.EngineAuto {

@@ -116,7 +116,7 @@ func (e *Errand) checkPortable() error {
 // withValues gives the entries of a setting env this process's values.
 func withValues(entries []string) (list []string) {
 	variables := map[string]string{}
-	addVariables(variables, entries, os.LookupEnv)
+	config.AddVariables(variables, entries, os.LookupEnv)
 	for name, value := range variables {
 		list = append(list, name+"="+value)
 	}

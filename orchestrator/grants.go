@@ -125,24 +125,11 @@ func withoutValues(carried shell.Changes, loans secrets.Loans) shell.Changes {
 func environment(view *sandbox.View, lookUp func(string) (string, bool), carried shell.Changes, granted map[string]string, cwd string) shell.Variables {
 	variables := make(shell.Variables, 32)
 	variables.Add(view.Env)
-	addVariables(variables, view.Rules.Env, lookUp)
+	config.AddVariables(variables, view.Rules.Env, lookUp)
 	carried.Apply(variables)
 	maps.Copy(variables, granted)
 	variables["PWD"] = cwd
 	return variables
-}
-
-// addVariables takes the entries of a setting env.
-func addVariables(variables map[string]string, entries []string, lookUp func(string) (string, bool)) {
-	for _, entry := range entries {
-		name, value, has := strings.Cut(entry, "=")
-		if !has && lookUp != nil {
-			value, has = lookUp(name)
-		}
-		if has {
-			variables[name] = value
-		}
-	}
 }
 
 func seconds(s float64) time.Duration {

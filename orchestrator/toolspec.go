@@ -56,7 +56,7 @@ func withGiven(brought wire.ToolServer, given config.Server) config.Server {
 
 func variablesOf(s config.Server) map[string]string {
 	variables := map[string]string{}
-	addVariables(variables, s.Env, os.LookupEnv)
+	config.AddVariables(variables, s.Env, os.LookupEnv)
 	return variables
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci"
@@ -53,15 +52,7 @@ func (m *Manager) job(ctx context.Context, c config.Trigger, r *run, name string
 	job = ci.Job{Task: c.Task, Project: c.Project, Uncommitted: c.Paths != nil, NoEmptyBranch: true, BaseNeedsTrust: true}
 	job.Name, job.Env = name, map[string]string{}
 	job.Transcript, job.Patch = filepath.Join(r.result.Folder, "transcript.jsonl"), filepath.Join(r.result.Folder, "changes.patch")
-	for _, entry := range c.Env {
-		name, value, isSet := strings.Cut(entry, "=")
-		if !isSet {
-			value, isSet = os.LookupEnv(name)
-		}
-		if isSet {
-			job.Env[name] = value
-		}
-	}
+	config.AddVariables(job.Env, c.Env, os.LookupEnv)
 	for _, s := range c.Secrets {
 		value, err := m.host.Secret(ctx, s)
 		if err != nil {

@@ -271,3 +271,16 @@ func expandHome(path string) (string, error) {
 	}
 	return filepath.Join(home, rest), nil
 }
+
+// AddVariables takes the entries of a setting env. lookUp, if not nil, gives the value of one that is only a name.
+func AddVariables(variables map[string]string, entries []string, lookUp func(string) (string, bool)) {
+	for _, entry := range entries {
+		name, value, has := strings.Cut(entry, "=")
+		if !has && lookUp != nil {
+			value, has = lookUp(name)
+		}
+		if has {
+			variables[name] = value
+		}
+	}
+}
