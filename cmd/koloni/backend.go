@@ -7,7 +7,7 @@ import (
 	"github.com/koloni-dev/koloni/api"
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/internal/stdio"
+	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/internal/stdio"
 	"github.com/koloni-dev/koloni/internal/visible"
 )
 

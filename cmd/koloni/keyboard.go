@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/internal/hostos"
-	"github.com/koloni-dev/koloni/internal/stdio"
 )
 
 // A keyboard is the terminal on standard input. Nothing reads ahead, so what

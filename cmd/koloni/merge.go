@@ -11,8 +11,8 @@ import (
 
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/images"
-	"github.com/koloni-dev/koloni/internal/stdio"
 )
 
 // gateFlags are those of every command that passes the gate.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/cmd/koloni/lending"
+	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/images"
-	"github.com/koloni-dev/koloni/internal/lending"
-	"github.com/koloni-dev/koloni/internal/stdio"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 

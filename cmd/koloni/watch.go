@@ -8,8 +8,8 @@ import (
 
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/internal/fault"
-	"github.com/koloni-dev/koloni/internal/stdio"
 )
 
 func newWatchCommand() *cobra.Command {
