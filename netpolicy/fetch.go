@@ -81,8 +81,9 @@ func (s *Session) Fetch(ctx context.Context, f FetchRequest) (_ *FetchReply, err
 			err = x.fail(TooMany, http.StatusBadGateway, fmt.Errorf("there were more than %d redirects", maxRedirects))
 		}
 		x.end()
-		if err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
+		// A server that sees the request cut off may still end its body in good form, as if that were whole.
+		if err = cmp.Or(context.Cause(ctx), err); err != nil {
+			return nil, err
 		}
 		if next == nil {
 			return reply, nil
