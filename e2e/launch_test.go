@@ -161,7 +161,7 @@ func (l *launch) interruptAStart(send, esc func()) {
 	}
 	before := lastTurn()
 	send()
-	eventually(l.t, "the turn begins to start", func() bool { return l.exists(asked) })
+	eventually(l.t, "the turn begins to start", l.secretIsAsked)
 	esc()
 	l.write(answer, "")
 	eventually(l.t, "Esc ends a turn that was still starting", func() bool {
@@ -169,6 +169,8 @@ func (l *launch) interruptAStart(send, esc func()) {
 		return last.ID != before.ID && !last.EndedAt.IsZero()
 	})
 }
+
+func (l *launch) secretIsAsked() bool { return l.exists(l.root + "/asked") }
 
 // waitingCard waits for the card of a command.
 func (l *launch) waitingCard(command string) (card wire.Card) {

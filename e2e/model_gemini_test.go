@@ -154,15 +154,20 @@ func TestOnGeminisScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 			screen.press("\x1b")
 			eventually(t, "Esc ends the turn while "+while, func() bool { return l.liveTurn() == "" })
 		}
-		typeIn := func(message string) {
+		// While it settles after Esc, Gemini can miss an Enter or drop a message. A person would type it again.
+		typeIn := func(message string, taken func() bool) {
 			t.Helper()
-			screen.press("\x15" + message) // Ctrl-U clears what Esc put back.
-			screen.expect(message)
-			screen.press("\x1b[F\r") // Without End first, it would take so quick an Enter for a new line.
+			eventually(t, "Gemini takes "+message, func() bool {
+				message += "."                 // so that each try changes the screen
+				screen.press("\x15" + message) // Ctrl-U clears what was left there.
+				screen.expect(message)
+				screen.press("\x1b[F\r") // Without End first, it would take so quick an Enter for a new line.
+				return within(patience/2, taken)
+			})
 		}
 		say := func(message string) {
 			t.Helper()
-			typeIn(message)
+			typeIn(message, func() bool { return l.liveTurn() != "" })
 			requireTexts(t, "the request", m.listen().text, message)
 		}
 
@@ -193,7 +198,7 @@ func TestOnGeminisScreenACardShowsItsLinkAndEscEndsTheTurn(t *testing.T) {
 		m.send(modelReply{text: "Nothing-more"})
 		screen.expect("Nothing-more")
 		eventually(t, "the answer ends the turn", func() bool { return l.liveTurn() == "" })
-		l.interruptAStart(func() { typeIn("Never-mind") }, func() {
+		l.interruptAStart(func() { typeIn("Never-mind", l.secretIsAsked) }, func() {
 			screen.expect("esc to cancel")
 			screen.press("\x1b")
 			screen.expect("Request cancelled")

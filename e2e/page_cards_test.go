@@ -118,7 +118,12 @@ func pageNotifies(p *page, a *agent) {
 	})))
 	// There is no desktop to look at, so the real ones are noted as they are made.
 	p.require("window.Notification = class extends Notification { constructor(...args) { super(...args); (window.notified ??= []).push(this) } }")
-	p.click("nav [href='#/settings']", "[data-action=notifications]")
+	p.until("Notification.permission == 'granted'") // The tab hears of it later than the browser.
+	p.click("nav [href='#/settings']")
+	eventually(p.t, "notifications are on", func() bool { // A click that seemed lost and was made again turns them off.
+		p.click("[data-action=notifications]")
+		return within(patience/10, func() bool { return pageValue[bool](p, "localStorage.notifications == 'on'") })
+	})
 	p.see("[data-action=notifications]", "Turn off")
 	a.asks("harmful", "rm seen")
 	p.until(`document.title.startsWith("(1) ")`)

@@ -43,6 +43,11 @@ func (u *user) terminal(program string, args ...string) *terminal {
 	cmd.SysProcAttr.Setctty = true
 	term := &terminal{process: u.start(cmd), pty: ours}
 	go func() { _, _ = io.Copy(&term.screen, ours) }() // It ends with EIO.
+	u.t.Cleanup(func() {
+		if screen := term.screen.String(); u.t.Failed() {
+			u.t.Logf("the screen ends with %q", screen[max(0, len(screen)-3000):])
+		}
+	})
 	return term
 }
 
