@@ -42,6 +42,7 @@ func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if err != nil {
 			return err
 		}
+		caller.NoteIn(r.Context())
 		if err := s.checkAudience(route{r.Method, c.Path()}, caller); err != nil {
 			return err
 		}

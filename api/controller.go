@@ -16,7 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"strconv"
@@ -25,6 +25,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/presence"
 	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/internal/visible"
@@ -48,9 +49,9 @@ type Options struct {
 	Version string
 	// Log takes failures that no caller is told in full, and news of held files and of secrets at risk.
 	// Requests wait for it, so it must never block.
-	Log *log.Logger
+	Log *slog.Logger
 	// Unattended, if set, starts what runs triggers and tasks.
-	Unattended func(*orchestrator.Orchestrator, *log.Logger) Unattended
+	Unattended func(*orchestrator.Orchestrator, *slog.Logger) Unattended
 }
 
 // A Controller is the one server of a state folder.
@@ -75,12 +76,15 @@ func Start(options Options) (_ *Controller, err error) {
 	}
 	defer onError(&err, func() { listener.Close() })
 
-	options.Log = cmp.Or(options.Log, log.Default())
+	options.Log = cmp.Or(options.Log, slog.Default())
+	notice := func(project, text string) {
+		options.Log.Log(context.Background(), logs.LevelNotice, text, "project", project)
+	}
 	// The file may be the person's own, and they may be reading no agent's replies.
 	announce := func(project string, file wire.HeldFile) {
-		options.Log.Printf("moved %q out of %q: %s. See it there with: koloni held", file.Path, project, file.Reason)
+		notice(project, fmt.Sprintf("moved %q out of %q: %s. See it there with: koloni held", file.Path, project, file.Reason))
 	}
-	alert := func(project, text string) { options.Log.Printf("in %q: %s", project, visible.Line(text)) }
+	alert := func(project, text string) { options.Log.Warn(fmt.Sprintf("in %q: %s", project, visible.Line(text))) }
 	o, err := orchestrator.New(orchestrator.Options{Dirs: options.Dirs, Serve: true, OnHeld: announce, OnAlert: alert})
 	if err != nil {
 		return nil, err
@@ -144,7 +148,7 @@ func (c *Controller) Serve(ctx context.Context) error {
 		ReadTimeout:       bodyTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          s.options.Log,
+		ErrorLog:          slog.NewLogLogger(s.options.Log.Handler(), slog.LevelError),
 
 		DisableGeneralOptionsHandler: true, // it would answer without a key
 	}

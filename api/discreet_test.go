@@ -1,7 +1,7 @@
 package api
 
 import (
-	"log"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
@@ -24,7 +24,7 @@ func TestNoProblemRepeatsABodyThatMayHoldASecret(t *testing.T) {
 	// Neither the sign nor the digits are in any message of koloni's.
 	const value, digits = "~made~up~", "7391"
 	var logged transcript
-	f := newFixture(t, func(s *server) { s.options.Log = log.New(&logged, "", 0) })
+	f := newFixture(t, func(s *server) { s.options.Log = slog.New(slog.NewTextHandler(&logged, nil)) })
 	turn, _ := f.newTurn()
 	secrets := func(fields string) string { return `"secrets": [{"name": "TOKEN", ` + fields + `}]` }
 	decision := func(fields string) string { return fields }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -42,7 +42,7 @@ func newFixture(t testing.TB, adjust ...func(*server)) *fixture {
 	dirs, err := config.FindDirs()
 	must(t, err)
 
-	controller, err := Start(Options{Dirs: dirs, Version: "test", Log: log.New(t.Output(), "", 0)})
+	controller, err := Start(Options{Dirs: dirs, Version: "test", Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	must(t, err)
 	for _, f := range adjust {
 		f(controller.server)

@@ -3,7 +3,7 @@ package api
 import (
 	"errors"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -65,7 +65,7 @@ func TestFetchReachesAServiceButNeverTheController(t *testing.T) {
 func TestNoReplyHoldsASecret(t *testing.T) {
 	const value = "made-up-value-4711"
 	var seen transcript
-	f := newFixture(t, func(s *server) { s.options.Log = log.New(&seen, "", 0) })
+	f := newFixture(t, func(s *server) { s.options.Log = slog.New(slog.NewTextHandler(&seen, nil)) })
 	send := func(status int, line, body string) {
 		t.Helper()
 		a := f.send(f.key, line, body)

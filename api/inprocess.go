@@ -3,7 +3,7 @@ package api
 import (
 	"bytes"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"sync"
 
@@ -19,7 +19,7 @@ func InProcess(o *orchestrator.Orchestrator) *client.Client {
 	key := tokens.NewKey()
 	// The routes are made at the first call, so that koloni run never pays for them.
 	routes := sync.OnceValue(func() http.Handler {
-		return newServer(o, Options{Log: log.New(io.Discard, "", 0)}, key, 0).router
+		return newServer(o, Options{Log: slog.New(slog.DiscardHandler)}, key, 0).router
 	})
 	return client.Over(handlerTransport(routes), loopbackURL(0), key)
 }

@@ -2,7 +2,7 @@ package api
 
 import (
 	"crypto/subtle"
-	"log"
+	"log/slog"
 	"net/http"
 	"strings"
 
@@ -18,7 +18,7 @@ import (
 const mcpPath = "/mcp"
 
 // MCPAlone serves MCP to one turn's token, at a port of some loopback. It has no other route, and takes no key.
-func MCPAlone(o *orchestrator.Orchestrator, token string, port int, failures *log.Logger) (url string, _ http.Handler) {
+func MCPAlone(o *orchestrator.Orchestrator, token string, port int, failures *slog.Logger) (url string, _ http.Handler) {
 	s := newServer(o, Options{Version: "unattended", Log: failures}, tokens.NewKey(), port)
 	return s.url + mcpPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {

@@ -56,7 +56,7 @@ func (s *server) problem(ctx context.Context, err error) *wire.Problem {
 		return problem
 	}
 	if ctx.Err() == nil {
-		s.options.Log.Print(text)
+		s.options.Log.ErrorContext(ctx, "a request failed", "error", s.orchestrator.MaskAll(text))
 	}
 	// Nobody wrote this message for an agent, and it may name the host's files.
 	if !callerOf(ctx).IsPerson() {

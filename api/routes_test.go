@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/orchestrator"
 )
 
 func TestAWorkspaceFromStartToEnd(t *testing.T) {
@@ -127,7 +128,7 @@ func TestShutdownAnswersThoseWhoWait(t *testing.T) {
 
 func TestAnAgentIsNotToldOfUnplannedErrors(t *testing.T) {
 	var logged strings.Builder
-	s := &server{options: Options{Log: log.New(&logged, "", 0)}}
+	s := &server{orchestrator: new(orchestrator.Orchestrator), options: Options{Log: slog.New(slog.NewTextHandler(&logged, nil))}}
 	problem := s.problem(t.Context(), errors.New("open /private/place: broken"))
 	if problem.Status != 500 || strings.Contains(problem.Detail, "private") || !strings.Contains(logged.String(), "private") {
 		t.Errorf("told %+v, logged %q", problem, logged.String())

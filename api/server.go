@@ -2,7 +2,7 @@ package api
 
 import (
 	"context"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -48,7 +48,7 @@ type route struct{ method, path string }
 
 func newServer(o *orchestrator.Orchestrator, options Options, key string, port int) *server {
 	if options.Log == nil {
-		options.Log = log.Default()
+		options.Log = slog.Default()
 	}
 	s := &server{
 		orchestrator: o,
@@ -64,7 +64,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.retries, s.door = newLedger(s.liveTurns), newDoor(o)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.router.HTTPErrorHandler = s.writeProblem
-	s.router.Use(guardReplies, s.admit, s.deduplicate, unescapeID)
+	s.router.Use(s.logRequest, guardReplies, s.admit, s.deduplicate, unescapeID)
 
 	useProblemsInHuma()
 	s.api = humaecho.NewV4(s.router, huma.Config{

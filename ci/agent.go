@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -19,6 +19,7 @@ import (
 	"github.com/koloni-dev/koloni/api"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/output"
 )
@@ -93,23 +94,15 @@ func runAgent(ctx context.Context, t *turn) (int, error) {
 
 // serveTools serves the turn's MCP server. reached is set by the first request.
 func serveTools(t *turn, listener net.Listener) (url string, reached *atomic.Bool, stop func()) {
-	failures := log.New(teller{t}, "", 0)
-	url, tools := api.MCPAlone(t.o, t.info.Token, listener.Addr().(*net.TCPAddr).Port, failures)
+	failures := logs.Plain(t.tell, logs.LevelNotice)
+	url, tools := api.MCPAlone(t.o, t.info.Token, listener.Addr().(*net.TCPAddr).Port, slog.New(failures))
 	reached = new(atomic.Bool)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: failures, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(failures, slog.LevelError), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		reached.Store(true)
 		tools.ServeHTTP(w, r)
 	})}
 	go server.Serve(listener) //nolint:errcheck // stop ends it.
 	return url, reached, func() { server.Close() }
-}
-
-// A teller tells each line of a log.
-type teller struct{ *turn }
-
-func (t teller) Write(line []byte) (int, error) {
-	t.tell(strings.TrimSpace(string(line)))
-	return len(line), nil
 }
 
 // setUpClient gives it a person with no settings, whose home is new.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/tokens"
 )
 
@@ -54,6 +55,16 @@ func (c Caller) Mask(text string) string {
 		return w.masker.text(text)
 	}
 	return text
+}
+
+// NoteIn adds the caller's ids to what is logged of a request.
+func (c Caller) NoteIn(ctx context.Context) {
+	if w := c.workspace(); w != nil {
+		logs.Note(ctx, "workspace", w.stored.ID)
+		logs.Note(ctx, "turn", c.Turn())
+	} else if c.key != nil {
+		logs.Note(ctx, "key", c.key.ID)
+	}
 }
 
 // Role returns the role of a key, or "".

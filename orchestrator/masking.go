@@ -1,12 +1,15 @@
 package orchestrator
 
 import (
+	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/mask"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/dotenv"
 )
@@ -42,6 +45,24 @@ func (m *masker) setForTerminal() *mask.Set {
 func (m *masker) writer(to io.Writer) *mask.Writer { return mask.NewWriter(to, m.set) }
 
 func (m *masker) text(s string) string { return m.set().Text(s) }
+
+// MaskAll hides the secrets of every workspace, in text for the log.
+func (o *Orchestrator) MaskAll(text string) string {
+	o.mu.Lock()
+	workspaces := slices.Collect(maps.Values(o.workspaces))
+	o.mu.Unlock()
+	for _, w := range workspaces {
+		text = w.masker.text(text)
+	}
+	return text
+}
+
+// logFailure logs err, if there is one, for work that has no caller to tell.
+func (w *workspace) logFailure(err error, message string, args ...any) {
+	if err != nil {
+		logs.Failure(errors.New(w.masker.text(err.Error())), message, append(args, "workspace", w.stored.ID)...)
+	}
+}
 
 // readSecretFiles takes up any change in the secret files of a workspace's project.
 func (o *Orchestrator) readSecretFiles(w *workspace) error {

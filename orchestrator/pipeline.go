@@ -9,6 +9,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/files"
 	"github.com/koloni-dev/koloni/orchestrator/hooks"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
@@ -42,6 +43,7 @@ func (o *Orchestrator) submit(ctx context.Context, a *action, within *lifetime) 
 	w := a.turn.workspace
 	a.slots = cmp.Or(a.slots, w.slots)
 	a.info.ID, a.info.Workspace, a.info.Turn, a.info.Project = newID("cmd"), w.stored.ID, a.turn.info.ID, w.stored.Project
+	logs.Note(ctx, "command", a.info.ID)
 	a.info.Command, a.info.Status, a.info.StartedAt = a.mask(a.info.Command), wire.StatusRunning, time.Now().UTC()
 	if err = o.decide(a); err == nil && w.errand != nil {
 		err = w.errand.admit(a)
@@ -165,6 +167,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 	delete(o.running, result.ID)
 	o.mu.Unlock()
 	event := a.event(wire.EventCommandEnded, result.Reason)
+	event.Action, event.DurationMS = result.Action, result.DurationMS
 	switch event.Status, event.ExitCode = result.Status, result.ExitCode; result.Action {
 	case wire.ActionCommand:
 	case wire.ActionFetch, wire.ActionNetwork, wire.ActionSecret, wire.ActionTool:

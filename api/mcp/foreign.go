@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/orchestrator/framing"
 )
@@ -29,12 +30,13 @@ func (s *server) listForeign(ctx context.Context) (tools []*sdk.Tool) {
 	offered, err := s.agent.Tools(ctx)
 	if err != nil {
 		if ctx.Err() == nil {
-			s.Log.Print("the tools of other MCP servers are left out: " + visible.Line(err.Error()))
+			s.Log.Warn("the tools of other MCP servers are left out", "error", visible.Line(err.Error()))
 		}
 		return nil
 	}
 	for _, trouble := range offered.Troubles {
-		s.Log.Print(visible.Text(trouble))
+		own, theirs, _ := strings.Cut(trouble, "\n") // What a server wrote follows in a frame.
+		s.Log.Warn(own, logs.Aside(theirs))
 	}
 	if offered.Starting && s.awaiting.CompareAndSwap(false, true) {
 		go s.announceLateTools(len(offered.Items))
@@ -46,7 +48,7 @@ func (s *server) listForeign(ctx context.Context) (tools []*sdk.Tool) {
 	for _, t := range offered.Items {
 		name := foreignName(t.Server, t.Name)
 		if claims[name] > 1 { // One server could otherwise take the calls that are meant for another.
-			s.Log.Printf("the tool %s of the MCP server %q is left out, since another would have the same name; rename one of the servers", t.Name, t.Server)
+			s.Log.Warn(fmt.Sprintf("the tool %s of the MCP server %q is left out, since another would have the same name; rename one of the servers", t.Name, t.Server))
 			continue
 		}
 		// With no annotations a client assumes the worst, which is all that is known.

@@ -4,8 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"log"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -120,7 +119,7 @@ func TestASlowServersToolsAreAnnounced(t *testing.T) {
 			}))
 			defer controller.Close()
 			near, far := net.Pipe()
-			options := Options{Log: log.New(io.Discard, "", 0), AroundCall: func(context.Context, func() error) error { panic("a fault") }}
+			options := Options{Log: slog.New(slog.DiscardHandler), AroundCall: func(context.Context, func() error) error { panic("a fault") }}
 			go Serve(t.Context(), client.New(controller.URL, ""), far, far, options) //nolint:errcheck // The client would fail.
 			changed := make(chan bool, 1)
 			session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, &sdk.ClientOptions{
@@ -169,7 +168,7 @@ func TestASchemaThatWouldSpoilTheListIsMended(t *testing.T) {
 func serverBefore(t *testing.T, replies map[string]string) *server {
 	controller := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, replies[r.URL.Path]) }))
 	t.Cleanup(controller.Close)
-	return &server{Options: Options{Log: log.New(io.Discard, "", 0)}, agent: client.New(controller.URL, "")}
+	return &server{Options: Options{Log: slog.New(slog.DiscardHandler)}, agent: client.New(controller.URL, "")}
 }
 
 func TestNoServerTakesAnothersName(t *testing.T) {

@@ -6,8 +6,9 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"runtime/debug"
 	"strings"
 	"sync/atomic"
@@ -23,7 +24,7 @@ import (
 type Options struct {
 	Version string
 	// Log takes what the person should know, such as why another server gave no tools.
-	Log *log.Logger
+	Log *slog.Logger
 	// AroundCall, if set, makes each call of a tool. The model reads its error.
 	AroundCall func(ctx context.Context, call func() error) error
 }
@@ -80,7 +81,7 @@ func (s *server) survivePanic(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				s.Log.Printf("panic in MCP's %s: %v\n%s", method, cause, debug.Stack())
+				s.Log.ErrorContext(ctx, "panic in MCP's "+method, "error", fmt.Sprintf("%v\n%s", cause, debug.Stack()))
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "koloni failed, and has printed why. Ask the person to look there"}
 			}
 		}()

@@ -41,19 +41,21 @@ const (
 
 // Event is one entry in the stream of what happens.
 type Event struct {
-	ID        int64         `json:"id" doc:"Grows with each event, also across restarts."`
-	Type      EventType     `json:"type"`
-	Time      time.Time     `json:"time"`
-	Project   string        `json:"project,omitempty"`
-	Workspace string        `json:"workspace,omitempty"`
-	Turn      string        `json:"turn,omitempty"`
-	Command   string        `json:"command,omitempty" doc:"The command's id."`
-	Card      string        `json:"card,omitempty" doc:"The card's id."`
-	CardKind  CardKind      `json:"card_kind,omitempty"`
-	CardState CardState     `json:"card_state,omitempty"`
-	Trigger   string        `json:"trigger,omitempty" doc:"The trigger that a notice is about."`
-	Stream    string        `json:"stream,omitempty" enum:"stdout,stderr"`
-	Text      string        `json:"text,omitempty" doc:"The output, the start of the command line, the held file's path, or why something ended."`
-	Status    CommandStatus `json:"status,omitempty"`
-	ExitCode  *int          `json:"exit_code,omitempty"`
+	ID         int64         `json:"id" doc:"Grows with each event, also across restarts."`
+	Type       EventType     `json:"type"`
+	Time       time.Time     `json:"time"`
+	Project    string        `json:"project,omitempty"`
+	Workspace  string        `json:"workspace,omitempty"`
+	Turn       string        `json:"turn,omitempty"`
+	Command    string        `json:"command,omitempty" doc:"The command's id."`
+	Card       string        `json:"card,omitempty" doc:"The card's id."`
+	CardKind   CardKind      `json:"card_kind,omitempty"`
+	CardState  CardState     `json:"card_state,omitempty"`
+	Trigger    string        `json:"trigger,omitempty" doc:"The trigger that a notice is about."`
+	Stream     string        `json:"stream,omitempty" enum:"stdout,stderr"`
+	Text       string        `json:"text,omitempty" doc:"The output, the start of the command line, the held file's path, or why something ended."`
+	Status     CommandStatus `json:"status,omitempty"`
+	ExitCode   *int          `json:"exit_code,omitempty"`
+	Action     ActionKind    `json:"action,omitempty" doc:"The kind of action that has ended."`
+	DurationMS float64       `json:"duration_ms,omitempty" doc:"How long it ran."`
 }

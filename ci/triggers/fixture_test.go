@@ -5,7 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
-	"log"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -63,7 +63,7 @@ func (f *fixture) restart() {
 	if f.Manager != nil {
 		f.Close()
 	}
-	f.Manager = start(f, f, log.New(f.t.Output(), "", 0), func() time.Time { return time.Now().Add(time.Duration(f.slept.Load())).Round(0) })
+	f.Manager = start(f, f, slog.New(slog.NewTextHandler(f.t.Output(), nil)), func() time.Time { return time.Now().Add(time.Duration(f.slept.Load())).Round(0) })
 }
 
 func (f *fixture) configure(lines string) {

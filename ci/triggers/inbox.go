@@ -9,6 +9,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci/report"
+	"github.com/koloni-dev/koloni/internal/logs"
 )
 
 // A trigger has at most one notice for each topic: these two, and each outcome.
@@ -62,7 +63,7 @@ func (m *Manager) tellProblem(t *trigger, a *armed) {
 func (m *Manager) tellResult(t *trigger, project string, result wire.TriggerRun) {
 	r := result.Report
 	if m.ctx.Err() != nil { // The inbox goes with the controller.
-		m.log.Printf("trigger %s, set off by %s, %s: %s", t.name, result.Cause, result.Summary(), r.Reason)
+		m.log.Log(m.ctx, logs.LevelNotice, fmt.Sprintf("trigger %s, set off by %s, %s", t.name, result.Cause, result.Summary()), "trigger", t.name, logs.Aside(r.Reason))
 		return
 	}
 	topic := string(r.Outcome)
@@ -98,7 +99,7 @@ func (m *Manager) tell(t *trigger, gist string, card wire.Card) {
 	gone, err := m.host.Notify(ctx, card)
 	if err != nil {
 		withdraw(nil)
-		m.log.Printf("trigger %s; the inbox cannot take this: %v", card.Source, err)
+		m.log.Error("trigger "+card.Source+"; the inbox cannot take this", "error", err)
 		return
 	}
 	n.withdraw, n.gone, t.notices[topic] = withdraw, gone, n

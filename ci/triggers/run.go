@@ -39,7 +39,7 @@ func (m *Manager) perform(ctx context.Context, t *trigger, r *run) (project stri
 		result.Report.Reason = cmp.Or(result.Report.Reason, err.Error())
 	}
 	if err := cmp.Or(save(*result), shelf.prune(stamp)); err != nil {
-		m.log.Printf("cannot keep the run %s: %v", name, err)
+		m.log.Error("cannot keep the run "+name, "error", err)
 	}
 	if project, err := m.host.Project(c.Project); err == nil {
 		return project

@@ -5,7 +5,7 @@ package triggers
 import (
 	"context"
 	"errors"
-	"log"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -43,7 +43,7 @@ type Host interface {
 type Manager struct {
 	host   Host
 	runner ci.Runner
-	log    *log.Logger
+	log    *slog.Logger
 	// now is the wall clock, which also runs while the machine sleeps.
 	now  func() time.Time
 	ctx  context.Context
@@ -79,11 +79,11 @@ type armed struct {
 }
 
 // Start arms the triggers in the settings, and follows their changes.
-func Start(host Host, runner ci.Runner, log *log.Logger) *Manager {
+func Start(host Host, runner ci.Runner, log *slog.Logger) *Manager {
 	return start(host, runner, log, func() time.Time { return time.Now().Round(0) })
 }
 
-func start(host Host, runner ci.Runner, log *log.Logger, now func() time.Time) *Manager {
+func start(host Host, runner ci.Runner, log *slog.Logger, now func() time.Time) *Manager {
 	m := &Manager{host: host, runner: runner, log: log, now: now, triggers: map[string]*trigger{}}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.work.Go(m.followSettings)
@@ -131,7 +131,7 @@ func (m *Manager) followSettings() {
 			told = ""
 		} else if hasSome && err.Error() != told && m.ctx.Err() == nil {
 			told = err.Error()
-			m.log.Printf("no trigger runs until the settings are mended: %s", told)
+			m.log.Error("no trigger runs until the settings are mended", "error", err)
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (m *Manager) Deliver(ctx context.Context, name string, header http.Header, 
 	}
 	switch isOld, err := m.host.WasDelivered(name, digest); {
 	case err != nil:
-		m.log.Printf("a delivery to the trigger %s was turned away: %v", name, err)
+		m.log.Error("a delivery was turned away", "trigger", name, "error", err)
 		return wire.Receipt{}, errNotNow
 	case isOld, t.running.isFor(digest), t.waiting.isFor(digest):
 		return wire.Receipt{Status: wire.DeliveryReplayed}, nil

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -87,23 +84,4 @@ func TestUpAnnouncesCardsAndFailedApprovers(t *testing.T) {
 	up.expect("koloni cards "+id, `touch new\n# \x1b[2J`, "approver failed", "koloni approve "+id, "hook: ")
 	f.koloni(0, "down")
 	up.exits(0)
-}
-
-func TestABlockedTerminalHoldsUpNoNotice(t *testing.T) {
-	const sent = 10 * noticeBacklog
-	terminal, blocked := io.Pipe()
-	n := newNotices(blocked)
-	for range sent {
-		fmt.Fprint(n, "news")
-	}
-	go func() {
-		n.finish()
-		<-n.drained
-		blocked.Close()
-	}()
-	said, err := io.ReadAll(terminal)
-	must(t, err)
-	if want := fmt.Sprint(sent - strings.Count(string(said), "news\n")); regexp.MustCompile(`\d+`).FindString(string(said)) != want {
-		t.Errorf("%s were lost, and it ended with %q", want, said[len(said)-200:])
-	}
 }

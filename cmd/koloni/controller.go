@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -16,6 +16,7 @@ import (
 	"github.com/koloni-dev/koloni/api"
 	"github.com/koloni-dev/koloni/api/client"
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
@@ -31,7 +32,8 @@ func newUpCommand() *cobra.Command {
 It opens the page, and prints a line for each card and each secret at risk. Each
 start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		Example: `  koloni up
-  koloni up --port 0 --json     # any free port; prints {"url": ..., "key_file": ...}`,
+  koloni up --port 0 --json     # any free port; prints {"url": ..., "key_file": ...}
+  koloni up --log-format json   # log each turn and command, for a collector`,
 		Args:              atMost(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -40,7 +42,15 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 	mustOpen := cmd.Flags().Bool("open", false, "open the page even with --json, or with no terminal")
 	asJSON := jsonFlag(cmd)
 	complete(cmd, "port", cobra.NoFileCompletions)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	logging := addLogFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		defer logging.open()()
+		defer func() {
+			if err != nil && !logging.isPlain() {
+				logs.Failure(err, "the controller failed")
+				err = errTold
+			}
+		}()
 		ctx := untilStopSignal(cmd.Context())
 		dirs, err := config.FindDirs()
 		if err != nil {
@@ -57,9 +67,7 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		if !*noBrowser && (*mustOpen || !*asJSON && atADesk()) {
 			open = findBrowser() // which is done with the record before the controller opens it
 		}
-		notices := newNotices(os.Stderr)
-		defer notices.finish()
-		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Log: log.New(notices, "", 0), Unattended: startTriggers})
+		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Unattended: startTriggers})
 		if err != nil {
 			return err
 		}
@@ -69,14 +77,25 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 				URL     string `json:"url"`
 				KeyFile string `json:"key_file"`
 			}{controller.URL(), controller.KeyFile()})
-		} else {
+		}
+		if !logging.isPlain() {
+			slog.Log(ctx, logs.LevelNotice, "listening", "url", controller.URL(), "key_file", controller.KeyFile(), "version", currentVersion())
+		} else if !*asJSON {
 			say("listening on %s\nopen its page with koloni open\nthe page key is in %s\nstop with Ctrl-C or koloni down", controller.URL(), controller.KeyFile())
 		}
 		if open != nil {
 			go showPage(ctx, controller, open)
 		}
-		go notices.announce(controller.URL(), controller.Events(ctx))
-		return controller.Serve(ctx)
+		// The events of the stop are logged too.
+		events, logged := controller.Events(context.WithoutCancel(ctx)), make(chan struct{})
+		go func() {
+			defer close(logged)
+			logEvents(controller.URL(), events)
+		}()
+		err = controller.Serve(ctx)
+		<-logged
+		slog.Info("stopped")
+		return err
 	}
 	return cmd
 }

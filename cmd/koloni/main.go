@@ -8,6 +8,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -21,6 +22,7 @@ import (
 var errAnswerIsNo = errors.New("the answer is no")
 
 func main() {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // Only a controller has a log.
 	err := newRootCommand().Execute()
 	switch {
 	case err == nil:

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"log"
+	"log/slog"
 	"os"
 	"os/signal"
 	"sync"
@@ -16,6 +16,7 @@ import (
 	"github.com/koloni-dev/koloni/api/mcp"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 )
 
 func newMCPCommand() *cobra.Command {
@@ -78,7 +79,7 @@ func serveWorkspace(ctx context.Context, person *client.Client, w wire.Workspace
 		<-session.Done()
 		stop()
 	}()
-	err = mcp.Serve(ctx, turns.agent, os.Stdin, os.Stdout, mcp.Options{Version: currentVersion(), Log: log.New(os.Stderr, "koloni: ", 0), AroundCall: turns.within})
+	err = mcp.Serve(ctx, turns.agent, os.Stdin, os.Stdout, mcp.Options{Version: currentVersion(), Log: slog.New(logs.Plain(func(text string) { say("%s", text) }, logs.LevelNotice)), AroundCall: turns.within})
 	select {
 	case <-session.Done():
 		return fault.Unavailable.Errorf("the controller has stopped, or the workspace was deleted. See which with koloni status, and start koloni mcp again")

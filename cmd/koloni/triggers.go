@@ -3,7 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
-	"log"
+	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -18,7 +18,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator"
 )
 
-func startTriggers(o *orchestrator.Orchestrator, log *log.Logger) api.Unattended {
+func startTriggers(o *orchestrator.Orchestrator, log *slog.Logger) api.Unattended {
 	return triggers.Start(o.TriggerHost(), ci.Local(o), log)
 }
 
