@@ -90,6 +90,19 @@ func (s *server) writeProblem(err error, c echo.Context) {
 	_ = json.NewEncoder(w).Encode(problem) // It fails only if nobody listens.
 }
 
+// adviseRetry gives every 429 its Retry-After, whoever writes it.
+func adviseRetry(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		reply := c.Response()
+		reply.Before(func() {
+			if reply.Status == http.StatusTooManyRequests {
+				reply.Header().Set(echo.HeaderRetryAfter, "1")
+			}
+		})
+		return next(c)
+	}
+}
+
 // useProblemsInHuma makes huma's own errors, which are about requests that
 // break their schema, look like all others. Huma offers only globals for it.
 var useProblemsInHuma = sync.OnceFunc(func() {

@@ -32,7 +32,7 @@ func (s *server) status(ctx context.Context, _ *noInput) (wire.Status, error) {
 	workspaces, running := s.orchestrator.Activity()
 	status := wire.Status{
 		Version: s.options.Version, PID: os.Getpid(), URL: s.url, UptimeS: time.Since(s.started).Seconds(),
-		Workspaces: orEmpty(workspaces), Running: orEmpty(running),
+		Workspaces: orEmpty(workspaces), Running: orEmpty(running), Load: s.orchestrator.Load(),
 	}
 	// Broken settings are for the doctor to report, and must not block a shutdown.
 	status.Engine, _ = s.orchestrator.Engine(ctx)

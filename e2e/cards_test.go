@@ -217,6 +217,7 @@ func (c *controller) allCards() []wire.Card {
 func TestAThousandCardsGetOneAnswerEach(t *testing.T) {
 	const count = 1000
 	u := newUser(t)
+	u.configure("[load]\ncards = 1000\n")
 	c := u.up()
 	a := c.agentAt(wire.LevelAsk)
 	commands := make([]wire.Command, count)
@@ -275,10 +276,9 @@ func TestAThousandCardsGetOneAnswerEach(t *testing.T) {
 
 func TestAYesThatWaitsForRoomEndsWithItsTurn(t *testing.T) {
 	u := newUser(t)
+	u.configure("[load]\nrunning = 2\n")
 	a := u.up().agentAt(wire.LevelAsk)
-	for range 256 {
-		must(t, errorOf(a.Execute(t.Context(), wire.NewCommand{Command: "sleep 300", Background: true})))
-	}
+	must(t, errorOf(a.Execute(t.Context(), wire.NewCommand{Command: "sleep 300", Background: true})))
 	waiting := a.asks("level", wire.NewCommand{Command: "touch ran", Background: true}).decide(wire.AnswerAllow)
 	must(t, errorOf(a.EndTurn(t.Context(), a.turn.ID)))
 	waiting.wait().refusedBy("level").require(!u.exists("ran"), "it not to run")

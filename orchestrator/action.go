@@ -12,6 +12,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/cards"
 	"github.com/koloni-dev/koloni/orchestrator/output"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
+	"github.com/koloni-dev/koloni/orchestrator/queue"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/store"
 )
@@ -24,8 +25,12 @@ type action struct {
 	shown    func() wire.Action
 	judge    func(*policy.Policy) (policy.Verdict, error)
 	cardKind wire.CardKind
-	// slots are its workspace's, unless it has its own: a request must not wait behind the actions that wait for it.
-	slots chan struct{}
+	// needsNoPlace is for one that others with a place may be waiting for, or the other way round.
+	needsNoPlace bool
+	// size is that of its request's long texts.
+	size int
+	// onQueued, if set, hears that it has to wait for a place.
+	onQueued func()
 	// These two are as in cards.Question.
 	rehearse func(context.Context) wire.Trial
 	makeRule func(offer wire.Offer, by string) (string, error)
@@ -39,11 +44,12 @@ type action struct {
 	stdout, stderr *output.Buffer
 
 	// The pipeline fills in the rest.
+	caller     context.Context
 	life       *lifetime
 	verdict    policy.Verdict
 	ticket     *cards.Ticket
 	doneAsking func()
-	hasSlot    bool
+	place      *queue.Place
 	// alone is true if no other action was under way when it came.
 	alone bool
 	notes []string

@@ -36,6 +36,7 @@ func (o *Orchestrator) raiseCard(ctx context.Context, a *action) error {
 	}
 	a.ticket, err = o.desk.Raise(asking.ctx, cards.Question{
 		Card: card, Timeout: cmp.Or(a.turn.cardTimeout, a.view.Rules.Limits.Card), Unattended: a.turn.info.Unattended,
+		Most: a.view.Rules.Load.Cards, Asker: a.turn.lane(),
 		Approvers: approvers, Rehearse: a.rehearse, MakeRule: a.makeRule, Accept: a.accept, Mask: a.turn.workspace.masker.set,
 	})
 	if err != nil {
@@ -64,36 +65,26 @@ func (o *Orchestrator) awaitCard(a *action) error {
 	if card.State != wire.CardAllowed {
 		return refusalOf(card)
 	}
-	select {
-	case a.slots <- struct{}{}:
-		a.hasSlot = true
-	case <-a.life.ctx.Done():
-	case <-a.turn.life.ctx.Done():
-	case <-time.After(time.Until(card.ExpiresAt) + time.Second): // a yes is not to be kept for later
-		return errTooManyRunning
+	err := o.joinQueue(a)
+	if a.hadToWait() {
+		err = a.awaitPlace(time.Until(card.ExpiresAt) + time.Second) // a yes is not to be kept for later
 	}
-	for _, life := range []*lifetime{a.life, a.turn.life} {
-		if life.ctx.Err() != nil {
-			card.State, card.Message = wire.CardWithdrawn, sandbox.StopOf(life.ctx).Reason
-			return refusalOf(card)
-		}
+	if stop := a.stopped(); stop != nil {
+		card.State, card.Message = wire.CardWithdrawn, stop.Reason
+		return refusalOf(card)
 	}
-	// No yes outruns a deny rule or a blocked place that came while the card waited.
-	view, err := o.currentView(a.turn)
+	if err == nil {
+		_, err = o.judgeAgain(a)
+	}
 	if err != nil {
 		return err
-	}
-	if now, err := o.consultPolicy(a, view); err != nil {
-		return err
-	} else if now.Decision == wire.DecisionDeny {
-		return &refusal{now.Reasons[0]}
 	}
 	if card.Message != "" {
 		a.notes = append(a.notes, "the approver says: "+card.Message)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.view, a.info.AllowedBy = view, card.ID
+	a.info.AllowedBy = card.ID
 	return nil
 }
 

@@ -299,7 +299,7 @@ func (e *Errand) Run(ctx context.Context, args []string, stdin io.Reader, log io
 	}
 	asked, half := wire.Action{Action: wire.ActionCommand, Command: shellLine(args, e.Mask), Cwd: e.w.stored.Project}, int(view.Rules.Limits.OutputBytes/2)
 	c := &command{program: args[0], timeout: seconds(t.grants.TimeoutS), awaited: true, needsPorts: len(e.request.Publish) > 0, action: action{
-		turn: t, view: view, cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
+		turn: t, view: view, needsNoPlace: true, cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
 		info:  wire.Command{Action: asked.Action, Command: asked.Command, Cwd: asked.Cwd},
 		shown: func() wire.Action { return asked },
 		judge: func(p *policy.Policy) (policy.Verdict, error) { return p.Personal(args), nil },

@@ -19,7 +19,7 @@ import (
 )
 
 // Execute runs an agent's shell line. While it waits, ending ctx withdraws the
-// card or stops the command.
+// card, leaves the queue or stops the command.
 func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.NewCommand) (wire.Command, error) {
 	t := caller.turn
 	if t == nil {
@@ -41,7 +41,7 @@ func (o *Orchestrator) Execute(ctx context.Context, caller Caller, request wire.
 	if err := o.submit(ctx, &l.action, within); err != nil {
 		return wire.Command{}, err
 	}
-	if !waits && l.ticket != nil && !t.info.Unattended {
+	if !waits && (l.ticket != nil && !t.info.Unattended || l.hadToWait()) {
 		waiting := l.snapshot()
 		go func() {
 			o.startLine(l)
@@ -80,7 +80,7 @@ func (o *Orchestrator) newLine(t *turn, request wire.NewCommand) (*line, error) 
 	l := &line{request: request, carried: w.session.Changes()}
 	l.program, l.timeout = view.Shell, t.timeout(request, view.Rules.Limits.Timeout)
 	l.action = action{
-		turn: t, view: view, cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
+		turn: t, view: view, size: len(request.Command) + len(request.Stdin), cardKind: wire.CardCommand, stdout: output.NewBuffer(half, half), stderr: output.NewBuffer(half, half),
 		info:  wire.Command{Action: wire.ActionCommand, Command: request.Command, Cwd: asked.Cwd, Background: request.Background},
 		judge: func(p *policy.Policy) (policy.Verdict, error) { return p.Command(asked) },
 		shown: func() wire.Action {

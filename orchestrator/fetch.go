@@ -53,7 +53,7 @@ func (o *Orchestrator) Fetch(ctx context.Context, caller Caller, r wire.NewFetch
 	asked := wire.Action{Action: wire.ActionFetch, Host: address.Hostname(), Request: request.Method + " " + address.Redacted()}
 	a := &action{
 		room: &reservation{of: t.workspace.fetching, size: request.MaxBytes},
-		turn: t, view: view, cardKind: wire.CardNetwork, info: wire.Command{Action: asked.Action, Command: asked.Request},
+		turn: t, view: view, size: len(r.Body), cardKind: wire.CardNetwork, info: wire.Command{Action: asked.Action, Command: asked.Request},
 		shown: func() wire.Action { return asked },
 		judge: func(*policy.Policy) (policy.Verdict, error) { return alreadyGranted(), nil },
 	}

@@ -53,7 +53,7 @@ func doFile[Request, T any](ctx context.Context, o *Orchestrator, caller Caller,
 		return result, errNoTurn
 	}
 	for range maxFileAttempts {
-		result, err = tryFile(ctx, o, caller.turn, asked, func(w files.Workspace) (*files.Job[T], error) { return prepare(w, request) })
+		result, err = tryFile(ctx, o, caller.turn, asked, sizeOf(request), func(w files.Workspace) (*files.Job[T], error) { return prepare(w, request) })
 		if !errors.Is(err, files.ErrChanged) || result.Card != "" {
 			break
 		}
@@ -61,7 +61,17 @@ func doFile[Request, T any](ctx context.Context, o *Orchestrator, caller Caller,
 	return result, err
 }
 
-func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Action, prepare func(files.Workspace) (*files.Job[T], error)) (none wire.FileResult[T], err error) {
+func sizeOf(request any) int {
+	switch r := request.(type) {
+	case wire.WriteFile:
+		return len(r.Content)
+	case wire.EditFile:
+		return len(r.Old) + len(r.New)
+	}
+	return 0
+}
+
+func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Action, size int, prepare func(files.Workspace) (*files.Job[T], error)) (none wire.FileResult[T], err error) {
 	view, err := o.currentView(t)
 	if err != nil {
 		return none, err
@@ -73,7 +83,7 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 		return none, err
 	}
 	told := asked.Path
-	a := &action{turn: t, view: view, cardKind: wire.CardRead, shown: func() wire.Action { return asked }}
+	a := &action{turn: t, view: view, size: size, cardKind: wire.CardRead, shown: func() wire.Action { return asked }}
 	job, err := prepare(files.Workspace{Project: w.stored.Project, Tmp: w.sandbox.Tmp(), Guard: guard, Clone: w.sandbox.Clone(guard), Access: w.sandbox.Access(view), OutputBytes: view.Rules.Limits.OutputBytes, Mask: w.masker.set()})
 	// These actions are done on the host, whose file of that name is not the one that commands see.
 	outside := err == nil && job.Place.Outside && !view.OnHostImage()
@@ -105,7 +115,7 @@ func tryFile[T any](ctx context.Context, o *Orchestrator, t *turn, asked wire.Ac
 	}
 
 	var done *T
-	if err = o.permitted(a); err == nil && a.ticket != nil {
+	if err = o.permitted(a); err == nil && (a.ticket != nil || a.hadToWait()) {
 		_, err = w.sandbox.Guard() // which takes up the settings as they are now
 	}
 	if err == nil {

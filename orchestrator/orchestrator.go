@@ -20,6 +20,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 	"github.com/koloni-dev/koloni/orchestrator/events"
+	"github.com/koloni-dev/koloni/orchestrator/queue"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/store"
 )
@@ -55,6 +56,7 @@ type Orchestrator struct {
 	opened *store.Store
 
 	life           *lifetime
+	queue          queue.Queue
 	rulebook       rulebook
 	programs       programs
 	changingKeys   sync.Mutex

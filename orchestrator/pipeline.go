@@ -22,26 +22,20 @@ import (
 //	validate    Execute, Run, doFile, Fetch and the requests, each for its own kind of request
 //	sanitize    the same: paths are resolved, and what the action depends on is fixed
 //	pre-hooks   submit
-//	permission  submit, and permitted for a card
+//	permission  submit, and permitted for a card or a place in the queue
 //	execute     the action's own
 //	post-hooks and record    conclude
 
-// maxRunning is how many actions one workspace may run at once. Those that
-// wait for a card do not count.
-const maxRunning = 256
-
-var errTooManyRunning = fault.Busy.Errorf("this workspace is running %d commands, which is the limit; wait for one to end, or stop one", maxRunning)
-
 // submit takes a as far as a decision or a card. The action will end with
-// within at the latest, and its card with ctx. Unless submit returns an error,
-// the caller must call permitted, and then conclude.
+// within at the latest, and its wait for a card or a place with ctx. Unless submit
+// returns an error, the caller must call permitted, and then conclude.
 func (o *Orchestrator) submit(ctx context.Context, a *action, within *lifetime) (err error) {
 	var stop *sandbox.Stop
 	if a.life, stop = within.begin(); stop != nil {
 		return turnIsOver(stop)
 	}
 	w := a.turn.workspace
-	a.slots = cmp.Or(a.slots, w.slots)
+	a.caller = ctx
 	a.info.ID, a.info.Workspace, a.info.Turn, a.info.Project = newID("cmd"), w.stored.ID, a.turn.info.ID, w.stored.Project
 	logs.Note(ctx, "command", a.info.ID)
 	a.info.Command, a.info.Status, a.info.StartedAt = a.mask(a.info.Command), wire.StatusRunning, time.Now().UTC()
@@ -52,7 +46,7 @@ func (o *Orchestrator) submit(ctx context.Context, a *action, within *lifetime) 
 		switch a.verdict.Decision {
 		case wire.DecisionRun:
 			a.info.AllowedBy = a.verdict.AllowedBy
-			err = a.takeSlot()
+			err = o.joinQueue(a)
 		case wire.DecisionAsk:
 			err = o.raiseCard(ctx, a)
 		}
@@ -104,20 +98,31 @@ func (o *Orchestrator) consultPolicy(a *action, view *sandbox.View) (policy.Verd
 	return a.judge(p)
 }
 
-func (a *action) takeSlot() error {
-	select {
-	case a.slots <- struct{}{}:
-		a.hasSlot = true
-		return nil
-	default:
-		return errTooManyRunning
+// judgeAgain is for an action that has waited. It does not outrun a deny rule or a blocked place that came meanwhile.
+func (o *Orchestrator) judgeAgain(a *action) (now policy.Verdict, err error) {
+	view, err := o.currentView(a.turn)
+	if err == nil {
+		now, err = o.consultPolicy(a, view)
 	}
+	if err != nil {
+		return now, err
+	} else if now.Decision == wire.DecisionDeny {
+		return now, &refusal{now.Reasons[0]}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.view = view
+	return now, nil
 }
 
-// permitted waits for a's card, if it has one, and returns why a must not run.
+// permitted waits for a's card and its place, if it has to, and returns why a must not run.
 func (o *Orchestrator) permitted(a *action) error {
 	if a.ticket != nil {
 		if err := o.awaitCard(a); err != nil {
+			return err
+		}
+	} else if a.hadToWait() {
+		if err := o.awaitQueue(a); err != nil {
 			return err
 		}
 	}
@@ -138,9 +143,7 @@ func (o *Orchestrator) permitted(a *action) error {
 
 // conclude runs the post-hooks, and records and announces how a ended.
 func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
-	if a.hasSlot {
-		<-a.slots
-	}
+	a.place.Leave()
 	notes := append([]string{result.Reason, a.explainStopped()}, a.notes...)
 	if post := a.view.Rules.Hooks.Post; len(post) > 0 {
 		input := a.hookInput(wire.HookPost)

@@ -36,7 +36,7 @@ func (o *Orchestrator) put(ctx context.Context, t *turn, r request) (wire.Comman
 		return wire.Command{}, err
 	}
 	a := &action{
-		turn: t, view: view, slots: make(chan struct{}, 1), cardKind: r.kind, accept: r.accept, needsValue: r.needsValue, makeRule: r.takeOffer,
+		turn: t, view: view, needsNoPlace: true, cardKind: r.kind, accept: r.accept, needsValue: r.needsValue, makeRule: r.takeOffer,
 		info:  wire.Command{Action: r.asked.Action, Command: r.subject},
 		shown: func() wire.Action { return r.asked },
 		judge: func(*policy.Policy) (policy.Verdict, error) { return r.verdict(), nil },

@@ -161,6 +161,7 @@ func (o *Orchestrator) startRun(ctx context.Context, t *turn, request wire.NewRu
 	}
 	var onHeld func(wire.HeldFile)
 	if streams.OnNotice != nil {
+		c.onQueued = func() { streams.OnNotice("waiting for other commands to end; koloni status lists them") }
 		onHeld = func(file wire.HeldFile) {
 			streams.OnNotice("moved " + strconv.Quote(file.Path) + " out of the project: " + file.Reason)
 		}

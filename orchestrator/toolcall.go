@@ -86,7 +86,7 @@ func (o *Orchestrator) newToolCall(t *turn, r wire.NewToolCall) (*toolCall, erro
 		shown = string(c.arguments)
 	}
 	c.outgoing = []byte(strings.Join(slices.Concat([]string{r.Tool, string(c.arguments), shown, strings.Join(arguments.Values, "")}, arguments.Keys, arguments.Values), "\n"))
-	c.turn, c.view, c.cardKind = t, view, wire.CardTool
+	c.turn, c.view, c.size, c.cardKind = t, view, len(c.outgoing), wire.CardTool
 	asked := wire.Action{Action: wire.ActionTool, Server: r.Server, Tool: t.link.hideCanary(r.Tool)}
 	c.info = wire.Command{Action: asked.Action, Command: asked.Server + " " + asked.Tool}
 	// A mask could miss a secret that is split, so arguments that have one are neither shown nor kept.

@@ -36,11 +36,11 @@ type workspace struct {
 	gateway *netpolicy.Gateway
 	// link is nil in the person's own workspace, where each turn has one.
 	link *link
-	// slots holds a token for each action that runs, and hookSlots for each hook.
-	slots, hookSlots chan struct{}
-	fetching         *semaphore.Weighted
-	hold             branchHold
-	servers          toolServers
+	// hookSlots holds a token for each hook that runs.
+	hookSlots chan struct{}
+	fetching  *semaphore.Weighted
+	hold      branchHold
+	servers   toolServers
 	// serverSecrets are those of its MCP servers, under the Orchestrator's lock.
 	serverSecrets []string
 	// changedLevel, once set, counts in place of stored.Level. Read it with level.
@@ -198,7 +198,7 @@ func (o *Orchestrator) adoptFor(e *Errand, stored store.Workspace) (*workspace, 
 		return nil, fault.Unavailable.Errorf("%w; start it again", stop)
 	}
 	w := &workspace{
-		stored: stored, life: life, slots: make(chan struct{}, maxRunning), hookSlots: make(chan struct{}, maxHooks),
+		stored: stored, life: life, hookSlots: make(chan struct{}, maxHooks),
 		fetching: semaphore.NewWeighted(fetchRoom), sandbox: o.host.Workspace(stored.Project, o.workspaceDir(stored.ID)),
 	}
 	if w.errand = e; e != nil {

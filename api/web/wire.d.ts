@@ -94,6 +94,7 @@ declare namespace wire {
     id: string;
     limit?: 'time' | 'memory' | 'pids' | 'disk';
     project: string;
+    queued?: boolean;
     reason?: string;
     refusal?: Reason;
     started_at: string;

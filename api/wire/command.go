@@ -11,7 +11,7 @@ type NewCommand struct {
 	Background bool     `json:"background,omitempty" doc:"Reply once it has started, and let the command outlive the turn."`
 	Read       []string `json:"read,omitempty" maxItems:"100" doc:"Secret files, or paths outside the project, to open for this command. It takes a card."`
 	Write      []string `json:"write,omitempty" maxItems:"100" doc:"Steering or secret paths in the project to open for this command. It takes a card."`
-	Wait       *bool    `json:"wait,omitempty" doc:"False replies at once, even while a card waits. The command still ends with the turn."`
+	Wait       *bool    `json:"wait,omitempty" doc:"False replies at once, even while it waits for a card or a place. The command still ends with the turn."`
 }
 
 // CommandStatus is how far a command has come.
@@ -52,6 +52,7 @@ type Command struct {
 	Command     string        `json:"command" doc:"The line, or a file action's path."`
 	Cwd         string        `json:"cwd"`
 	Background  bool          `json:"background,omitempty"`
+	Queued      bool          `json:"queued,omitempty" doc:"It waits for a place. Its status is running meanwhile."`
 	Status      CommandStatus `json:"status" enum:"running,done,refused,timed_out"`
 	ExitCode    *int          `json:"exit_code" doc:"Null while it runs. 128 plus the number, if a signal ended it."`
 	Stdout      string        `json:"stdout"`

@@ -24,6 +24,14 @@ type Status struct {
 	Engine     string      `json:"engine"`
 	Workspaces []Workspace `json:"workspaces" nullable:"false" doc:"Those with a live turn or a running command."`
 	Running    []Command   `json:"running" nullable:"false" doc:"Without their output."`
+	Load       Load        `json:"load"`
+}
+
+// Load is how much of its capacity a controller uses.
+type Load struct {
+	Running int   `json:"running" doc:"Actions that have a place."`
+	Queued  int   `json:"queued" doc:"Actions that wait for one."`
+	Refused int64 `json:"refused" doc:"Actions that found the queue full, since the start."`
 }
 
 // CheckResult is how one of the doctor's checks came out.

@@ -214,6 +214,9 @@ func printStatus(status wire.Status) error {
 			return err
 		}
 	}
+	if load := status.Load; load.Queued > 0 || load.Refused > 0 {
+		fmt.Printf("\nActions: %d running, %d queued, %d refused for a full queue.\n", load.Running, load.Queued, load.Refused)
+	}
 	if len(status.Running) == 0 {
 		fmt.Println("No command is running.")
 		return nil
@@ -221,7 +224,11 @@ func printStatus(status wire.Status) error {
 	fmt.Println()
 	t := newTable("ID", "WORKSPACE", "TIME", "COMMAND")
 	for _, c := range status.Running {
-		t.row(c.ID, c.Workspace, span(time.Since(c.StartedAt)), brief(describeAction(c.Action, c.Command)))
+		since := span(time.Since(c.StartedAt))
+		if c.Queued {
+			since += ", queued"
+		}
+		t.row(c.ID, c.Workspace, since, brief(describeAction(c.Action, c.Command)))
 	}
 	return t.Flush()
 }

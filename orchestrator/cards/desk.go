@@ -11,15 +11,8 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/mask"
 	"github.com/koloni-dev/koloni/orchestrator/cards/approvers"
-)
-
-// What one workspace may have waiting.
-const (
-	MaxPending      = 1024
-	MaxPendingBytes = 128 << 20
 )
 
 // A Record keeps cards.
@@ -33,6 +26,9 @@ type Question struct {
 	// Card has all but its state and times.
 	Card    wire.Card
 	Timeout time.Duration
+	// Most is how many cards its Asker may have waiting. With 0 they are not counted.
+	Most  int
+	Asker string
 	// Unattended ends it at once.
 	Unattended bool
 	Approvers  []approvers.Approver
@@ -56,14 +52,12 @@ type Desk struct {
 
 	mu      sync.Mutex
 	pending map[string]*Ticket
-	loads   map[string]load // by workspace
+	loads   loads
 }
-
-type load struct{ cards, bytes int }
 
 // NewDesk returns a Desk that announces its cards through publish.
 func NewDesk(record Record, publish func(wire.Event)) *Desk {
-	return &Desk{record: record, publish: publish, trialSlots: make(chan struct{}, maxTrials), pending: map[string]*Ticket{}, loads: map[string]load{}}
+	return &Desk{record: record, publish: publish, trialSlots: make(chan struct{}, maxTrials), pending: map[string]*Ticket{}, loads: loads{}}
 }
 
 // Raise makes a card of q, which is withdrawn when ctx ends.
@@ -85,6 +79,7 @@ func (d *Desk) Raise(ctx context.Context, q Question) (*Ticket, error) {
 		return t, nil
 	}
 
+	t.burden = burdenOf(q)
 	t.open, t.close = context.WithTimeoutCause(ctx, q.Timeout, errExpired)
 	// Nobody can answer before the card is in the record and announced.
 	t.mu.Lock()
@@ -92,7 +87,7 @@ func (d *Desk) Raise(ctx context.Context, q Question) (*Ticket, error) {
 	err := d.admit(t)
 	if err == nil {
 		if err = d.record.AddCard(card); err != nil {
-			d.dismiss(card)
+			d.dismiss(t)
 		}
 	}
 	if err != nil {
@@ -108,28 +103,22 @@ func (d *Desk) Raise(ctx context.Context, q Question) (*Ticket, error) {
 	return t, nil
 }
 
-func size(c wire.Card) int { return len(c.Command) + len(c.Stdin) + len(c.Diff) }
-
 func (d *Desk) admit(t *Ticket) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l := d.loads[t.card.Workspace]
-	if l.cards >= MaxPending || l.cards > 0 && l.bytes+size(t.card) > MaxPendingBytes {
-		return fault.Busy.Errorf("this workspace has %d cards waiting, and the limit is %d, or %d MiB; wait for some to be answered", l.cards, MaxPending, MaxPendingBytes>>20)
+	err := d.loads.add(t.burden)
+	if err == nil {
+		d.pending[t.card.ID] = t
 	}
-	d.pending[t.card.ID], d.loads[t.card.Workspace] = t, load{l.cards + 1, l.bytes + size(t.card)}
-	return nil
+	return err
 }
 
-func (d *Desk) dismiss(c wire.Card) {
+// dismiss needs t's lock.
+func (d *Desk) dismiss(t *Ticket) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.pending, c.ID)
-	if l := d.loads[c.Workspace]; l.cards > 1 {
-		d.loads[c.Workspace] = load{l.cards - 1, l.bytes - size(c)}
-	} else {
-		delete(d.loads, c.Workspace)
-	}
+	delete(d.pending, t.card.ID)
+	d.loads.remove(t.burden)
 }
 
 // Pending returns the card with this id if it still waits, or else nil.

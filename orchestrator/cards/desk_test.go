@@ -31,7 +31,7 @@ func newFixture(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { record.Close() })
-	f := &fixture{T: t, record: record, events: make(chan wire.Event, 4*MaxPending)}
+	f := &fixture{T: t, record: record, events: make(chan wire.Event, 4096)}
 	f.Desk = NewDesk(record, func(e wire.Event) { f.events <- e })
 	return f
 }
@@ -193,18 +193,30 @@ func TestCardsShowWhatIsHiddenAndHideKeys(t *testing.T) {
 	}
 }
 
-func TestOneWorkspaceCannotFillTheDesk(t *testing.T) {
+func TestOneAskerCannotFillTheDesk(t *testing.T) {
 	f := newFixture(t)
+	const most = mostAlike + 2
+	question := func(asker, line, reason string) Question {
+		return Question{Most: most, Asker: asker, Timeout: time.Hour, Card: wire.Card{Action: wire.Action{Command: line, Reason: reason}}}
+	}
+	refused := func(q Question, why string) {
+		t.Helper()
+		if _, err := f.Raise(t.Context(), q); !errors.Is(err, fault.Busy) || !strings.Contains(err.Error(), why) {
+			t.Errorf("want %q, got %v", why, err)
+		}
+	}
 	var last *Ticket
-	for range MaxPending {
-		last = f.raise(context.Background(), Question{})
+	for i := range mostAlike {
+		last = f.raise(context.Background(), question("a", "same", fmt.Sprint(i)))
 	}
-	if _, err := f.Raise(t.Context(), Question{Timeout: time.Hour}); !errors.Is(err, fault.Busy) {
-		t.Errorf("past the limit: %v", err)
-	}
-	f.raise(context.Background(), Question{Card: wire.Card{Workspace: "ws_other"}})
+	refused(question("a", "same", "in other words"), "the same question")
+	f.raise(context.Background(), question("a", "other", ""))
+	f.raise(context.Background(), question("a", "third", ""))
+	refused(question("a", "fourth", ""), "load.cards")
+	f.raise(context.Background(), question("b", "same", ""))
+	f.raise(context.Background(), Question{Asker: "a"}) // as a notice is
 	if _, err := last.Decide(yes, "person"); err != nil {
 		t.Fatal(err)
 	}
-	f.raise(context.Background(), Question{})
+	f.raise(context.Background(), question("a", "same", ""))
 }

@@ -26,6 +26,7 @@ type Ticket struct {
 	makeRule func(wire.Offer, string) (string, error)
 	accept   func(wire.CardDecision) error
 	mask     func() *mask.Set
+	burden   *burden
 	// open ends when an answer can no longer count, and ended once the end is recorded.
 	open  context.Context
 	close context.CancelFunc
@@ -124,7 +125,7 @@ func (t *Ticket) end(card wire.Card) error {
 		_ = t.desk.record.EndCard(card) // in case the first write got through
 	}
 	t.card = card
-	t.desk.dismiss(card)
+	t.desk.dismiss(t)
 	t.desk.publish(event(wire.EventCardEnded, card))
 	close(t.ended)
 	return err

@@ -152,7 +152,7 @@ func TestTighteningAppliesAtOnceAndLooseningWithTrust(t *testing.T) {
 func TestEveryKeysMergeIsTested(t *testing.T) {
 	for _, k := range validKeys("", new(layer).fields()) {
 		key := dotted(k.section, k.name)
-		isSetting := k.repeats || k.inner == nil && !strings.Contains(k.section, ".") && k.section != "secrets" && k.section != "network"
+		isSetting := k.repeats || k.inner == nil && !strings.Contains(k.section, ".") && !slices.Contains([]string{"secrets", "network", "load", "record"}, k.section)
 		// Any change to the first two loosens, and a project can set none of the others.
 		if isSetting && !slices.Contains([]string{"engine", "image", "port", "warm", "docker.host", "containerd.address", "containerd.runtime"}, key) && !strings.Contains(fmt.Sprint(merges), key+" = ") {
 			t.Errorf("%s is not in merges", key)

@@ -35,6 +35,7 @@ type Settings struct {
 	Network Network
 	Secrets []Secret
 	Limits  Limits
+	Load    Load
 	Paths   Paths
 	// Level is that of a workspace that names none.
 	Level wire.Level
@@ -99,6 +100,13 @@ type Limits struct {
 	DiskReserveBytes int64
 }
 
+// Load bounds the actions of all workspaces together.
+type Load struct {
+	Running, Queued int
+	Wait            time.Duration // for a place
+	Cards           int           // that one workspace may have waiting
+}
+
 // Memory returns the bytes that one command may use.
 func (l Limits) Memory() int64 { return orHalfTheMachine(l.MemoryBytes) }
 
@@ -159,6 +167,7 @@ func Defaults() *Settings {
 		Image:  wire.HostImage,
 		Port:   7433,
 		Level:  wire.LevelAsk,
+		Load:   Load{Running: 512, Queued: 2048, Wait: 10 * time.Minute, Cards: 64},
 		Limits: Limits{
 			Timeout:          10 * time.Minute,
 			Turn:             2 * time.Hour,

@@ -50,6 +50,12 @@ ask = true
 name = "DB_PASSWORD"
 variable = "STAGING_PASSWORD"
 
+[load]
+running = 8
+queued = 0
+wait = "5s"
+cards = 3
+
 [limits]
 timeout = "30s"
 turn = "1h30m"
@@ -119,6 +125,7 @@ func TestEverySettingAsEditorsSaveIt(t *testing.T) {
 			{Name: "GH_TOKEN", Host: "api.example", Command: &Program{Command: []string{"gh", "auth", "token"}, Timeout: time.Minute}, Ask: true},
 			{Name: "DB_PASSWORD", Variable: "STAGING_PASSWORD"},
 		},
+		Load:   Load{Running: 8, Wait: 5 * time.Second, Cards: 3},
 		Limits: Limits{Timeout: 30 * time.Second, Turn: 90 * time.Minute, Card: time.Minute, MemoryBytes: 2 << 30, Pids: 100, OutputBytes: 4096},
 		Paths:  Paths{Secret: []string{"**/*.token"}, Exempt: []string{"testdata/*.pem"}, Blocked: []string{"/home/ada/taxes"}, Steering: []string{"deploy.sh"}},
 		Level:  wire.LevelAutoEdit, DeletesAllowed: true,
