@@ -20,6 +20,8 @@ const (
 	approvers
 	orchestrators
 	viewers
+	// scrapers read metrics, and are not among everyone.
+	scrapers
 	// idle is a session's token between turns.
 	idle
 	// strangers have no key. A route of theirs takes none, from anyone.
@@ -38,6 +40,7 @@ var credentials = []struct {
 	{approvers, "approverKey", "an approver's key", "A key that reads cards and answers them."},
 	{orchestrators, "orchestratorKey", "an orchestrator's key", "A key that makes workspaces and turns, and answers no card."},
 	{viewers, "viewerKey", "a viewer's key", "A key that sees what happens, and changes nothing."},
+	{scrapers, "metricsKey", "a metrics key", "A key that reads the metrics, and nothing else."},
 }
 
 // kindOf returns the one member that the caller is, or none.
@@ -55,6 +58,8 @@ func kindOf(caller orchestrator.Caller) audience {
 		return orchestrators
 	case caller.Role() == wire.RoleViewer:
 		return viewers
+	case caller.Role() == wire.RoleMetrics:
+		return scrapers
 	}
 	return 0
 }

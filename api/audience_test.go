@@ -72,6 +72,7 @@ var whoMay = map[string]string{
 	"POST /v1/cards/x/decision":          "person approver",
 	"GET /v1/events":                     "person agent approver orchestrator viewer",
 	"GET /v1/openapi.json":               "person agent approver orchestrator viewer",
+	"GET /v1/metrics":                    "person metrics",
 	"GET /v1/rules":                      "person",
 	"POST /v1/rules":                     "person",
 	"DELETE /v1/rules/x":                 "person",
@@ -102,7 +103,7 @@ var whoMay = map[string]string{
 func (f *fixture) everyCaller() map[string]string {
 	turn, _ := f.newTurn()
 	callers := map[string]string{"person": f.key, "agent": turn.Token}
-	for _, role := range []wire.Role{wire.RoleApprover, wire.RoleOrchestrator, wire.RoleViewer} {
+	for _, role := range wire.Roles {
 		callers[string(role)] = f.newKey(wire.NewKey{Role: role})
 	}
 	return callers

@@ -20,6 +20,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -50,6 +51,8 @@ type Options struct {
 	// Log takes failures that no caller is told in full, and news of held files and of secrets at risk.
 	// Requests wait for it, so it must never block.
 	Log *slog.Logger
+	// OnEvent, if set, hears of each event but output, with the controller's address. A slow one holds up no command.
+	OnEvent func(url string, event wire.Event)
 	// Unattended, if set, starts what runs triggers and tasks.
 	Unattended func(*orchestrator.Orchestrator, *slog.Logger) Unattended
 }
@@ -59,6 +62,7 @@ type Controller struct {
 	claim    *presence.Claim
 	listener net.Listener
 	server   *server
+	events   iter.Seq[[]wire.Event] // from the start
 }
 
 // Start claims the state folder and the port, and makes the controller known
@@ -97,10 +101,11 @@ func Start(options Options) (_ *Controller, err error) {
 	if err := claim.Announce(server.url, key); err != nil {
 		return nil, fmt.Errorf("cannot write to the state folder: %w", err)
 	}
+	events := o.Events(context.Background(), orchestrator.Person, 0)
 	if options.Unattended != nil {
 		server.unattended = options.Unattended(o, options.Log)
 	}
-	return &Controller{claim: claim, listener: listener, server: server}, nil
+	return &Controller{claim: claim, listener: listener, server: server, events: events}, nil
 }
 
 func onError(err *error, undo func()) {
@@ -130,12 +135,6 @@ func (c *Controller) URL() string { return c.server.url }
 // KeyFile returns the path of the file that holds the page key.
 func (c *Controller) KeyFile() string { return presence.KeyFile(c.server.options.Dirs.State) }
 
-// Events yields all that happens from now on, until ctx ends or the controller
-// stops. A slow reader holds up nothing.
-func (c *Controller) Events(ctx context.Context) iter.Seq[[]wire.Event] {
-	return c.server.orchestrator.Events(ctx, orchestrator.Person, 0)
-}
-
 // Serve answers requests until ctx ends or the person asks for a shutdown.
 // When it returns, no command is left and another controller can start.
 func (c *Controller) Serve(ctx context.Context) error {
@@ -152,6 +151,9 @@ func (c *Controller) Serve(ctx context.Context) error {
 
 		DisableGeneralOptionsHandler: true, // it would answer without a key
 	}
+	var observing sync.WaitGroup
+	defer observing.Wait() // for the events of the stop
+	observing.Go(func() { s.observe(c.events) })
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(c.listener) }()
 

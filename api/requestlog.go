@@ -22,6 +22,7 @@ func (s *server) logRequest(next echo.HandlerFunc) echo.HandlerFunc {
 		if err := next(c); err != nil {
 			c.Error(err)
 		}
+		s.tally.CountReply(c.Response().Status)
 		if s.options.Log.Enabled(ctx, slog.LevelDebug) {
 			asked := "none"
 			if s.serves(route{r.Method, c.Path()}) {

@@ -14,6 +14,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/time/rate"
 
+	"github.com/koloni-dev/koloni/api/metrics"
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/orchestrator"
 )
@@ -33,6 +34,7 @@ type server struct {
 	retries   *ledger
 	door      *door
 	pace      streamPace
+	tally     metrics.Tally
 
 	unattended Unattended // nil outside a controller
 	deliveries *rate.Limiter
@@ -99,6 +101,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.addRunRoute()
 	s.addTriggerRoutes()
 	s.addMCPRoutes()
+	s.addMetricsRoute()
 	s.addControllerRoutes()
 	return s
 }

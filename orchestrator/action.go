@@ -9,6 +9,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/cards"
 	"github.com/koloni-dev/koloni/orchestrator/output"
 	"github.com/koloni-dev/koloni/orchestrator/policy"
@@ -122,7 +123,7 @@ func (a *action) forTheRecord(result wire.Command) wire.Command {
 // recordStart gives a its row. If that fails, conclude writes the whole row or says that it could not.
 func (o *Orchestrator) recordStart(a *action) {
 	if record, err := o.record(); err == nil {
-		_ = record.StartCommand(a.summary())
+		logs.Failure(record.StartCommand(a.summary()), "cannot record the start of a command", "command", a.info.ID)
 	}
 }
 

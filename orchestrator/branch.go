@@ -16,6 +16,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/filelock"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/clone"
 	"github.com/koloni-dev/koloni/orchestrator/branches/git"
@@ -171,7 +172,7 @@ func (o *Orchestrator) makeBranch(ctx context.Context, stored store.Workspace, c
 		err = record.SaveWorkspace(stored)
 	}
 	if err != nil {
-		_ = o.host.Workspace(stored.Project, dir).Remove() // failing that, koloni gc does it
+		logs.Failure(o.host.Workspace(stored.Project, dir).Remove(), "cannot delete an unfinished workspace, which is left for koloni gc", "workspace", stored.ID)
 	}
 	return stored, err
 }

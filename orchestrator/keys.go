@@ -87,12 +87,14 @@ func (o *Orchestrator) CreateKey(request wire.NewKey) (wire.Key, error) {
 
 func checkKey(k wire.NewKey) error {
 	switch {
-	case !slices.Contains([]wire.Role{wire.RoleApprover, wire.RoleOrchestrator, wire.RoleViewer}, k.Role):
-		return fault.Invalid.Errorf("there is no role %.100q; choose approver, orchestrator or viewer", k.Role)
+	case !slices.Contains(wire.Roles, k.Role):
+		return fault.Invalid.Errorf("there is no role %.100q; choose approver, orchestrator, viewer or metrics", k.Role)
 	case slices.ContainsFunc(k.Kinds, func(kind wire.CardKind) bool { return !slices.Contains(wire.CardKinds, kind) }):
 		return fault.Invalid.Errorf("%.100q are not all kinds of card; choose from %q", k.Kinds, wire.CardKinds)
 	case k.Projects != nil && len(k.Projects) == 0, k.Kinds != nil && len(k.Kinds) == 0:
 		return fault.Invalid.Errorf("an empty list of projects or kinds could mean none or all; name some, or leave it out for all")
+	case k.Role == wire.RoleMetrics && len(k.Projects)+len(k.Kinds) > 0:
+		return fault.Invalid.Errorf("the metrics count all projects and cards together, so a metrics key has no projects or kinds; leave them out")
 	case k.Level != "" && k.Role != wire.RoleOrchestrator:
 		return fault.Invalid.Errorf("only an orchestrator's key has a level; leave it out")
 	case len(k.Name) > 100 || visible.Line(k.Name) != k.Name:

@@ -29,6 +29,7 @@ func (l *link) apply() error {
 		}
 	}
 	l.failure = errors.Join(err, l.workspace.gateway.Use(context.Background(), l.session, policy))
+	l.workspace.logFailure(l.failure, "cannot apply the network's grants, so it is closed")
 	l.withdrawAnswered()
 	return l.failure
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/tokens"
 	"github.com/koloni-dev/koloni/netpolicy/authority"
 	"github.com/koloni-dev/koloni/orchestrator/cards"
@@ -105,8 +106,8 @@ func New(options Options) (*Orchestrator, error) {
 	left, _ := os.ReadDir(o.workspacesDir()) // there may be none
 	for _, dir := range left {
 		// Its next use tries again, and says why it cannot.
-		_ = o.host.Workspace("", o.workspaceDir(dir.Name())).ClearAfterCrash()
-		_ = o.recoverMerge(dir.Name())
+		logs.Failure(o.host.Workspace("", o.workspaceDir(dir.Name())).ClearAfterCrash(), "cannot clear up after a crash", "workspace", dir.Name())
+		logs.Failure(o.recoverMerge(dir.Name()), "cannot settle an interrupted merge", "workspace", dir.Name())
 	}
 	return o, nil
 }
@@ -117,7 +118,7 @@ func (o *Orchestrator) openRecord() (*store.Store, error) {
 		return nil, err
 	}
 	// On a full disk this fails, and is made up for at the next start.
-	_ = record.Recover()
+	logs.Failure(record.Recover(), "cannot end what an earlier koloni left running in the record")
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.opened = record

@@ -159,6 +159,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 		err = record.EndCommand(a.forTheRecord(result))
 	}
 	if err != nil {
+		a.turn.workspace.logFailure(err, "cannot record the end of an action", "turn", result.Turn, "command", result.ID)
 		result.Reason = joinNotes(result.Reason, fmt.Sprintf("this %s is missing from the record: %v", result.Action, err))
 	}
 	a.mu.Lock()

@@ -40,7 +40,7 @@ func (o *Orchestrator) takeBack(t *turn) (alert string) {
 			copies, err = s.exposure.End(ctx, view, t.byValue())
 		}
 		if record, err := o.record(); err == nil && len(copies) > 0 {
-			_ = record.NoteCopies(t.info.ID, copies[:min(len(copies), mostCopies)]) // the alert tells it too
+			w.logFailure(record.NoteCopies(t.info.ID, copies[:min(len(copies), mostCopies)]), "cannot record the copies of a secret", "turn", t.info.ID)
 		}
 		alert = w.masker.text(explainCopies(copies, err))
 	}

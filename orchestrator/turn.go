@@ -272,7 +272,7 @@ func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
 		t.alert = joinNotes(trouble, t.alert)
 		t.link.end()
 		if record, err := o.record(); err == nil {
-			_ = record.EndTurn(t.info.ID, time.Now().UTC()) // failing that, the next start ends it
+			w.logFailure(record.EndTurn(t.info.ID, time.Now().UTC()), "cannot record the end of a turn, so the next start will", "turn", t.info.ID)
 		}
 		release()
 		o.mu.Lock()

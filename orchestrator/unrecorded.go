@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/koloni-dev/koloni/internal/filelock"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/merge"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
@@ -75,7 +76,9 @@ func (o *Orchestrator) clearAbandoned(ctx context.Context) {
 		isOwn := o.workspaces[dir.Name()] != nil
 		o.mu.Unlock()
 		if !isOwn && ctx.Err() == nil && o.isUnrecorded(dir.Name()) {
-			_ = o.removeAbandoned(ctx, dir.Name(), false)
+			if err := o.removeAbandoned(ctx, dir.Name(), false); ctx.Err() == nil && !errors.Is(err, errInUse) {
+				logs.Failure(err, "cannot delete an abandoned workspace", "workspace", dir.Name())
+			}
 		}
 	}
 }

@@ -115,10 +115,12 @@ declare namespace wire {
     truncated?: boolean;
   }
   interface Event {
+    action?: string;
     card?: string;
     card_kind?: string;
     card_state?: string;
     command?: string;
+    duration_ms?: number;
     exit_code?: number;
     id: number;
     project?: string;

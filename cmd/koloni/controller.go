@@ -67,7 +67,7 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		if !*noBrowser && (*mustOpen || !*asJSON && atADesk()) {
 			open = findBrowser() // which is done with the record before the controller opens it
 		}
-		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), Unattended: startTriggers})
+		controller, err := api.Start(api.Options{Dirs: dirs, Port: *port, Version: currentVersion(), OnEvent: logEvent, Unattended: startTriggers})
 		if err != nil {
 			return err
 		}
@@ -86,14 +86,7 @@ start makes a new page key. Stop it with Ctrl-C or koloni down.`,
 		if open != nil {
 			go showPage(ctx, controller, open)
 		}
-		// The events of the stop are logged too.
-		events, logged := controller.Events(context.WithoutCancel(ctx)), make(chan struct{})
-		go func() {
-			defer close(logged)
-			logEvents(controller.URL(), events)
-		}()
 		err = controller.Serve(ctx)
-		<-logged
 		slog.Info("stopped")
 		return err
 	}

@@ -17,7 +17,8 @@ func newKeysCommand() *cobra.Command {
 		Short: "Make keys that can do less than the page key",
 		Long: `A key lets a program of yours use the HTTP API in one role. An approver reads
 cards and answers them. An orchestrator makes workspaces and turns, and answers
-no card. A viewer changes nothing. A key lasts until it is revoked.`,
+no card. A viewer changes nothing. A metrics key reads only /v1/metrics. A key
+lasts until it is revoked.`,
 		Example: `  koloni keys create --role approver --name bot --project . --kind command
   koloni keys list
   koloni keys revoke bot`,
@@ -75,7 +76,7 @@ func newCreateKeyCommand() *cobra.Command {
 		Args:              atMost(0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	choiceFlag(cmd, "role", "the key's `ROLE`", []wire.Role{wire.RoleApprover, wire.RoleOrchestrator, wire.RoleViewer}, func(role wire.Role) { request.Role = role })
+	choiceFlag(cmd, "role", "the key's `ROLE`", wire.Roles, func(role wire.Role) { request.Role = role })
 	choiceFlag(cmd, "kind", "show it only cards of this `KIND`; can be repeated", wire.CardKinds, func(kind wire.CardKind) { request.Kinds = append(request.Kinds, kind) })
 	levelFlag(cmd, &request.Level, "let an orchestrator work at no level above `L`")
 	cmd.Flags().StringVar(&request.Name, "name", "", "the `NAME` that the record gives it (default: its role)")
@@ -85,7 +86,7 @@ func newCreateKeyCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if request.Role == "" {
-			return usageError(cmd, "a key needs --role approver, orchestrator or viewer")
+			return usageError(cmd, "a key needs --role approver, orchestrator, viewer or metrics")
 		}
 		for _, dir := range *dirs {
 			// An unset shell variable must not pick a project.

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"iter"
 	"log/slog"
 	"slices"
 	"strings"
@@ -12,26 +11,22 @@ import (
 	"github.com/koloni-dev/koloni/internal/logs"
 )
 
-// logEvents logs what happens, by its ids. An event's text is left out, as it may be output.
-func logEvents(url string, batches iter.Seq[[]wire.Event]) {
-	for batch := range batches {
-		for _, event := range batch {
-			level, text, aside := describeEvent(url, event)
-			if event.Type == wire.EventCommandOutput || !slog.Default().Enabled(context.Background(), level) {
-				continue
-			}
-			attrs := []slog.Attr{
-				slog.String("event", string(event.Type)), slog.String("project", event.Project), slog.String("workspace", event.Workspace),
-				slog.String("turn", event.Turn), slog.String("command", event.Command), slog.String("action", string(event.Action)), slog.String("status", string(event.Status)),
-				slog.String("card", event.Card), slog.String("card_kind", string(event.CardKind)), slog.String("card_state", string(event.CardState)),
-				slog.String("trigger", event.Trigger), logs.Aside(aside),
-			}
-			if event.ExitCode != nil {
-				attrs = append(attrs, slog.Int("exit_code", *event.ExitCode), slog.Float64("duration_ms", event.DurationMS))
-			}
-			slog.LogAttrs(context.Background(), level, text, slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.String() == "" })...)
-		}
+// logEvent logs what happens, by its ids. An event's text is left out, as it may hold output.
+func logEvent(url string, event wire.Event) {
+	level, text, aside := describeEvent(url, event)
+	if !slog.Default().Enabled(context.Background(), level) {
+		return
 	}
+	attrs := []slog.Attr{
+		slog.String("event", string(event.Type)), slog.String("project", event.Project), slog.String("workspace", event.Workspace),
+		slog.String("turn", event.Turn), slog.String("command", event.Command), slog.String("action", string(event.Action)), slog.String("status", string(event.Status)),
+		slog.String("card", event.Card), slog.String("card_kind", string(event.CardKind)), slog.String("card_state", string(event.CardState)),
+		slog.String("trigger", event.Trigger), logs.Aside(aside),
+	}
+	if event.ExitCode != nil {
+		attrs = append(attrs, slog.Int("exit_code", *event.ExitCode), slog.Float64("duration_ms", event.DurationMS))
+	}
+	slog.LogAttrs(context.Background(), level, text, slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.String() == "" })...)
 }
 
 // describeEvent has words for the events that the person may have to act on.

@@ -142,6 +142,13 @@ func (d *Desk) Waiting(workspace string) (waiting []wire.Card) {
 	return waiting
 }
 
+// Count returns how many cards wait.
+func (d *Desk) Count() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.pending)
+}
+
 // Close waits for the trial runs to clear up. End every card first.
 func (d *Desk) Close() { d.trials.Wait() }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/mask"
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/orchestrator/cards/approvers"
@@ -110,7 +111,7 @@ func (t *Ticket) lapseIfOver() {
 	if card.State, card.Message = wire.CardWithdrawn, cause.Error(); errors.Is(cause, errExpired) {
 		card.State = wire.CardExpired
 	}
-	_ = t.end(card) // it is a no, recorded or not
+	logs.Failure(t.end(card), "cannot record the end of a card, which is a no", "card", card.ID)
 }
 
 // end needs the lock. A yes that cannot be recorded does not count.

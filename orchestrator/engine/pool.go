@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // A Pool keeps containers of one Template ready, so that making one is off a
@@ -18,6 +19,18 @@ type Pool struct {
 	closed  bool
 }
 
+// PoolCounts are those of all the Pools of a process.
+type PoolCounts struct {
+	Ready int64
+	// Warm and Cold count the containers taken, by whether they were ready.
+	Warm, Cold int64
+}
+
+var allReady, allWarm, allCold atomic.Int64
+
+// CountPools takes no lock.
+func CountPools() PoolCounts { return PoolCounts{allReady.Load(), allWarm.Load(), allCold.Load()} }
+
 // NewPool takes over template. With a size of 0 it makes containers on demand.
 func NewPool(template Template, size int) *Pool {
 	return &Pool{template: template, size: size}
@@ -28,9 +41,12 @@ func (p *Pool) Take(ctx context.Context) (Container, error) {
 	p.mu.Lock()
 	if len(p.ready) == 0 {
 		p.mu.Unlock()
+		allCold.Add(1)
 		return p.template.Create(ctx)
 	}
 	defer p.mu.Unlock()
+	allWarm.Add(1)
+	allReady.Add(-1)
 	container := p.ready[0]
 	p.ready = append(p.ready[:0], p.ready[1:]...)
 	return container, nil
@@ -64,6 +80,7 @@ func (p *Pool) fill() {
 			break
 		}
 		p.ready = append(p.ready, container)
+		allReady.Add(1)
 	}
 	p.filling = false
 }
@@ -73,6 +90,7 @@ func (p *Pool) Close() error {
 	p.mu.Lock()
 	ready := p.ready
 	p.ready, p.closed = nil, true
+	allReady.Add(-int64(len(ready)))
 	p.mu.Unlock()
 	for _, container := range ready {
 		container.Close()

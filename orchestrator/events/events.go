@@ -117,6 +117,9 @@ func (l *Log) read(c *cursor) (batch []wire.Event, changed <-chan struct{}) {
 	batch = batch[:min(len(batch), maxBatch)]
 	if lostID := max(l.others.lostID, l.output.lostID); lostID > max(c.id, c.toldLostID) {
 		batch = slices.Insert(batch, 0, wire.Event{ID: c.id, Type: wire.EventGap, Time: time.Now().UTC()})
+		if l.others.lostID <= c.id {
+			batch[0].Text = wire.GapInOutput
+		}
 		c.toldLostID = lostID
 	}
 	if len(batch) > 0 {

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"github.com/koloni-dev/koloni/internal/logs"
+)
 
 // A checkpoint copies the write-ahead log into the database, at the price of
 // three fsyncs. One that fails loses nothing: the log stays, and is tried again.
@@ -36,7 +40,7 @@ func (s *Store) lookAtLog() {
 	}
 	// The bulk is copied while writes go on. They wait only for the remainder.
 	if db, err := s.connect(readWrite, 1); err == nil {
-		_, _ = db.Exec("PRAGMA wal_checkpoint(PASSIVE)")
+		_, _ = db.Exec("PRAGMA wal_checkpoint(PASSIVE)") // restartLog meets the same failure
 		_ = db.Close()
 	}
 	s.writing.Lock()
@@ -80,5 +84,6 @@ func (s *Store) logPages() (pages int) {
 // restartLog follows its checkpoint with a write that changes nothing, because
 // the first write afterwards is the one that rewinds the log and syncs it.
 func (s *Store) restartLog() {
-	_, _ = s.writer.Exec("PRAGMA wal_checkpoint(PASSIVE); PRAGMA application_id = 0x4b4f4c4f")
+	_, err := s.writer.Exec("PRAGMA wal_checkpoint(PASSIVE); PRAGMA application_id = 0x4b4f4c4f")
+	logs.Failure(s.explain(err), "cannot shorten the record's log")
 }
