@@ -2,6 +2,7 @@ package mounts
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -84,22 +86,10 @@ func (s state) lockHeld() (unlock func(), err error) {
 	if err := unlessExists(os.Mkdir(s.path(heldDir), 0o700)); err != nil {
 		return nil, stateError(s.dir, err)
 	}
-	fd, err := unix.Open(s.path(heldDir), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
+	if unlock, err = filelock.Lock(context.Background(), s.path(heldDir)); err != nil {
 		return nil, stateError(s.dir, err)
 	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(fd, unix.LOCK_EX)
-	}
-	if err != nil {
-		unix.Close(fd)
-		return nil, stateError(s.dir, err)
-	}
-	return func() {
-		// A child that was just forked shares the descriptor, so closing is not enough.
-		_ = unix.Flock(fd, unix.LOCK_UN)
-		unix.Close(fd)
-	}, nil
+	return unlock, nil
 }
 
 func (s state) heldChangedSince(t time.Time) bool {

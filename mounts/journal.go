@@ -11,8 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
@@ -21,7 +20,7 @@ import (
 // crash. Marks are numbered and reused, since making a file costs far more
 // than opening one.
 type mark struct {
-	fd      int
+	file    *os.File
 	name    string
 	running bool
 	// journal is what the file beside it holds. It was made at this version of
@@ -35,20 +34,20 @@ const journalSuffix = ".journal"
 
 // lockMark returns nil if a live process has the mark.
 func (s state) lockMark(name string) (*mark, error) {
-	fd, err := unix.Open(s.path(marksDir, name), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
+	file, err := os.OpenFile(s.path(marksDir, name), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, stateError(s.dir, err)
 	}
-	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		unix.Close(fd)
-		if errors.Is(err, unix.EWOULDBLOCK) {
+	if err := filelock.Take(file, filelock.Exclusive); err != nil {
+		file.Close()
+		if errors.Is(err, filelock.ErrHeld) {
 			return nil, nil
 		}
 		return nil, stateError(s.dir, err)
 	}
 	var flag [1]byte
-	_, _ = unix.Pread(fd, flag[:], 0) // a new mark is empty
-	m := &mark{fd: fd, name: name, running: flag[0] == '1'}
+	_, _ = file.ReadAt(flag[:], 0) // a new mark is empty
+	m := &mark{file: file, name: name, running: flag[0] == '1'}
 	m.journal, _ = os.ReadFile(s.path(marksDir, name+journalSuffix))
 	return m, nil
 }
@@ -61,17 +60,14 @@ func (m *mark) set(running bool) error {
 	if running {
 		flag[0] = '1'
 	}
-	_, err := unix.Pwrite(m.fd, flag, 0)
+	_, err := m.file.WriteAt(flag, 0)
 	if err == nil {
 		m.running = running
 	}
 	return err
 }
 
-func (m *mark) close() {
-	_ = unix.Flock(m.fd, unix.LOCK_UN)
-	unix.Close(m.fd)
-}
+func (m *mark) close() { filelock.Release(m.file) }
 
 // A journal is what a process knew while its commands ran. It is a set of
 // lines, each a tag and a path or a file's identity.

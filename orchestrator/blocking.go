@@ -52,10 +52,8 @@ func blockOf(b *branches.Branch) *wire.Block {
 	if b.Block != nil || b.Exposed == "" {
 		return b.Block
 	}
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
 	// A live turn holds the lock, in whatever process it is.
-	unlock, err := filelock.Lock(now, b.Dir)
+	unlock, err := filelock.Try(b.Dir)
 	if err != nil {
 		return nil
 	}

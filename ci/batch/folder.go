@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -48,7 +47,7 @@ func (f folder) lock() (unlock func(), _ error) {
 		unlock, err = filelock.Try(string(f))
 	}
 	switch {
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, filelock.ErrHeld):
 		return nil, fault.Conflict.Errorf("another batch is running with its reports in %s; wait for it, or name another folder", f)
 	case err != nil:
 		return nil, fault.Invalid.Errorf("cannot keep reports in %s (%w); name a folder that you can write", f, err)

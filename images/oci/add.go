@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 )
 
 // parallelLayers is how many layers one image reads at once.
@@ -59,7 +60,7 @@ func (s *Store) add(ctx context.Context, name string, r recipe, report func(Prog
 // leave releases a slot, and takes it away if it came to nothing. A whole layer stays for the next try.
 func (s slot) leave(release func()) {
 	release()
-	if unlock, err := s.lock(unix.LOCK_EX); err == nil {
+	if unlock, err := s.lock(filelock.Exclusive); err == nil {
 		if !s.whole() {
 			_ = os.RemoveAll(string(s)) // or else a sweep does
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 )
 
 // Remove takes a name from an image. If that was its last name, or ref is a digest, it deletes the
@@ -27,7 +28,7 @@ func (s *Store) Remove(ref string, inUse func(digest string) bool) error {
 			return fault.Conflict.Errorf("a workspace is pinned to the image %s; discard that workspace first", ref)
 		}
 		// The files go before the names, which on a full disk could not be written.
-		if err := s.slot(imagesDir, image.Digest).remove(false); errors.Is(err, errHeld) {
+		if err := s.slot(imagesDir, image.Digest).remove(false); errors.Is(err, filelock.ErrHeld) {
 			return fault.Conflict.Errorf("the image %s is in use by a command or a pull; try again when that has ended", ref)
 		} else if err != nil {
 			return err
@@ -73,11 +74,11 @@ func (s *Store) sweep(names map[string]string, keep func(Image) bool, dryRun boo
 					return found, err
 				}
 			}
-			if err = errHeld; !needed[id] && (image.Digest == "" || !keep(image)) {
+			if err = filelock.ErrHeld; !needed[id] && (image.Digest == "" || !keep(image)) {
 				err = s.slot(kind, id).remove(dryRun)
 			}
 			switch {
-			case errors.Is(err, errHeld):
+			case errors.Is(err, filelock.ErrHeld):
 				for _, layer := range layers {
 					needed[layer] = true
 				}

@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/koloni-dev/koloni/internal/filelock"
 )
 
@@ -30,9 +28,9 @@ func (s slot) whole() bool {
 // hold keeps the slot from being removed, and makes it, empty, if it is not there.
 func (s slot) hold(ctx context.Context) (release func(), err error) {
 	for {
-		if release, err = s.lock(unix.LOCK_SH); errors.Is(err, fs.ErrNotExist) {
+		if release, err = s.lock(filelock.Shared); errors.Is(err, fs.ErrNotExist) {
 			err = os.MkdirAll(string(s), 0o700)
-		} else if errors.Is(err, errHeld) { // by one who is removing it
+		} else if errors.Is(err, filelock.ErrHeld) { // by one who is removing it
 			time.Sleep(5 * time.Millisecond)
 			err = ctx.Err()
 		} else {
@@ -55,27 +53,17 @@ func isLink(err error) bool {
 	return err == nil
 }
 
-const errHeld = unix.EWOULDBLOCK
-
-func (s slot) lock(how int) (release func(), err error) {
-	folder, err := os.Open(string(s))
+func (s slot) lock(mode filelock.Mode) (release func(), err error) {
+	folder, err := filelock.Open(string(s), mode)
 	if err != nil {
 		return nil, err
 	}
-	release = func() {
-		// Closing alone would leave it locked while a child that is just starting has the descriptor.
-		_ = unix.Flock(int(folder.Fd()), unix.LOCK_UN)
-		folder.Close()
+	locked, _ := folder.Stat()
+	if now, _ := os.Stat(string(s)); !os.SameFile(locked, now) {
+		filelock.Release(folder)
+		return nil, fs.ErrNotExist
 	}
-	if err = unix.Flock(int(folder.Fd()), how|unix.LOCK_NB); err == nil {
-		locked, _ := folder.Stat()
-		if now, _ := os.Stat(string(s)); os.SameFile(locked, now) {
-			return release, nil
-		}
-		err = fs.ErrNotExist
-	}
-	release()
-	return nil, err
+	return func() { filelock.Release(folder) }, nil
 }
 
 // fill makes a held slot whole, unless it is. Of all who try at once, only one writes.
@@ -114,9 +102,9 @@ func (s slot) fill(ctx context.Context, write func(data string) ([]byte, error))
 	return os.Rename(draft, s.record())
 }
 
-// remove deletes the slot, or with dryRun only finds that it could. It returns errHeld if it is in use.
+// remove deletes the slot, or with dryRun only finds that it could. It returns filelock.ErrHeld if it is in use.
 func (s slot) remove(dryRun bool) error {
-	release, err := s.lock(unix.LOCK_EX)
+	release, err := s.lock(filelock.Exclusive)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

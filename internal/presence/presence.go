@@ -16,10 +16,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/internal/hostos"
 )
 
@@ -62,12 +62,12 @@ func Acquire(state string) (*Claim, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the state folder: %w", err)
 	}
-	err = flock(lock, syscall.LOCK_EX|syscall.LOCK_NB)
+	err = filelock.Take(lock, filelock.Exclusive)
 	if err == nil {
 		return &Claim{state: state, lock: lock}, nil
 	}
 	lock.Close()
-	if !errors.Is(err, syscall.EWOULDBLOCK) {
+	if !errors.Is(err, filelock.ErrHeld) {
 		return nil, fmt.Errorf("cannot lock %s: %w. Set KOLONI_HOME to a folder on a local disk", lock.Name(), err)
 	}
 	if other, err := Find(state); err == nil {
@@ -111,7 +111,7 @@ func publish(path string, content []byte) (*os.File, error) {
 		return nil, err
 	}
 	_, err = file.Write(content)
-	if err = errors.Join(err, flock(file, syscall.LOCK_EX)); err == nil {
+	if err = errors.Join(err, filelock.Take(file, filelock.Exclusive)); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
@@ -156,10 +156,8 @@ func NewWatch(state string) (*Watch, error) {
 
 // Gone reports whether the controller has finished stopping, or has died.
 func (w *Watch) Gone() bool {
-	return !errors.Is(flock(w.file, syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+	return !errors.Is(filelock.Take(w.file, filelock.Shared), filelock.ErrHeld)
 }
 
 // Close ends the watch.
 func (w *Watch) Close() error { return w.file.Close() }
-
-func flock(file *os.File, how int) error { return syscall.Flock(int(file.Fd()), how) }

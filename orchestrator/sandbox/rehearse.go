@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
@@ -224,43 +224,31 @@ func shortened(path string) string {
 
 func (h *Host) trialsFolder() string { return filepath.Join(h.dirs.State, "trials") }
 
-// lockTrials locks the folder of all trial runs. Each holds a shared lock while it lasts.
-func (h *Host) lockTrials(how int) (*os.File, error) {
-	folder, err := os.Open(h.trialsFolder())
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(folder.Fd()), how); err != nil {
-		folder.Close()
-		return nil, err
-	}
-	return folder, nil
-}
-
+// newTrialFolder holds a shared lock on the folder of all trial runs, until unlock.
 func (h *Host) newTrialFolder() (dir string, unlock func(), err error) {
 	h.clearTrials()
 	if err := os.MkdirAll(h.trialsFolder(), 0o700); err != nil {
 		return "", nil, err
 	}
-	lock, err := h.lockTrials(unix.LOCK_SH)
+	lock, err := filelock.Await(context.Background(), h.trialsFolder(), filelock.Shared)
 	if err != nil {
 		return "", nil, err
 	}
 	if dir, err = os.MkdirTemp(h.trialsFolder(), ""); err != nil {
-		lock.Close()
+		filelock.Release(lock)
 		return "", nil, err
 	}
-	return dir, func() { lock.Close() }, nil
+	return dir, func() { filelock.Release(lock) }, nil
 }
 
 // clearTrials removes what a killed koloni has left, unless a trial run is under way.
 func (h *Host) clearTrials() {
-	lock, err := h.lockTrials(unix.LOCK_EX | unix.LOCK_NB)
+	lock, err := filelock.Open(h.trialsFolder(), filelock.Exclusive)
 	if err != nil {
 		return
 	}
 	names, _ := lock.Readdirnames(0)
-	lock.Close()
+	filelock.Release(lock)
 	briefly(func() {
 		for _, name := range names {
 			_ = removeTree(filepath.Join(h.trialsFolder(), name)) // the next call tries again

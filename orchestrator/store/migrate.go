@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"embed"
 	"errors"
@@ -8,9 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 )
 
 // migrations run in the order of their names. PRAGMA user_version counts
@@ -50,17 +51,11 @@ func (s *Store) version(db *sql.DB, latest int) (version int, err error) {
 func (s *Store) migrate(steps []string) error {
 	// SQLite does not wait for its own lock when it changes the journal mode,
 	// so processes that race to make the record take turns on the folder.
-	folder, err := os.Open(filepath.Dir(s.path))
+	unlock, err := filelock.Lock(context.Background(), filepath.Dir(s.path))
 	if err != nil {
 		return err
 	}
-	defer folder.Close()
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
-	// A child that another goroutine forks meanwhile shares the descriptor, so
-	// closing it may not be enough.
-	defer syscall.Flock(int(folder.Fd()), syscall.LOCK_UN) //nolint:errcheck // closing is the fallback
+	defer unlock()
 
 	if err := createPrivate(s.path); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/orchestrator/engine/daemon"
 )
@@ -34,7 +35,7 @@ func (r *Runtime) Overlay(_ context.Context, layers daemon.Layers) (source strin
 	if err != nil {
 		return "", nil, err
 	}
-	lock, err := lockView(dir)
+	lock, err := filelock.Open(dir, filelock.Exclusive)
 	if err != nil {
 		return "", nil, err
 	}
@@ -69,18 +70,6 @@ func (r *Runtime) Refresh(_ context.Context, source string) error {
 	return unix.Mount("", source, "", unix.MS_REMOUNT|viewFlags, "")
 }
 
-func lockView(dir string) (*os.File, error) {
-	lock, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return lock, nil
-}
-
 // removeView leaves to a later sweep what it cannot remove.
 func removeView(lock *os.File) {
 	defer lock.Close()
@@ -94,7 +83,7 @@ func removeView(lock *os.File) {
 func sweepViews() {
 	views, _ := filepath.Glob(filepath.Join(viewsDir, "*", mountName))
 	for _, view := range views {
-		if lock, err := lockView(filepath.Dir(view)); err == nil {
+		if lock, err := filelock.Open(filepath.Dir(view), filelock.Exclusive); err == nil {
 			removeView(lock)
 		}
 	}

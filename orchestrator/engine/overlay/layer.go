@@ -3,6 +3,7 @@
 package overlay
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/koloni-dev/koloni/internal/filelock"
 )
 
 // patience is how long an earlier mount of a layer may take to go.
@@ -28,11 +29,7 @@ type Layer struct {
 }
 
 // Release is for when the layer's Space is closed.
-func (l *Layer) Release() {
-	// Closing alone would leave it locked while a child that is just starting has the descriptor.
-	_ = unix.Flock(int(l.used.Fd()), unix.LOCK_UN) // it may have been released before
-	l.used.Close()
-}
+func (l *Layer) Release() { filelock.Release(l.used) }
 
 // Claim locks the first of spaceDir's layers for lower that no open Space uses. It waits
 // for a mount on its way out, or else the changes so far would seem to be lost.
@@ -46,30 +43,20 @@ func Claim(spaceDir, lower string) (*Layer, error) {
 			}
 		}
 		var err error
-		if l.used, err = lockFolder(filepath.Join(l.Dir, "merged"), 0); err == nil {
-			if l.Mounted, err = lockFolder(l.Dir, patience); err == nil {
+		if l.used, err = filelock.Open(filepath.Join(l.Dir, "merged"), filelock.Exclusive); err == nil {
+			if l.Mounted, err = awaitUnmounted(l.Dir); err == nil {
 				return l, nil
 			}
 			l.Release()
 		}
-		if !errors.Is(err, unix.EWOULDBLOCK) {
+		if !errors.Is(err, filelock.ErrHeld) && !errors.Is(err, context.DeadlineExceeded) {
 			return nil, err
 		}
 	}
 }
 
-func lockFolder(dir string, patience time.Duration) (*os.File, error) {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
-		if err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			return folder, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
-			folder.Close()
-			return nil, err
-		}
-	}
+func awaitUnmounted(dir string) (*os.File, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return filelock.Await(ctx, dir, filelock.Exclusive)
 }

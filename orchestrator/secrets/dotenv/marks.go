@@ -1,6 +1,7 @@
 package dotenv
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/netpolicy/hosts"
 )
@@ -130,14 +132,15 @@ func (f *markFile) update(reset bool, keys []wire.DotenvKey, added []mark) (err 
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(f.path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+	lockFile := f.path + ".lock"
+	if err := os.WriteFile(lockFile, nil, 0o600); err != nil {
+		return err
+	}
+	unlock, err := filelock.Lock(context.Background(), lockFile)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
-		return err
-	}
+	defer unlock()
 	s := stored{formatVersion, map[string]map[string]mark{}}
 	if !reset {
 		if s.Files, err = f.read(); err != nil {
