@@ -2,8 +2,10 @@ package agents
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"os"
+	"time"
 )
 
 // A Tail follows a file to which a client adds a conversation's records, a line each.
@@ -39,4 +41,24 @@ func (t *Tail) Any(tells func(line []byte) bool) (found bool) {
 		found = found || tells(line)
 	}
 	return found
+}
+
+// EndByLog is a Plan's Watch for a client that runs no hook when a turn is cut short, but adds a line to its log.
+// start gets each turn's hook input, and ended is then asked at each interval.
+func (t Turns) EndByLog(ctx context.Context, interval time.Duration, start func(hookInput []byte), ended func() bool) {
+	var look <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case input := <-t.Started:
+			start(input)
+			look = time.After(interval)
+		case <-look:
+			if look = time.After(interval); ended() {
+				t.End()
+				look = nil
+			}
+		}
+	}
 }

@@ -13,21 +13,7 @@ const lookEvery = 200 * time.Millisecond
 // watch ends a turn that fails, as when the model's API does. Codex then runs no hook, but it does add a line to its rollout.
 func watch(ctx context.Context, turns agents.Turns) {
 	var log rollout
-	var look <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case input := <-turns.Started:
-			log.startTurn(input)
-			look = time.After(lookEvery)
-		case <-look:
-			if look = time.After(lookEvery); log.Any(log.tellsOfEnd) {
-				turns.End()
-				look = nil
-			}
-		}
-	}
+	turns.EndByLog(ctx, lookEvery, log.startTurn, func() bool { return log.Any(log.tellsOfEnd) })
 }
 
 // A rollout is Codex's record of a conversation.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/koloni-dev/koloni/agents"
@@ -15,22 +16,15 @@ const pollTime = 50 * time.Millisecond
 // hook and does not cancel its MCP call, but it does add a line to its transcript.
 func watch(ctx context.Context, turns agents.Turns) {
 	var log transcript
-	var poll <-chan time.Time
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { turns.EndByLog(ctx, pollTime, log.startTurn, log.interrupted) })
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case input := <-turns.Started:
-			log.startTurn(input)
-			poll = time.After(0)
 		case line := <-turns.Waiting:
 			agents.ShowInTitle(line) // Gemini shows a call's progress, with its link, but not for a sub-agent's call.
-		case <-poll:
-			poll = time.After(pollTime)
-			if log.interrupted() {
-				turns.End()
-				poll = nil
-			}
 		}
 	}
 }
