@@ -81,7 +81,10 @@ func (r *LocalRunner) follow(ctx context.Context, invalid error, job Job, take c
 		t.job.Landing = func(r wire.TaskReport) error {
 			complete(&r)
 			r.Outcome, r.Branch = wire.OutcomePassed, t.workspace.Branch
-			return cmp.Or(Export(job.Project, job.Transcript, func(w io.Writer) error { return t.transcript.end(w, r) }), job.Landing(r))
+			if err := Export(job.Project, job.Transcript, func(w io.Writer) error { return t.transcript.end(w, r) }); err != nil {
+				return err
+			}
+			return job.Landing(r)
 		}
 	}
 	// What lies at these paths may be the checkout's own, and must not pass for a result.

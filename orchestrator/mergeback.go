@@ -1,7 +1,6 @@
 package orchestrator
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -56,7 +55,9 @@ func (o *Orchestrator) MergeBack(ctx context.Context, caller Caller, id string) 
 func (o *Orchestrator) readyChild(ctx context.Context, w, cw *workspace, child *branches.Branch) error {
 	if err := o.checkNoTurn(cw); err != nil {
 		return err
-	} else if err := cmp.Or(o.readSecretFiles(cw), o.freshen(ctx, cw, child)); err != nil || child.Tip == child.Start {
+	} else if err := o.readSecretFiles(cw); err != nil {
+		return err
+	} else if err := o.freshen(ctx, cw, child); err != nil || child.Tip == child.Start {
 		return err
 	}
 	given := (&admission{w: w}).secretsOf(slices.DeleteFunc(o.liveTurns(), func(t *turn) bool { return t.workspace != w }))

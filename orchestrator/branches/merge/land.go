@@ -334,7 +334,9 @@ func (s step) overwrite(file string, stage place) error {
 	draft := stage.file(s.backup() + ".draft")
 	if was, err := copyFile(file, draft); err != nil || was != s.Before {
 		return cmp.Or(err, errChanged)
-	} else if err := cmp.Or(syncFile(draft), os.Rename(draft, stage.file(s.backup()))); err != nil {
+	} else if err := syncFile(draft); err != nil {
+		return err
+	} else if err := os.Rename(draft, stage.file(s.backup())); err != nil {
 		return err
 	}
 	return overwrite(file, stage.file(s.new()))
