@@ -14,6 +14,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/ci/report"
+	"github.com/koloni-dev/koloni/internal/durable"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/filelock"
 )
@@ -70,7 +71,7 @@ func (f folder) pin(head string) (string, error) {
 			return "", err
 		}
 	}
-	return pinned.Start, cmp.Or(os.MkdirAll(tasks, 0o777), flush(string(f)))
+	return pinned.Start, cmp.Or(os.MkdirAll(tasks, 0o777), durable.Sync(string(f)))
 }
 
 // of returns the path of a task's file. No name has a plus sign.
@@ -86,11 +87,11 @@ func (f folder) clear(task string) error {
 // write saves a record once the exports that it vouches for are on disk.
 func (f folder) write(file string, r record) error {
 	for _, export := range []string{transcriptFile, patchFile} {
-		if err := flush(f.of(r.Name, export)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Sync(f.of(r.Name, export)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	return cmp.Or(save(f.of(r.Name, file), r), flush(filepath.Dir(f.of(r.Name, ""))))
+	return cmp.Or(save(f.of(r.Name, file), r), durable.Sync(filepath.Dir(f.of(r.Name, ""))))
 }
 
 // finish writes a task's report.
@@ -120,13 +121,5 @@ func save(path string, v any) error {
 	if err := report.JSON(&text, v); err != nil {
 		return err
 	}
-	return cmp.Or(renameio.WriteFile(path, text.Bytes(), 0o666, renameio.WithTempDir(filepath.Dir(path))), flush(filepath.Dir(path)))
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return cmp.Or(renameio.WriteFile(path, text.Bytes(), 0o666, renameio.WithTempDir(filepath.Dir(path))), durable.Sync(filepath.Dir(path)))
 }

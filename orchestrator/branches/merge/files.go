@@ -158,14 +158,6 @@ func copyFile(from, to string) (fingerprint, error) {
 	return readFile(from, func(content io.Reader, mode fs.FileMode) error { return writeFile(to, content, mode) })
 }
 
-func syncFile(file string) error {
-	opened, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(opened.Sync(), opened.Close())
-}
-
 // overwrite gives a file the content and mode of another, and keeps its inode.
 func overwrite(file, with string) error {
 	_, err := readFile(with, func(content io.Reader, mode fs.FileMode) error {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/durable"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts"
@@ -209,7 +210,7 @@ func (c *checkout) stageIndex(j *journal) string {
 	if info, statErr := os.Stat(p.Dir + "/index"); c.ok(err) && statErr == nil {
 		c.ok(cmp.Or(os.Chmod(next, info.Mode().Perm()), os.Chtimes(next, info.ModTime(), info.ModTime())))
 	}
-	c.ok(syncFile(next))
+	c.ok(durable.Sync(next))
 	return next
 }
 
@@ -270,7 +271,7 @@ func (c *checkout) stageFile(s *step, u *update, file string, lfs bool) {
 		}
 		c.ok(os.Chmod(file, mode))
 		if u.newWork != u.new { // it is about to be the only copy of the person's edits
-			c.ok(syncFile(file))
+			c.ok(durable.Sync(file))
 		}
 	}
 	s.After, err = readFile(file, func(all io.Reader, _ fs.FileMode) (err error) {
@@ -334,7 +335,7 @@ func (s step) overwrite(file string, stage place) error {
 	draft := stage.file(s.backup() + ".draft")
 	if was, err := copyFile(file, draft); err != nil || was != s.Before {
 		return cmp.Or(err, errChanged)
-	} else if err := syncFile(draft); err != nil {
+	} else if err := durable.Sync(draft); err != nil {
 		return err
 	} else if err := os.Rename(draft, stage.file(s.backup())); err != nil {
 		return err
