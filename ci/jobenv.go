@@ -76,11 +76,7 @@ func (j Job) vetSettings(settings *config.Settings) error {
 
 // holderOf returns the name of the variable that has secret in its value, or "". entries are as in the setting env.
 func holderOf(secret string, entries []string) string {
-	for _, entry := range entries {
-		name, value, has := strings.Cut(entry, "=")
-		if !has {
-			value = os.Getenv(name)
-		}
+	for name, value := range config.Variables(entries, os.LookupEnv) {
 		if secret != "" && strings.Contains(value, secret) {
 			return name
 		}

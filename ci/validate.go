@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator"
 )
@@ -53,10 +54,8 @@ func validateRest(task wire.Task) error {
 	if err := orchestrator.CheckEngine(cmp.Or(task.Engine, wire.EngineAuto)); err != nil {
 		return err
 	}
-	for _, name := range task.Cache {
-		if !slices.Contains(wire.CacheNames, name) {
-			return fault.Invalid.Errorf("there is no cache %.100q; choose from %s", name, strings.Join(wire.CacheNames, ", "))
-		}
+	if err := images.CheckCacheNames(task.Cache); err != nil {
+		return err
 	}
 	if task.Name != "" {
 		if err := orchestrator.CheckBranchName(task.Name); err != nil {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
@@ -44,7 +46,7 @@ func FindCache(name string, env []string, home, project string) (Cache, error) {
 	case "cargo":
 		cache, fill = cargoCache(variables, home), "cargo fetch"
 	default:
-		return Cache{}, fault.Invalid.Errorf("there is no cache called %q; the caches are go, npm, pip and cargo", name)
+		return Cache{}, noSuchCache(name)
 	}
 
 	wanted := cache.Dirs
@@ -151,4 +153,18 @@ func existingIn(dir string, patterns []string) (relative []string) {
 		}
 	}
 	return relative
+}
+
+// CheckCacheNames refuses a name that is no cache's.
+func CheckCacheNames(names []string) error {
+	for _, name := range names {
+		if !slices.Contains(wire.CacheNames, name) {
+			return noSuchCache(name)
+		}
+	}
+	return nil
+}
+
+func noSuchCache(name string) error {
+	return fault.Invalid.Errorf("there is no cache %.100q; choose from %s", name, strings.Join(wire.CacheNames, ", "))
 }

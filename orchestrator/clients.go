@@ -1,7 +1,6 @@
 package orchestrator
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 
@@ -31,8 +30,7 @@ func (o *Orchestrator) findClient(name, project string, write []string) (found F
 		return found, err
 	}
 	for _, path := range write {
-		path = nofollow.From(project, path)
-		o.programs.noteWritable(cmp.Or(nofollow.Trace(path).Target, path))
+		o.programs.noteWritable(placeOf(nofollow.From(project, path)))
 	}
 	// Clients run what they find in the folders above their own.
 	if o.programs.noteWritable(project); o.programs.agentsWrite(o.dirs.State) {

@@ -67,7 +67,7 @@ func (o *Orchestrator) noteGranted(paths []string) error {
 		if err != nil {
 			return err
 		}
-		target := cmp.Or(nofollow.Trace(path).Target, path)
+		target := placeOf(path)
 		if err := record.NoteWritten(target); err != nil {
 			return err
 		}
@@ -75,6 +75,9 @@ func (o *Orchestrator) noteGranted(paths []string) error {
 	}
 	return nil
 }
+
+// placeOf returns where a write to a granted path lands.
+func placeOf(path string) string { return cmp.Or(nofollow.Trace(path).Target, path) }
 
 func (p *programs) agentsWrite(path string) bool {
 	p.mu.Lock()

@@ -100,7 +100,8 @@ func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
 		return nil, err
 	}
 	t.workspace.servers.follow(rules)
-	_ = o.readSecretFiles(t.workspace) // permitted asks again, and lets nothing run after a failure
+	// This masks the action's own text. The files may change while it waits, so permitted reads them again, and stops at a failure.
+	_ = o.readSecretFiles(t.workspace)
 	t.viewing.Lock()
 	defer t.viewing.Unlock()
 	online, err := t.link.current(rules)

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
@@ -113,10 +113,8 @@ func (f *runFlags) grants(settings *config.Settings) (grants wire.Grants, err er
 	if grants.Write, err = absolutePaths("write", f.write); err != nil {
 		return grants, err
 	}
-	for _, name := range f.cache {
-		if !slices.Contains(wire.CacheNames, name) {
-			return grants, fault.Invalid.Errorf("there is no --cache %q. Use one of: %s", name, strings.Join(wire.CacheNames, ", "))
-		}
+	if err := images.CheckCacheNames(f.cache); err != nil {
+		return grants, err
 	}
 	grants.Cache = f.cache
 	return grants, f.limits(&grants)

@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"net/netip"
 	"net/url"
 	"os"
@@ -272,15 +274,22 @@ func expandHome(path string) (string, error) {
 	return filepath.Join(home, rest), nil
 }
 
-// AddVariables takes the entries of a setting env. lookUp, if not nil, gives the value of one that is only a name.
-func AddVariables(variables map[string]string, entries []string, lookUp func(string) (string, bool)) {
-	for _, entry := range entries {
-		name, value, has := strings.Cut(entry, "=")
-		if !has && lookUp != nil {
-			value, has = lookUp(name)
-		}
-		if has {
-			variables[name] = value
+// Variables reads the entries of a setting env. lookUp, if not nil, gives the value of one that is only a name.
+func Variables(entries []string, lookUp func(string) (string, bool)) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, entry := range entries {
+			name, value, has := strings.Cut(entry, "=")
+			if !has && lookUp != nil {
+				value, has = lookUp(name)
+			}
+			if has && !yield(name, value) {
+				return
+			}
 		}
 	}
+}
+
+// AddVariables puts those in a map, where the last of a name wins.
+func AddVariables(variables map[string]string, entries []string, lookUp func(string) (string, bool)) {
+	maps.Insert(variables, Variables(entries, lookUp))
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/orchestrator/branches/git"
 	"github.com/koloni-dev/koloni/orchestrator/branches/project"
 )
@@ -212,5 +211,5 @@ func (c *scratch) outsideSparse(paths []string) map[string]indexed {
 
 // lfsStore is the project's folder of LFS objects.
 func (c *scratch) lfsStore(p project.Repo) string {
-	return nofollow.From(p.CommonDir, cmp.Or(c.settings.Get("lfs.storage"), "lfs")) + "/objects"
+	return p.LFSStore(c.settings.Get("lfs.storage"))
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/blobs"
 	"github.com/koloni-dev/koloni/orchestrator/branches/git"
@@ -67,7 +66,7 @@ func LendAdded(ctx context.Context, b *branches.Branch, added blobs.Added) error
 }
 
 func (r Repo) lendPointed(ctx context.Context, b *branches.Branch, pointers []blobs.Pointer) error {
-	lfs := nofollow.Trace(nofollow.From(r.CommonDir, cmp.Or(r.Setting(ctx, "lfs.storage"), "lfs")) + "/objects").Target
+	lfs := r.resolvedLFSStore(ctx)
 	for _, p := range pointers {
 		source, entries, err := list(filepath.Dir(haul.LFSFile(lfs, p.Hash)))
 		if source != nil {

@@ -1,7 +1,6 @@
 package project
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +26,7 @@ const (
 // now, to b's lent folder and quarantine. Read the refs that matter first.
 func (r Repo) LendTo(ctx context.Context, b *branches.Branch) error {
 	shallow := ReadShallow(r.CommonDir)
-	lfs := nofollow.From(r.CommonDir, cmp.Or(r.Setting(ctx, "lfs.storage"), "lfs"))
-	err := LendStores(ctx, b, Stores(r.CommonDir+"/objects"), nofollow.Trace(lfs+"/objects").Target)
+	err := LendStores(ctx, b, Stores(r.CommonDir+"/objects"), r.resolvedLFSStore(ctx))
 	if err != nil {
 		return fmt.Errorf("lend the objects of %q: %w", r.Top, err)
 	}

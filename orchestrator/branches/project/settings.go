@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/internal/gitrepo"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 )
 
 // Settings are git's, by their names as git config --list spells them.
@@ -77,4 +78,13 @@ func (r Repo) Setting(ctx context.Context, name string) string {
 func (r Repo) Identity(ctx context.Context) (name, email string) {
 	settings, _ := r.Settings(ctx)
 	return settings.Identity()
+}
+
+// LFSStore returns the folder of the repository's LFS objects, given its setting lfs.storage.
+func (r Repo) LFSStore(storage string) string {
+	return nofollow.From(r.CommonDir, cmp.Or(storage, "lfs")) + "/objects"
+}
+
+func (r Repo) resolvedLFSStore(ctx context.Context) string {
+	return nofollow.Trace(r.LFSStore(r.Setting(ctx, "lfs.storage"))).Target
 }
