@@ -9,7 +9,7 @@ import (
 // that they cost nothing when the program starts.
 var (
 	steeringNames = []string{
-		".koloni", ".git", ".github", ".gitlab-ci.yml",
+		".koloni", ".git", ".lfsconfig", ".github", ".gitlab-ci.yml",
 		".claude", ".codex", ".gemini", ".copilot", ".cursor", ".cursorrules",
 		".opencode", "opencode.json", "opencode.jsonc", ".agents", ".mcp.json",
 		".vscode", ".idea", ".devcontainer", ".devcontainer.json", ".envrc",

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -59,16 +60,20 @@ func New(rules Rules) (*Matcher, error) {
 }
 
 // Fold returns the spelling by which names are compared. It joins all names
-// that some file system takes for the same, which on HFS+ includes those that
-// differ by invisible characters.
+// that some file system takes for the same. On HFS+ that includes those that differ
+// by invisible characters, and with Unicode's full folding those with a ligature.
 func Fold(name string) string {
 	for i := range len(name) {
 		if name[i] >= utf8.RuneSelf {
-			return strings.Map(foldRune, name)
+			return ligatures().Replace(strings.Map(foldRune, name))
 		}
 	}
 	return strings.ToLower(name)
 }
+
+var ligatures = sync.OnceValue(func() *strings.Replacer {
+	return strings.NewReplacer("ß", "ss", "ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl", "ﬅ", "st", "ﬆ", "st")
+})
 
 func foldRune(r rune) rune {
 	if unicode.Is(unicode.Cf, r) {

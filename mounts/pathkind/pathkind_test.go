@@ -26,7 +26,7 @@ func TestClassify(t *testing.T) {
 		Secret: `.env a/b/.ENV.Local prod.env .env~ .env.bak .env-staging id_rsa id_ed25519.old x.p12 .netrc .aws/ .aws/config
 			.claude/.credentials.json vendor/a/.env venv/.env a/B.Token config/prod.yml config/a/b/prod.json x/vault/y
 			node_modules/mine/key dev/x/.env`,
-		Steering: `.koloni/ .git/ .git/index .GitHub/workflows/ci.yml a/.vscode/ .envrc .lintstagedrc.json Claude.MD a/AGENTS.md
+		Steering: `.koloni/ .git/ .git/index .GitHub/workflows/ci.yml a/.vscode/ .envrc .lfsconfig .pre-commit-conﬁg.yaml .lintstagedrc.json Claude.MD a/AGENTS.md
 			.mcp.json opencode.json .venv/lib/site-packages/a.pth lib/site-packages AGENT` + "\u017f.md .g\u200cit/",
 		GitControl: `.git .git/config .git/hooks/ .git/hooks/pre-push .git/commondir .git/modules/a/b/config .git/worktrees/w/config.worktree`,
 		Ordinary: `main.go .env.example .env.local.sample example.env .env.d.ts .environment env.py .env/ .env/bin/python id_rsa.pub

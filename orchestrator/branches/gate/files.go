@@ -55,7 +55,7 @@ func (s *scan) holdsStandIn(v version) bool {
 
 // kindOf judges a file by its name and, where that leaves a doubt, by what these versions hold.
 func (s *scan) kindOf(in pathkind.Folder, name string, versions ...version) pathkind.Match {
-	name = opened(name)
+	name = onWindows(name)
 	match := s.Matcher.Name(in, name, false)
 	if match.Content == nil || slices.ContainsFunc(versions, func(v version) bool {
 		if !v.isPlain() {

@@ -91,7 +91,7 @@ func (s *scan) follow(root *tree, path string) (r route) {
 			r.danger = "it leads to the secret file " + here
 		}
 		if !isLink {
-			steps = append(steps, step{here + "/", s.Matcher.Enter(in.kind, opened(e.name)), s.folder(e.version)})
+			steps = append(steps, step{here + "/", s.Matcher.Enter(in.kind, onWindows(e.name)), s.folder(e.version)})
 			continue
 		}
 		switch r.places = append(r.places, here); {
@@ -108,7 +108,7 @@ func (s *scan) follow(root *tree, path string) (r route) {
 
 // isSecret judges what the tree lacks by its name alone, as a file and as a folder.
 func (s *scan) isSecret(in pathkind.Folder, e entry) bool {
-	is := func(isDir bool) bool { return s.Matcher.Name(in, opened(e.name), isDir).Kind == pathkind.Secret }
+	is := func(isDir bool) bool { return s.Matcher.Name(in, onWindows(e.name), isDir).Kind == pathkind.Secret }
 	if e.isPlain() {
 		return s.kindOf(in, e.name, e.version).Kind == pathkind.Secret
 	}
@@ -161,7 +161,7 @@ func (s *scan) findLeads(root *tree, links []string) {
 
 // askProject notes a change that steers by something which no commit shows.
 func (s *scan) askProject(c change) {
-	if s.Steers == nil || s.Matcher.Name(c.in.kind, opened(c.name), false).Kind != pathkind.Ordinary {
+	if s.Steers == nil || s.Matcher.Name(c.in.kind, onWindows(c.name), false).Kind != pathkind.Ordinary {
 		return
 	}
 	if rule, err := s.Steers(c.path); err != nil {
@@ -180,13 +180,13 @@ func (s *scan) isProtected(t *tree, path string) bool {
 		name, rest, more := strings.Cut(path, "/")
 		if !more {
 			// Under a name such as cert.pem there is mostly nothing secret.
-			match := s.Matcher.Name(in, opened(name), false)
+			match := s.Matcher.Name(in, onWindows(name), false)
 			if match.Kind == pathkind.Secret && match.Content != nil {
-				match = s.Matcher.Otherwise(in, opened(name))
+				match = s.Matcher.Otherwise(in, onWindows(name))
 			}
 			return match.Kind != pathkind.Ordinary
 		}
-		in, t, path = s.Matcher.Enter(in, opened(name)), s.folder(t.find(name)), rest
+		in, t, path = s.Matcher.Enter(in, onWindows(name)), s.folder(t.find(name)), rest
 	}
 }
 

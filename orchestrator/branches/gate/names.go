@@ -3,7 +3,6 @@ package gate
 import (
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
@@ -18,7 +17,7 @@ func alike(name string) string {
 	} else if !utf8.ValidString(name) {
 		return name // folding would make all such bytes the same
 	}
-	return norm.NFD.String(pathkind.Fold(norm.NFD.String(unjoined(name))))
+	return norm.NFD.String(pathkind.Fold(norm.NFD.String(name)))
 }
 
 func isASCII(name string) bool {
@@ -29,21 +28,6 @@ func isASCII(name string) bool {
 	}
 	return true
 }
-
-var ligatures = sync.OnceValue(func() *strings.Replacer {
-	return strings.NewReplacer("ß", "ss", "ẞ", "ss", "ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl", "ﬅ", "st", "ﬆ", "st")
-})
-
-// unjoined spells out ligatures, as a file system does that ignores case by Unicode's full folding.
-func unjoined(name string) string {
-	if isASCII(name) {
-		return name
-	}
-	return ligatures().Replace(name)
-}
-
-// opened returns the name of the file that some system would open for this one.
-func opened(name string) string { return onWindows(unjoined(name)) }
 
 // whyAlias tells of a name on a path that has the shape of NTFS's short names, as CLAUDE~1 has for .claude.
 func whyAlias(path string) string {

@@ -9,17 +9,15 @@ import (
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
-// whySteersGit is for the files of settings that git reads from the work tree. Most changes to them are harmless.
+// whySteersGit is for .gitattributes, to which most changes are harmless.
 func (s *scan) whySteersGit(c change) string {
-	switch pathkind.Fold(opened(c.name)) {
-	case ".lfsconfig":
-		return "it says where git-lfs sends files"
-	case ".gitattributes":
-		// One line, or a macro, can undo those above it. Without git-crypt's, the person's next commit is in the clear.
-		converts := func(path string) bool { return s.converts(s.fileAt(s.base, path)) }
-		if s.converts(c.now) || slices.ContainsFunc(onTheWayTo(c.path, ".gitattributes"), converts) {
-			return "it can change which files a filter or an encoding converts"
-		}
+	if pathkind.Fold(onWindows(c.name)) != ".gitattributes" {
+		return ""
+	}
+	// One line, or a macro, can undo those above it. Without git-crypt's, the person's next commit is in the clear.
+	converts := func(path string) bool { return s.converts(s.fileAt(s.base, path)) }
+	if s.converts(c.now) || slices.ContainsFunc(onTheWayTo(c.path, ".gitattributes"), converts) {
+		return "it can change which files a filter or an encoding converts"
 	}
 	return ""
 }

@@ -101,7 +101,7 @@ func (s *scan) enter(c change, visit func(change)) {
 	if c.now.mode != modeFolder && slices.ContainsFunc(c.before, func(v version) bool { return v.mode != modeFolder }) {
 		return
 	}
-	inner := &level{path: c.path + "/", depth: l.depth + 1, kind: s.Matcher.Enter(l.kind, opened(c.name)), root: l.root, now: s.folder(c.now)}
+	inner := &level{path: c.path + "/", depth: l.depth + 1, kind: s.Matcher.Enter(l.kind, onWindows(c.name)), root: l.root, now: s.folder(c.now)}
 	for _, v := range c.before {
 		inner.before = append(inner.before, s.folder(v))
 	}
