@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"io"
 	"strings"
 
@@ -10,13 +9,11 @@ import (
 
 // JSON writes v on one line that is harmless in a job's log, and means the same to a parser.
 func JSON(w io.Writer, v any) error {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
+	text, err := visible.Marshal(v)
+	if err != nil {
 		return err
 	}
 	// Only a string can hold the ## that starts a runner's marker.
-	_, err := io.WriteString(w, strings.ReplaceAll(visible.JSON(text.String()), "##", `#\u0023`))
+	_, err = io.WriteString(w, strings.ReplaceAll(text, "##", `#\u0023`))
 	return err
 }

@@ -54,7 +54,7 @@ func Markdown(w io.Writer, room int, reports iter.Seq[wire.TaskReport]) error {
 		heading += fmt.Sprintf("## koloni: %s\n\n", totals)
 	}
 	if leftOut > 0 {
-		fmt.Fprintf(&body, "There was no room here for %s. See the JSON reports.\n", count(leftOut, "task"))
+		fmt.Fprintf(&body, "There was no room here for %s. See the JSON reports.\n", visible.Count(leftOut, "task"))
 	}
 	_, err := io.WriteString(w, heading+body.String())
 	return err
@@ -66,7 +66,7 @@ func section(r wire.TaskReport, most int) string {
 	s.add("<h3>%s %s</h3>", code(r.Name), verdict(r))
 	s.add("<p>%s.</p>", figures(r))
 	if r.Reason != "" {
-		s.add("%s", pre(clip(r.Reason, mostProseRunes)))
+		s.add("%s", pre(visible.Clip(r.Reason, mostProseRunes)))
 	}
 	if r.Branch != "" {
 		s.add("<p>The work is on the branch %s.</p>", code(r.Branch))
@@ -86,7 +86,7 @@ func section(r wire.TaskReport, most int) string {
 	refused, _ := first(r.Refused, most)
 	if settings := allowances(refused); settings != "" {
 		s.add("<p>These settings would allow that, in the <code>.koloni/config.toml</code> of the commit that <code>--base</code> names:</p>")
-		s.add("%s", pre(clip(settings, most*mostTextRunes)))
+		s.add("%s", pre(visible.Clip(settings, most*mostTextRunes)))
 	}
 	if changed, more := first(r.Changed, most); len(changed) > 0 {
 		var list strings.Builder

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // maxResults is how many results of a run GitHub's code scanning keeps. So many also stay under its 10 MB, gzipped.
@@ -137,7 +138,7 @@ func lineOf(finding wire.Finding) int {
 // relativeURI escapes all that could make a scheme, a host, a query or a way out of the repository.
 func relativeURI(path string) string {
 	var segments []string
-	for segment := range strings.SplitSeq(clip(path, 1000), "/") {
+	for segment := range strings.SplitSeq(visible.Clip(path, 1000), "/") {
 		if segment != "" && segment != "." && segment != ".." {
 			segments = append(segments, strings.ReplaceAll(url.PathEscape(segment), ":", "%3A"))
 		}

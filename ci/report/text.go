@@ -42,7 +42,7 @@ func text(w io.Writer, r wire.TaskReport, whereSettingsGo string) error {
 	t.more(more)
 	if settings := allowances(refused); settings != "" {
 		t.say("these settings would allow that, %s:", whereSettingsGo)
-		t.indented(clip(settings, mostInText*mostTextRunes))
+		t.indented(visible.Clip(settings, mostInText*mostTextRunes))
 	}
 	findings, more := first(r.Findings, mostInText)
 	for _, finding := range findings {
@@ -57,7 +57,7 @@ func text(w io.Writer, r wire.TaskReport, whereSettingsGo string) error {
 		}
 	}
 	t.say("%s %s: %s", brief(r.Name), verdict(r), figures(r))
-	t.indented(clip(r.Reason, mostProseRunes))
+	t.indented(visible.Clip(r.Reason, mostProseRunes))
 	if r.Branch != "" {
 		t.say("the work is on the branch %s", brief(r.Branch))
 	}
@@ -103,7 +103,7 @@ func (t *account) writeTo(w io.Writer) error {
 	return errors.Join(err, log.Close())
 }
 
-func brief(text string) string { return visible.Line(clip(text, mostTextRunes)) }
+func brief(text string) string { return visible.Line(visible.Clip(text, mostTextRunes)) }
 
 func in(path string) string {
 	if path == "" {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // Totals counts tasks by their outcome.
@@ -56,16 +56,9 @@ func figures(r wire.TaskReport) string {
 	}
 	verified := "not verified"
 	if r.Verified {
-		verified = "verified by " + count(len(r.Checks), "check")
+		verified = "verified by " + visible.Count(len(r.Checks), "check")
 	}
-	return fmt.Sprintf("%s in %s, %s changed, %s", count(r.Commands, "command"), took.Round(unit), count(len(r.Changed), "file"), verified)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return fmt.Sprintf("%s in %s, %s changed, %s", visible.Count(r.Commands, "command"), took.Round(unit), visible.Count(len(r.Changed), "file"), verified)
 }
 
 // allowances returns the settings that would allow what was refused, each once.
@@ -83,14 +76,6 @@ func allowances(refused []wire.Refusal) string {
 func first[T any](list []T, most int) (shown []T, more int) {
 	shown = list[:min(len(list), most)]
 	return shown, len(list) - len(shown)
-}
-
-// clip keeps the start of text, up to most characters and the sign that there was more.
-func clip(text string, most int) string {
-	if utf8.RuneCountInString(text) <= most {
-		return text
-	}
-	return fmt.Sprintf("%.*s…", most, text)
 }
 
 // tail keeps the end of a program's output, where it says what went wrong.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/orchestrator/cards/approvers"
 )
 
@@ -248,7 +249,7 @@ func (s *sheet) reasons(c wire.Card, rows int) {
 		s.field(label, how, clip(r.Why, 300)+" (rule: "+r.Rule+")")
 	}
 	if s.height > 0 && rows > s.height/2 {
-		s.field("note", yellow, "the agent's text takes "+count(rows, "row")+". Scroll up to read it all")
+		s.field("note", yellow, "the agent's text takes "+visible.Count(rows, "row")+". Scroll up to read it all")
 	}
 	if c.State != wire.CardPending {
 		s.outcome(c)

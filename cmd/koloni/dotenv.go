@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 func newDotenvCommand() *cobra.Command {
@@ -64,7 +65,7 @@ func printDotenvKeys(keys []wire.DotenvKey, asJSON bool) error {
 	}
 	err := t.Flush()
 	if unmarked > 0 {
-		say("a key with no mark stays hidden. Go through the %s with: koloni dotenv mark", count(unmarked, "key"))
+		say("a key with no mark stays hidden. Go through the %s with: koloni dotenv mark", visible.Count(unmarked, "key"))
 	}
 	return err
 }

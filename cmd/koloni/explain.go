@@ -14,6 +14,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -119,7 +120,7 @@ func (e explainer) stream(input io.Reader, output io.Writer) error {
 	if err := out.Flush(); err != nil || malformed == 0 {
 		return err
 	}
-	return fault.Invalid.Errorf(`could not read %s of the input, from line %d. Write each like {"command": "ls"}`, count(malformed, "line"), firstMalformed)
+	return fault.Invalid.Errorf(`could not read %s of the input, from line %d. Write each like {"command": "ls"}`, visible.Count(malformed, "line"), firstMalformed)
 }
 
 // readLine keeps little more than limit bytes of a longer line, and skips the rest.

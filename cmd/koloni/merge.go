@@ -13,6 +13,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // gateFlags are those of every command that passes the gate.
@@ -92,7 +93,7 @@ func printGate(g wire.Gate) error {
 	if err := s.print(); err != nil || g.Passed {
 		return err
 	}
-	if say("the work did not pass the gate: %s", count(len(openFindings(g)), "finding")); len(acceptable) > 0 {
+	if say("the work did not pass the gate: %s", visible.Count(len(openFindings(g)), "finding")); len(acceptable) > 0 {
 		say("to say yes to those that ask, add: --accept %s", strings.Join(acceptable, ","))
 	}
 	return nil
@@ -117,7 +118,7 @@ func (s *sheet) finding(f wire.Finding) {
 }
 
 func describeWork(g wire.Gate) string {
-	return fmt.Sprintf("%s, %s", count(g.Commits, "commit"), count(len(g.Changed), "file"))
+	return fmt.Sprintf("%s, %s", visible.Count(g.Commits, "commit"), visible.Count(len(g.Changed), "file"))
 }
 
 func newCheckCommand() *cobra.Command {

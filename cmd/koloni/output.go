@@ -1,14 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -51,13 +49,11 @@ func checkLimit(cmd *cobra.Command, limit int) error {
 func printJSON(v any) error { return writeJSON(os.Stdout, v) }
 
 func writeJSON(w io.Writer, v any) error {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
+	text, err := visible.Marshal(v)
+	if err != nil {
 		return err
 	}
-	_, err := io.WriteString(w, visible.JSON(text.String()))
+	_, err = io.WriteString(w, text)
 	return err
 }
 
@@ -83,10 +79,7 @@ func brief(command string) string {
 	if term.IsTerminal(1) {
 		most = 100
 	}
-	if utf8.RuneCountInString(command) <= most {
-		return command
-	}
-	return string([]rune(command)[:most]) + "…"
+	return visible.Clip(command, most)
 }
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }

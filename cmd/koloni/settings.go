@@ -177,7 +177,7 @@ func (d *settingsDialogue) trust(ctx context.Context) (wire.ProjectSettings, err
 		say("%s is trusted already. Take that back with: koloni trust --revoke", file)
 		return settings, nil
 	}
-	if !d.agree(fmt.Sprintf("Trust %s, which loosens or runs %s?", file, count(len(settings.Loosens), "thing"))) {
+	if !d.agree(fmt.Sprintf("Trust %s, which loosens or runs %s?", file, visible.Count(len(settings.Loosens), "thing"))) {
 		say("it is not trusted. To trust it, run: koloni trust --yes")
 		return settings, errAnswerIsNo
 	}

@@ -134,11 +134,3 @@ func clip(text string, most int) string {
 	}
 	return string(runes[:most/2]) + "…" + string(runes[len(runes)-most/2:])
 }
-
-// count returns such as "1 line" or "2 lines".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

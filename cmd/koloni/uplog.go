@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/koloni-dev/koloni/internal/logs"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // logFlags say how a controller logs.
@@ -31,7 +32,7 @@ func (f *logFlags) open() (flush func()) {
 		cobra.CheckErr(least.UnmarshalText([]byte(f.level)))
 	}
 	queue := &logs.Queue{To: os.Stderr, OnLoss: func(lost int) {
-		slog.Error(count(lost, "more message") + " came too fast to show. See what waits with koloni cards and koloni held")
+		slog.Error(visible.Count(lost, "more message") + " came too fast to show. See what waits with koloni cards and koloni held")
 	}}
 	handler := logs.Plain(func(text string) { _, _ = io.WriteString(queue, message(text)) }, least)
 	switch f.format {

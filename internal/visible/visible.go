@@ -3,6 +3,7 @@
 package visible
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,6 +17,15 @@ func Line(s string) string { return escape(s, "") }
 
 // Text is like Line, but keeps newlines and tabs.
 func Text(s string) string { return escape(s, "\n\t") }
+
+// Marshal returns v as one line of JSON, in which unseen characters are escapes, and those of HTML are not.
+func Marshal(v any) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return JSON(text.String()), err
+}
 
 // JSON returns encoded JSON with the same meaning, in which the unseen
 // characters that encoders leave alone are escapes too.

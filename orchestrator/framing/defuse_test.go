@@ -150,7 +150,7 @@ func FuzzFrame(f *testing.F) {
 		if !utf8.ValidString(said) || strings.ContainsFunc(said, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			t.Errorf("the source is %+q", said)
 		}
-		Orders(text)
+		firstPassages(text)
 		Readable([]byte(text), "text/html", source)
 	})
 }

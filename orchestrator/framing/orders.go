@@ -25,16 +25,6 @@ const (
 	leastEffort, spareEffort = 8, 256 << 10
 )
 
-// Orders returns the first of text's Passages.
-func Orders(text string) (passages []string) {
-	for passage := range Passages(text) {
-		if passages = append(passages, passage); len(passages) == MaxPassages {
-			break
-		}
-	}
-	return passages
-}
-
 // Passages yields the parts of text that seem to give an agent orders, each once.
 // It is a guess from their wording. Text hidden in tag characters is spelled out.
 func Passages(text string) iter.Seq[string] {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // A concern is a row in the table of levels. A greater one is graver.
@@ -146,15 +147,7 @@ func (f *findings) addReason(c concern, reason wire.Reason) {
 }
 
 // Excerpt cuts text to the length that a reason quotes.
-func Excerpt(text string) string {
-	const most = 300
-	if len(text) > most {
-		if cut := fmt.Sprintf("%.*s", most, text); len(cut) < len(text) {
-			return cut + "…"
-		}
-	}
-	return text
-}
+func Excerpt(text string) string { return visible.Clip(text, 300) }
 
 // decide applies the table of levels.
 func (f *findings) decide(level wire.Level) Verdict {

@@ -3,7 +3,6 @@ package github
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/koloni-dev/koloni/internal/mask"
@@ -30,20 +29,13 @@ func Describe(ctx context.Context, repo git.Repo, tip, onto string, secrets *mas
 	text := visible.Text(strings.TrimSpace(strings.ReplaceAll(secrets.Text(log.text.String()), "\r\n", "\n")))
 	title, _, _ = strings.Cut(text, "\n")
 	if title == text {
-		return shorten(title, maxTitleRunes), "", nil
+		return visible.Clip(title, maxTitleRunes), "", nil
 	}
 	// GitHub's parser counts a fence up to 255, so that any run as long would close it.
 	long := strings.Repeat("`", 200)
-	text = shorten(strings.ReplaceAll(text, long, long+" "), maxBodyRunes)
+	text = visible.Clip(strings.ReplaceAll(text, long, long+" "), maxBodyRunes)
 	fence := strings.Repeat("`", max(3, longestRun(text, '`')+1))
-	return shorten(title, maxTitleRunes), fence + "text\n" + text + "\n" + fence + "\n", nil
-}
-
-func shorten(text string, most int) string {
-	if start := fmt.Sprintf("%.*s", most, text); start != text {
-		return start + "…"
-	}
-	return text
+	return visible.Clip(title, maxTitleRunes), fence + "text\n" + text + "\n" + fence + "\n", nil
 }
 
 func longestRun(text string, of rune) (longest int) {

@@ -1,0 +1,22 @@
+package visible
+
+import "fmt"
+
+// Clip returns at most that many characters of text, and an ellipsis if there were more.
+func Clip(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	if start := fmt.Sprintf("%.*s", most, text); len(start) < len(text) {
+		return start + "…"
+	}
+	return text
+}
+
+// Count returns a number with its noun, which takes an s for the plural.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
