@@ -13,9 +13,10 @@ import (
 	"os"
 	"slices"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/koloni-dev/koloni/orchestrator/engine/landlock"
 )
 
 const role = "koloni-fence"
@@ -56,31 +57,11 @@ func init() {
 	var err error
 	// Containers that have a kernel of their own, as under gVisor, do not have the host's mounts.
 	if Possible() || os.Args[2] == kernel() {
-		err = putUp()
+		err = landlock.Confine("/", rights())
 	}
 	if err == nil {
 		err = syscall.Exec(os.Args[3], os.Args[3:], os.Environ())
 	}
 	os.Stderr.WriteString("koloni cannot confine a container with Landlock: " + err.Error() + "; upgrade the daemon and its runtime\n")
 	unix.Exit(1)
-}
-
-func putUp() error {
-	all := rights()
-	rules, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&all)), unsafe.Sizeof(all), 0)
-	if errno != 0 {
-		return errno
-	}
-	root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	rule := unix.LandlockPathBeneathAttr{Allowed_access: all, Parent_fd: int32(root)}
-	if _, _, errno = unix.RawSyscall6(unix.SYS_LANDLOCK_ADD_RULE, rules, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno == 0 {
-		_, _, errno = unix.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, rules, 0, 0)
-	}
-	if errno != 0 {
-		return errno
-	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/orchestrator/engine/guest/link"
+	"github.com/koloni-dev/koloni/orchestrator/engine/landlock"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 )
 
@@ -50,24 +51,7 @@ func confineWrites(folder string) error {
 	if rights == 0 {
 		return nil
 	}
-	rules, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&rights)), unsafe.Sizeof(rights), 0)
-	if errno != 0 {
-		return errno
-	}
-	defer unix.Close(int(rules))
-	fd, err := unix.Open(folder, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(fd)}
-	if _, _, errno = unix.RawSyscall6(unix.SYS_LANDLOCK_ADD_RULE, rules, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno == 0 {
-		_, _, errno = unix.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, rules, 0, 0)
-	}
-	if errno != 0 {
-		return errno
-	}
-	return nil
+	return landlock.Confine(folder, rights)
 }
 
 func loadFilter(code []byte) error {
