@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"archive/zip"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -84,17 +82,8 @@ func TestNpmInstallsFromTheUsersOwnRegistry(t *testing.T) {
 func TestGoDownloadsFromTheUsersOwnProxy(t *testing.T) {
 	everyFrontOnline(t, func(t *testing.T, f onlineFront, w *internet) {
 		testenv.Program(t, "go", "golang")
-		const goMod = "module example.invalid/sum\n"
-		var archive strings.Builder
-		zipped := zip.NewWriter(&archive)
-		for name, content := range map[string]string{"go.mod": goMod, "sum.go": sumSource} {
-			file, err := zipped.Create("example.invalid/sum@v1.0.0/" + name)
-			must(t, err)
-			fmt.Fprint(file, content)
-		}
-		must(t, zipped.Close())
 		routes := http.NewServeMux()
-		for suffix, content := range map[string]string{"info": `{"Version": "v1.0.0"}`, "mod": goMod, "zip": archive.String()} {
+		for suffix, content := range sumModule(t) {
 			routes.Handle("GET /example.invalid/sum/@v/v1.0.0."+suffix, replyWith(content))
 		}
 		proxy := w.site("go.example", routes)

@@ -56,9 +56,8 @@ class Sum(unittest.TestCase):
 	u.koloni("run", "--", "python3", "-m", "unittest").ok().says("Ran 1 test")
 }
 
-func TestGoBuildsOfflineFromALentCache(t *testing.T) {
-	testenv.Program(t, "go", "golang")
-	t.Parallel()
+// sumModule returns what a proxy serves for example.invalid/sum v1.0.0, by the files' endings.
+func sumModule(t *testing.T) map[string]string {
 	const goMod = "module example.invalid/sum\n"
 	var archive bytes.Buffer
 	zipped := zip.NewWriter(&archive)
@@ -68,12 +67,17 @@ func TestGoBuildsOfflineFromALentCache(t *testing.T) {
 		fmt.Fprint(file, content)
 	}
 	must(t, zipped.Close())
+	return map[string]string{"info": `{"Version": "v1.0.0"}`, "mod": goMod, "zip": archive.String()}
+}
 
+func TestGoBuildsOfflineFromALentCache(t *testing.T) {
+	testenv.Program(t, "go", "golang")
+	t.Parallel()
+	module := sumModule(t)
 	everyFront(t, func(_ *testing.T, f *front) {
-		version := f.root + "/registry/example.invalid/sum/@v/v1.0.0"
-		f.write(version+".info", `{"Version": "v1.0.0"}`)
-		f.write(version+".mod", goMod)
-		f.write(version+".zip", archive.String())
+		for suffix, content := range module {
+			f.write(f.root+"/registry/example.invalid/sum/@v/v1.0.0."+suffix, content)
+		}
 		f.write("go.mod", "module example.invalid/app\n\ngo 1.21\n\nrequire example.invalid/sum v1.0.0\n")
 		f.write("app.go", "package app\n\nimport \"example.invalid/sum\"\n\nvar Three = sum.Sum(1, 2)\n")
 		f.sh("go telemetry off; GOSUMDB=off GOPROXY=file://" + f.root + "/registry go build -mod=mod ./...").ok()
