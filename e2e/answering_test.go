@@ -117,7 +117,7 @@ func TestExplainSaysWhatWouldHappenAndRunsNothing(t *testing.T) {
 		u.koloni("explain", "--", "touch made").ok().shows("ask, with a card", "always run `touch`")
 		u.koloni("explain", "--level", "full-auto", "--", "touch made").ok().shows("run, with no card")
 		u.koloni("explain", "--level", "full-auto", "--in-place", "--", "git add .").ok().shows("git-in-place")
-		u.koloni("explain", "--level", "full-auto", "--branch", "--", "git add .").ok().shows("run, with no card")
+		u.koloni("explain", "--level", "full-auto", "--", "git add .").ok().shows("run, with no card")
 		u.koloni("explain", "--", "env git push").ok().shows("deny", "deny-rule")
 		u.sh("cd sub && koloni explain 'cat .env'").ok().shows("names a secret file", u.path("sub/.env")).lacks(marker)
 		u.koloni("explain").exits(wire.ExitFailed).says("one shell line")

@@ -176,7 +176,5 @@ func TestExplainIsForABranchUnlessTold(t *testing.T) {
 		return u.koloni(slices.Concat([]string{"explain", "--level", "full-auto"}, flags, []string{"--", "git add ."})...)
 	}
 	explain().ok().shows("run, with no card")
-	explain("--branch").ok().shows("run, with no card")
 	explain("--in-place").ok().shows("git-in-place")
-	explain("--in-place", "--branch").exits(wire.ExitFailed).says("not both")
 }

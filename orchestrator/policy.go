@@ -76,9 +76,6 @@ func lookInClone(places *policy.Places, w *sandbox.Workspace, access mounts.Acce
 // Explain says what would happen to an agent's shell line. It runs nothing, not even a hook.
 // For a branch, the project's files stand for those of a new clone.
 func (o *Orchestrator) Explain(request wire.NewExplanation) (wire.Explanation, error) {
-	if request.Branch && request.InPlace {
-		return wire.Explanation{}, fault.Invalid.Errorf("a line is judged for a branch or in place, not both; leave one out")
-	}
 	project, unfit := o.resolveProject(request.Project)
 	if unfit != nil {
 		// In a folder that cannot be a project, paths are judged by name.

@@ -112,7 +112,6 @@ type NewExplanation struct {
 	Cwd     string `json:"cwd,omitempty" maxLength:"4096" doc:"Absolute, or relative to the project."`
 	Level   Level  `json:"level,omitempty" enum:"ask,auto-edit,full-auto" doc:"By default, the one in the settings."`
 	InPlace bool   `json:"in_place,omitempty" doc:"Judge it for a workspace in place, and not for a branch."`
-	Branch  bool   `json:"branch,omitempty" doc:"The default. It cannot go with in_place."`
 }
 
 // Explanation is what would happen to a shell line, and why.

@@ -35,8 +35,6 @@ input, and print a line for each.`,
 	projectFlag(cmd, &request.Project)
 	levelFlag(cmd, &request.Level, "judge it at the level `L` (default: the level setting)")
 	cmd.Flags().BoolVar(&request.InPlace, "in-place", false, "judge it for a workspace in place, and not for a branch")
-	cmd.Flags().BoolVar(&request.Branch, "branch", false, "the default")
-	cmd.Flags().Lookup("branch").Hidden = true
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if len(args) > 1 || len(args) == 0 && !*asJSON {
