@@ -56,7 +56,7 @@ func Start(t testing.TB, images map[string]testimage.Files) *Cluster {
 	}
 	c := &Cluster{bin: os.Getenv("KOLONI_TEST_CLUSTER"), exited: make(chan struct{})}
 	if c.bin == "" {
-		testenv.Missing(t, "this test needs a cluster's programs in the folder KOLONI_TEST_CLUSTER: docs/clusters.md says how to install them")
+		testenv.Missing(t, "this test needs a cluster's programs in the folder KOLONI_TEST_CLUSTER: CONTRIBUTING.md says how to install them")
 	}
 	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
 		t.Skip("the test cluster runs only on cgroups v1")
