@@ -63,7 +63,8 @@ func commandWord(word string) (string, error) {
 
 func actions(v *value) ([]wire.ActionKind, error) {
 	kinds, err := texts(oneOf(
-		wire.ActionCommand, wire.ActionRead, wire.ActionWrite, wire.ActionEdit, wire.ActionGlob, wire.ActionSearch, wire.ActionList, wire.ActionTool,
+		wire.ActionCommand, wire.ActionRead, wire.ActionWrite, wire.ActionEdit, wire.ActionGlob, wire.ActionSearch, wire.ActionList,
+		wire.ActionFetch, wire.ActionNetwork, wire.ActionSecret, wire.ActionTool,
 	))(v)
 	if err == nil && len(kinds) == 0 {
 		return nil, errors.New("is empty; name some actions, or leave it out for all of them")
