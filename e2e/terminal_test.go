@@ -260,6 +260,16 @@ func TestKeysForAnotherProgramAreLeftAlone(t *testing.T) {
 	})
 }
 
+func TestOnlySequencesThatDrawReachATerminal(t *testing.T) {
+	bothWays(t, func(_ *testing.T, u *user) {
+		const sequences = "<\x1b]52;c;aGk=\a\x1b[21t\x1b[1m>"
+		u.write("sequences", sequences)
+		u.terminal(binary, "run", "cat", "sequences").expect("<\x1b[1m>")
+		u.terminal("bash", "-c", "koloni run sh -c 'cat sequences >&2' >/dev/null").expect("<\x1b[1m>")
+		u.koloni("run", "cat", "sequences").prints(sequences)
+	})
+}
+
 func TestAPagerWorks(t *testing.T) {
 	testenv.Program(t, "less", "less")
 	bothWays(t, func(_ *testing.T, u *user) {

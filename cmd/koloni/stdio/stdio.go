@@ -115,8 +115,8 @@ func newSession() *session {
 func (s *session) streams(format func(string) string) client.Streams {
 	streams := client.Streams{
 		Stdin:     s.input,
-		Stdout:    s.stdout,
-		Stderr:    s.stderr,
+		Stdout:    screened(s.stdout, 1),
+		Stderr:    screened(s.stderr, 2),
 		OnSuspend: func() { channel.Offer(s.suspended, struct{}{}) },
 		OnNotice: func(notice string) {
 			text := format(notice)
@@ -141,6 +141,14 @@ func (s *session) streams(format func(string) string) client.Streams {
 		}
 	}
 	return streams
+}
+
+// screened leaves a file or a pipe its bytes as they are.
+func screened(o *output, fd int) io.Writer {
+	if term.IsTerminal(fd) {
+		return &screen{to: o}
+	}
+	return o
 }
 
 // size returns that of the terminal that shows the output.
