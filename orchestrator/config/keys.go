@@ -18,7 +18,7 @@ import (
 func (l *layer) fields() []field {
 	s := &l.Settings
 	return []field{
-		setting(l, "engine", &s.Engine, text(oneOf(wire.Engines...)), anyChangeLoosens),
+		l.personal(plain("engine", &s.Engine, text(oneOf(wire.Engines...)))),
 		l.personal(section("docker", plain("host", &s.Docker.Host, text(notEmpty)))),
 		l.personal(section("containerd",
 			plain("address", &s.Containerd.Address, text(notEmpty)),

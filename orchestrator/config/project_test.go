@@ -153,7 +153,7 @@ func TestEveryKeysMergeIsTested(t *testing.T) {
 	for _, k := range validKeys("", new(layer).fields()) {
 		key := dotted(k.section, k.name)
 		isSetting := k.repeats || k.inner == nil && !strings.Contains(k.section, ".") && !slices.Contains([]string{"secrets", "network", "load", "record"}, k.section)
-		// Any change to the first two loosens, and a project can set none of the others.
+		// Any change to image loosens, and a project can set none of the others.
 		if isSetting && !slices.Contains([]string{"engine", "image", "port", "warm", "docker.host", "containerd.address", "containerd.runtime"}, key) && !strings.Contains(fmt.Sprint(merges), key+" = ") {
 			t.Errorf("%s is not in merges", key)
 		}
@@ -195,6 +195,7 @@ func TestAProjectsLevelIsACeiling(t *testing.T) {
 
 func TestWhatNoProjectMaySet(t *testing.T) {
 	for content, want := range map[string]string{
+		"engine = 'native'":               ":1: engine: only your own settings",
 		"warm = 1":                        ":1: warm: only your own settings",
 		"docker.host = 'unix:///mine'":    ":1: docker: only your own settings",
 		"containerd.runtime = 'runc'":     ":1: containerd: only your own settings",
