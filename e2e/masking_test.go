@@ -146,6 +146,22 @@ func TestSecretsAreMaskedInEventsCardsAndTheRecord(t *testing.T) {
 	requireMasked(t, c.allCards(), secret, "echo ***")
 }
 
+func TestAPassedVariableThatLooksLikeASecretIsMasked(t *testing.T) {
+	t.Parallel()
+	u, granted, set, password := newUser(t), madeUpSecret(), madeUpSecret(), rand.Text()
+	const commit = "9fceb02d0ae598e95dc970b74767f19372d61af8"
+	u.env = append(u.env, "NPM_TOKEN="+set)
+	u.configure(`env = ["NPM_TOKEN"]`)
+	c := u.up()
+	a := c.agentGranted(wire.Grants{Env: map[string]string{"API_KEY": granted, "DATABASE": "postgres://me:" + password + "@db.example.test/app", "COMMIT": commit}})
+	a.runUnseen("echo $API_KEY $NPM_TOKEN $DATABASE $COMMIT ${#API_KEY}").prints(fmt.Sprintln("*** *** postgres://me:***@db.example.test/app", commit, len(granted)))
+	a.runUnseen("echo $API_KEY > note").ok()
+	a.finishTurn()
+	c.newTurn(a.workspace, wire.NewTurn{}).run("cat note").prints("***\n")
+	u.sh("rm note").ok()
+	requireNoTrace(u, []string{u.koloniHome + "/state/record.db", u.koloniHome + "/state/record.db-wal"}, granted, set, password)
+}
+
 func TestOtherWorkspacesOfTheProjectSeeASecretMasked(t *testing.T) {
 	t.Parallel()
 	u, secret := newUser(t), madeUpSecret()

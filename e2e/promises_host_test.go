@@ -126,7 +126,7 @@ func TestVariablesPassOnlyByListOrByName(t *testing.T) {
 			"npm_config_registry=https://me:"+marker+"@registry.invalid")
 		const look = "env; cat /proc/[0-9]*/environ"
 		f.run(look).shows("TZ=" + public).lacks(marker).lacks("KOLONI_HOME")
-		f.run(look, "--env", "API_TOKEN=named").shows("API_TOKEN=named").lacks(marker)
+		f.run(look, "--env", "API_TOKEN=test").shows("API_TOKEN=test").lacks(marker)
 		f.run(look).lacks("API_TOKEN")
 	})
 }

@@ -105,7 +105,7 @@ func (o *Orchestrator) lendToClient(ctx context.Context, t *turn, commands *sand
 		return nil, fault.Invalid.Errorf("the model's key %s has no host, so the client would hold its value; give its host", loans.ByValue()[0].Name)
 	}
 	t.secrets.clients.Store(&loans)
-	o.hideForServers(t.workspace, loans.Values().Hidden)
+	o.hideWhileInUse(t.workspace, loans.Values().Hidden)
 	given := environment(commands, os.LookupEnv, nil, t.grants.Env, "")
 	for _, secret := range t.secrets.current().All() {
 		given[secret.Name] = secret.Value

@@ -182,6 +182,7 @@ func (o *Orchestrator) runSettingsLine(ctx context.Context, w *workspace, line s
 	}
 	defer t.life.end(&sandbox.Stop{Reason: "its command ended"})
 	t.link.begin(t, made("settings", grantsIn(grants, grantFor(project, w.stored.ID, t.info.ID))...))
+	o.hidePassed(t, nil)
 	view, err := o.currentView(t)
 	if err = cmp.Or(err, o.recordTurn(t)); err != nil {
 		return wire.CheckRun{}, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/internal/mask"
+	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/dotenv"
 )
 
@@ -89,6 +91,29 @@ func (o *Orchestrator) remask(project string) {
 	}
 }
 
+// hideWhileInUse masks values in w's project, for as long as w is in use: a program may have kept them in its home.
+func (o *Orchestrator) hideWhileInUse(w *workspace, values []string) {
+	if len(values) == 0 {
+		return
+	}
+	o.mu.Lock()
+	w.keptSecrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.keptSecrets, values))))
+	o.mu.Unlock()
+	o.remask(w.stored.Project)
+}
+
+// hidePassed masks what looks like a secret in the variables that t's commands get by env, whose output is kept.
+func (o *Orchestrator) hidePassed(t *turn, settings []string) {
+	variables := map[string]string{}
+	config.AddVariables(variables, settings, os.LookupEnv)
+	maps.Copy(variables, t.grants.Env)
+	var values []string
+	for name, value := range variables {
+		values = append(values, dotenv.DeclaredSecrets(name, value)...)
+	}
+	o.hideWhileInUse(t.workspace, values)
+}
+
 // buildMask needs the lock of w's masker.
 func (o *Orchestrator) buildMask(w *workspace, files *dotenv.Known) {
 	var held, hidden []string
@@ -110,7 +135,7 @@ func (o *Orchestrator) buildMask(w *workspace, files *dotenv.Known) {
 	}
 	for _, other := range o.workspaces {
 		if other.stored.Project == w.stored.Project {
-			hidden = append(hidden, other.serverSecrets...)
+			hidden = append(hidden, other.keptSecrets...)
 		}
 	}
 	o.mu.Unlock()

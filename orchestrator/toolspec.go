@@ -80,18 +80,7 @@ func (o *Orchestrator) hideBrought(w *workspace, brought []wire.ToolServer) {
 	for _, s := range brought {
 		values = append(values, likelySecrets(withGiven(s, config.Server{}))...)
 	}
-	o.hideForServers(w, values)
-}
-
-// hideForServers masks values in w's project, for as long as w is in use: a server may have kept them in its home.
-func (o *Orchestrator) hideForServers(w *workspace, values []string) {
-	if len(values) == 0 {
-		return
-	}
-	o.mu.Lock()
-	w.serverSecrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.serverSecrets, values))))
-	o.mu.Unlock()
-	o.remask(w.stored.Project)
+	o.hideWhileInUse(w, values)
 }
 
 // lendToServer gets a server's secrets, and masks them. It also returns their values by name.
@@ -112,7 +101,7 @@ func (o *Orchestrator) lendToServer(ctx context.Context, w *workspace, s config.
 		values[secret.Name] = strings.TrimSpace(value)
 		hidden = append(hidden, values[secret.Name])
 	}
-	o.hideForServers(w, hidden)
+	o.hideWhileInUse(w, hidden)
 	return loans, values, nil
 }
 

@@ -111,6 +111,9 @@ func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
 	if t.view != nil && t.view.Rules == rules && t.online == online {
 		return t.view, nil
 	}
+	if !t.personal() {
+		o.hidePassed(t, rules.Env)
+	}
 	wants := t.wants
 	wants.Online = online
 	view, err := o.host.View(rules, t.workspace.stored.Project, wants)

@@ -41,8 +41,8 @@ type workspace struct {
 	fetching  *semaphore.Weighted
 	hold      branchHold
 	servers   toolServers
-	// serverSecrets are those of its MCP servers, under the Orchestrator's lock.
-	serverSecrets []string
+	// keptSecrets are those of its MCP servers and in its variables, under the Orchestrator's lock.
+	keptSecrets []string
 	// changedLevel, once set, counts in place of stored.Level. Read it with level.
 	changedLevel atomic.Pointer[wire.Level]
 	// daemon, if set, is the address of its engine's, as the person last gave it.

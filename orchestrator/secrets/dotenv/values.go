@@ -17,6 +17,12 @@ const maxDepth = 4
 // LikelySecrets returns what is worth masking of a value that has this name, such as a variable's or a header's.
 func LikelySecrets(name, value string) []string { return secretsIn(weigh(name), value, 0) }
 
+// DeclaredSecrets is LikelySecrets for a variable that is given in the open. A value does not count
+// for its looks alone, since the id of a commit or a build has those too.
+func DeclaredSecrets(name, value string) []string {
+	return slices.DeleteFunc(LikelySecrets(name, value), func(found string) bool { return weigh(name) == saysNothing && found == strings.TrimSpace(value) })
+}
+
 // secretsIn returns what is worth masking of a value, under a key of that weight.
 func secretsIn(w weight, value string, depth int) []string {
 	value = strings.TrimSpace(value)
