@@ -37,6 +37,12 @@ test-engines:
 	$(GO) test -count=1 -timeout 60m ./orchestrator/engine/docker ./orchestrator/engine/containerd/...
 	$(GO) test -count=1 -timeout 60m -parallel 4 -run '^TestEveryEngine$$' ./e2e
 
+# Every test of the six promises on every engine, and then each without its protection. The daemons need root.
+.PHONY: wall
+wall:
+	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -parallel 4 -run '^TestEveryEngine$$' ./e2e
+	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -run '^TestEachMutantFailsItsTest$$' ./e2e
+
 lint:
 	$(GO) vet ./...
 	GOARCH=arm64 $(GO) vet ./orchestrator/engine/native/keeper

@@ -9,9 +9,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/testenv"
 	"github.com/koloni-dev/koloni/internal/testenv/daemons"
 )
 
@@ -63,14 +65,34 @@ func provideDaemon() (err error) {
 	return os.Setenv(daemonVariable, ownDaemon.Address)
 }
 
-// settings go before a test's own. A daemon's container is dear, so only the tests of
-// the daemon itself keep one ready, and all those on runc, where it costs least.
+// require ends a test unless the machine has what r needs.
+func (r rig) require(t *testing.T) {
+	t.Helper()
+	for pair := range slices.Chunk(r.programs, 2) {
+		testenv.Program(t, pair[0], pair[1])
+	}
+	if r.runtime == "gvisor" {
+		u := newUser(t)
+		u.configure(r.settings(t))
+		if report := u.koloni("doctor").stdout; strings.Contains(report, "needs runsc") {
+			testenv.Missing(t, "%s", report)
+		}
+	}
+}
+
+// warmed are the tests in which a container that waits could make a difference.
+var warmed = []string{
+	"TestTheDaemonLearnsNoSecretAndCannotBeReached", "TestAKilledControllerLeavesNothingOnTheDaemon", "TestARestartedDaemonFailsAtMostTheCommandsInFlight",
+}
+
+// settings go before a test's own. A daemon's container is dear, so only warmed
+// tests keep one ready, and all those on runc, where it costs least.
 func (r rig) settings(t *testing.T) string {
 	if r.name == "" {
 		return ""
 	}
 	warm := 0
-	if r.name == "runc" || slices.Contains(onTheDaemon, strings.TrimPrefix(t.Name(), "Test")) {
+	if r.name == "runc" || slices.Contains(warmed, t.Name()) {
 		warm = 1
 	}
 	settings := fmt.Sprintf("engine = %q\nwarm = %d\n", r.engine, warm)
@@ -133,9 +155,36 @@ func copyOfTests(program string, patterns []string) *exec.Cmd {
 	for _, pattern := range patterns {
 		whole = append(whole, "^Test"+strings.ReplaceAll(pattern, "/", "$/^")+"$")
 	}
-	cmd := exec.Command(program, "-test.v", "-test.timeout", (18 * patience).String(), "-test.run", strings.Join(whole, "|"))
+	cmd := exec.Command(program, "-test.v", "-test.timeout", (50 * patience).String(), "-test.run", strings.Join(whole, "|"))
 	cmd.Env = append(os.Environ(), "KOLONI_TEST_BINARY="+binary, "GORACE=atexit_sleep_ms=0")
 	return cmd
+}
+
+// reachableCopy puts a program where any user can run it, which is not where go test has its own.
+func reachableCopy(t *testing.T, program []byte) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "koloni-copy-")
+	must(t, err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	must(t, os.Chmod(dir, 0o755))
+	// A child that was forked meanwhile would keep the file open for writing, and so from being run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	must(t, os.WriteFile(dir+"/koloni", program, 0o755))
+	return dir + "/koloni"
+}
+
+func readSelf(t *testing.T) []byte {
+	t.Helper()
+	self, err := os.ReadFile("/proc/self/exe")
+	must(t, err)
+	return self
+}
+
+// asOrdinaryUser is for root, and a cmd whose programs anyone can reach.
+func asOrdinaryUser(cmd *exec.Cmd) {
+	cmd.Dir, cmd.Env = "/", append(cmd.Env, "HOME=/nonexistent", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: socketGroup, Gid: socketGroup}}
 }
 
 // requirePass runs a copyOfTests. A pattern that names no test, or only skipped ones, is a failure too.

@@ -3,51 +3,45 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/testenv"
 )
 
-// everywhere names the tests that run on every engine, as patterns for -run less "Test". A container
-// costs a daemon a hundred times what it costs the native engine, so most run on one front only.
-var everywhere = []string{
-	// Promise 1.
-	"FilesOutsideTheProjectAreOutOfReach/alone", "KolonisOwnFilesAreOutOfReach/in_the_project", "TheHostsProcessesAreOutOfReach/alone",
-	"VariablesPassOnlyByListOrByName/alone", "WorkspacesShareNothingButTheProject", "SecretFilesAreHiddenWhateverTheirPath/alone",
-	"SecretFilesStayHiddenAfterRenames/agent", "ASecretSavedDuringACommandIsHiddenAgain/alone", "TheHostsSocketsAndPipesAreOutOfReach/alone",
-	"AReadOnlyCommandSeesTheWorkspaceAndCannotChangeIt", "AReadOnlyCommandReachesNoOtherCommand/listening_before",
-	// Promise 2.
-	"NothingLeavesOverTheNetwork/(alone|read-only)", "NoNameIsLookedUpBeforeItsGrant", "AConnectionWaitsForItsCardAndGoesOnAfterAYes",
-	// Promise 3.
-	"SteeringFilesCannotBeChanged/alone", "NewSteeringFilesAreHeld/alone", "NothingPlantedRunsOnTheHost/alone",
-	"ASteeringFileSavedDuringACommandStaysThePersons/alone", "AViewThatIsPassedOnAgainOpensNothing",
-	// Promise 4.
-	"AnAgentIsLentASecretForOneTurn", "APlaceholderWorksOnlyInHTTPSHeadersToItsHost/agent",
-	// Promise 5.
-	"ABranchThatMovesAfterTheReviewDoesNotMerge",
-	// Promise 6.
-	"BrokenSettingsRunNothing/agent",
-	// What must work.
-	"WhatACommandMakesIsThePersons", "ThePromisesHoldInAnImage/alone", "TerminalIsInteractiveAndResizes/alone", "FlagsSetLimits/alone",
-	"APublishedPortAnswersTheHostWhileItsServerRuns", "ATrialRunListsFilesAndChangesNothing", "WithNoTerminalACacheIsOnlyHinted",
+// features are what must work on a daemon, beside the wall.
+var features = []row{
+	{test: "WhatACommandMakesIsThePersons", short: "docker podman runc gvisor"},
+	{test: "ThePromisesHoldInAnImage/alone", short: "docker podman runc gvisor"},
+	{test: "TerminalIsInteractiveAndResizes/alone", short: "runc"},
+	{test: "FlagsSetLimits/alone", short: "runc"},
+	{test: "APublishedPortAnswersTheHostWhileItsServerRuns", short: "gvisor"},
+	{test: "ATrialRunListsFilesAndChangesNothing", short: "docker"},
+	{test: "WithNoTerminalACacheIsOnlyHinted", short: "runc"},
+	{test: "AKilledControllerLeavesNothingOnTheDaemon", short: "docker runc", ownsDaemon: true},
+	{test: "ARestartedDaemonFailsAtMostTheCommandsInFlight", short: "docker podman runc", ownsDaemon: true},
+	{test: "DoctorNamesTheDaemonAndWhatItLacks", short: "docker podman runc gvisor", ownsDaemon: true},
+	{test: "WithNamespacesDeniedTheDaemonIsChosenAndNamed", only: "docker podman", short: "docker", ownsDaemon: true},
+	{test: "ABuildGetsNoSecretsAndNoNetwork", only: "docker podman", short: "docker podman", ownsDaemon: true},
+	{test: "TheDaemonFetchesOnlyAfterAYes", only: "docker podman", short: "docker", ownsDaemon: true},
+	{test: "ADevcontainerGivesOnlyItsImage", only: "docker", short: "docker", ownsDaemon: true},
+	{test: "ABuildThatIsCutShortLeavesNothing", only: "docker", short: "docker", ownsDaemon: true},
+	{test: "TheDockerfilesImageRunsCommandsWithTheLeastAllowed", only: "docker", short: "docker", ownsDaemon: true},
+	{test: "ABranchWorkspaceWorksAsOnMacOS", only: "docker", short: "docker", ownsDaemon: true},
 }
 
-// oncePerEngine names those of everywhere that Podman and gVisor, which cost most, leave to Docker and runc.
-// They test what koloni plans, and the conformance suite shows that each daemon carries such a plan out.
-var oncePerEngine = []string{
-	"KolonisOwnFilesAreOutOfReach/in_the_project", "VariablesPassOnlyByListOrByName/alone", "WorkspacesShareNothingButTheProject",
-	"NewSteeringFilesAreHeld/alone", "NothingPlantedRunsOnTheHost/alone", "ATrialRunListsFilesAndChangesNothing", "WithNoTerminalACacheIsOnlyHinted",
-}
-
-// onTheDaemon names those that need one of their own.
-var onTheDaemon = []string{
-	"TheDaemonLearnsNoSecretAndCannotBeReached", "AKilledControllerLeavesNothingOnTheDaemon",
-	"ARestartedDaemonFailsAtMostTheCommandsInFlight", "DoctorNamesTheDaemonAndWhatItLacks",
+// shareOf returns the tests that a daemon runs: those that need it for themselves, and the others.
+func shareOf(r rig) (owning, others []string) {
+	for _, row := range slices.Concat(wall, features) {
+		switch {
+		case !row.runsOn(r.name, os.Getenv("KOLONI_TEST_SOAK") != ""):
+		case row.ownsDaemon:
+			owning = append(owning, row.test)
+		default:
+			others = append(others, row.test)
+		}
+	}
+	return owning, others
 }
 
 func TestEveryEngine(t *testing.T) {
@@ -61,32 +55,13 @@ func TestEveryEngine(t *testing.T) {
 	must(t, err)
 	for _, r := range rigs {
 		t.Run(r.name, func(t *testing.T) {
-			for pair := range slices.Chunk(r.programs, 2) {
-				testenv.Program(t, pair[0], pair[1])
-			}
-			if r.runtime == "gvisor" {
-				u := newUser(t)
-				u.configure(r.settings(t))
-				if report := u.koloni("doctor").stdout; strings.Contains(report, "needs runsc") {
-					testenv.Missing(t, "%s", report)
-				}
-			}
+			r.require(t)
 			t.Parallel()
-			tests := slices.Concat(onTheDaemon, everywhere)
+			tests, others := shareOf(r)
 			if r.name == "docker" {
-				tests = slices.Concat(onTheDaemon, []string{"AnOrdinaryUserCanDoAllOnDocker"})
-				tests = append(tests, "ADevcontainerGivesOnlyItsImage", "ABuildThatIsCutShortLeavesNothing", "TheDockerfilesImageRunsCommandsWithTheLeastAllowed")
-				tests = append(tests, "ABranchWorkspaceWorksAsOnMacOS")
+				others = []string{onDockerAsUser}
 			}
-			if r.name == "podman" || r.name == "gvisor" {
-				tests = slices.DeleteFunc(tests, func(name string) bool { return slices.Contains(oncePerEngine, name) })
-			}
-			if r.name == "runc" {
-				tests = append(tests, "ALinkThatChangedAsKoloniWasKilledIsPutBack")
-			}
-			if r.engine == wire.EngineDocker {
-				tests = append(tests, "WithNamespacesDeniedTheDaemonIsChosenAndNamed", "ABuildGetsNoSecretsAndNoNetwork", "TheDaemonFetchesOnlyAfterAYes")
-			}
+			tests = append(tests, others...)
 			cmd := copyOfTests(self, tests)
 			cmd.Env = append(cmd.Env, engineVariable+"="+r.name)
 			requirePass(t, cmd, tests)
@@ -94,22 +69,24 @@ func TestEveryEngine(t *testing.T) {
 	}
 }
 
+// onDockerAsUser runs the test that onlyVariable names, or else Docker's share.
+const onDockerAsUser, onlyVariable = "AnOrdinaryUserCanDoAllOnDocker", "KOLONI_TEST_ONLY"
+
 func TestAnOrdinaryUserCanDoAllOnDocker(t *testing.T) {
 	if needDaemon(t); tested.name != "docker" {
 		t.Skip("only Docker's socket has a group")
 	}
 	must(t, os.Chmod(ownDaemon.Dir, 0o711))
-	// The user can reach neither program where go test has put it.
-	dir, err := os.MkdirTemp("", "koloni-user-")
+	_, tests := shareOf(tested)
+	if only := os.Getenv(onlyVariable); only != "" {
+		tests = []string{only}
+	}
+	koloni, err := os.ReadFile(binary)
 	must(t, err)
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	must(t, os.Chmod(dir, 0o755))
-	newUser(t).sh(fmt.Sprintf("install %s %s/koloni && install /proc/%d/exe %[2]s/tests", binary, dir, os.Getpid())).ok()
-
-	cmd := copyOfTests(filepath.Join(dir, "tests"), everywhere)
-	cmd.Dir, cmd.Env = dir, append(cmd.Env, "KOLONI_TEST_BINARY="+dir+"/koloni", "HOME="+dir, "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: socketGroup, Gid: socketGroup}}
-	requirePass(t, cmd, everywhere)
+	cmd := copyOfTests(reachableCopy(t, readSelf(t)), tests)
+	cmd.Env = append(cmd.Env, "KOLONI_TEST_BINARY="+reachableCopy(t, koloni))
+	asOrdinaryUser(cmd)
+	requirePass(t, cmd, tests)
 }
 
 func TestWhatACommandMakesIsThePersons(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -112,7 +113,7 @@ func grantsOf(flags []string) wire.Grants {
 const pause = `mkdir paused; until rmdir resume 2>/dev/null; do sleep 0.01; done; rmdir paused; `
 
 // patient is a condition of bash that holds until the line has run for twice patience.
-const patient = `((SECONDS < 120))`
+var patient = "((SECONDS < " + cmp.Or(os.Getenv(hasteVariable), "120") + "))"
 
 // during runs a line, and calls meanwhile when the line comes to its pause.
 func (f *front) during(line string, meanwhile func(), flags ...string) outcome {

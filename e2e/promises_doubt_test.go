@@ -62,6 +62,31 @@ func TestAMaskedProcIsExplained(t *testing.T) {
 	newUser(t).requireCure("mount --bind /dev/null /proc/version", "systempaths=unconfined")
 }
 
+func TestAMissingEngineRunsNothingOnTheHost(t *testing.T) {
+	u := newUser(t)
+	u.inside("touch ran").ok()
+	u.sh("rm ran").ok()
+	cause, refused := "user.max_user_namespaces", outcome{}
+	if tested.name == "" {
+		refused = u.unshared(denyNamespaces + "koloni run -- touch ran")
+	} else {
+		cause = u.root + "/gone"
+		u.env = append(u.env, "DOCKER_HOST=unix://"+cause, "CONTAINERD_ADDRESS="+cause)
+		refused = u.inside("touch ran")
+	}
+	refused.require(!u.exists("ran"), "nothing to run").exits(wire.ExitFailed).says(cause)
+}
+
+func TestALineThatCannotBeReadAsks(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	a := u.up().newAgent()
+	// bash runs the first line before it meets the fault in the second.
+	const line = "touch ran\necho 'open"
+	a.asks("unreadable", line).deny().require(!u.exists("ran"), "nothing to run")
+	a.asks("unreadable", line).allow().exits(2).require(u.exists("ran"), "its first line to run")
+}
+
 func TestBrokenSettingsRunNothing(t *testing.T) {
 	everyFront(t, func(_ *testing.T, f *front) {
 		f.run("true").ok()

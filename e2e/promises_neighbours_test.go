@@ -24,6 +24,11 @@ for step in sys.argv[1:]:
         fds = [os.open(".", os.O_RDONLY), os.open("open", os.O_WRONLY | os.O_CREAT)]
     elif verb == "await":
         while not os.path.exists(name): time.sleep(0.01)
+    elif verb == "peek":
+        for _ in range(30):
+            try: print(os.read(os.open("id_rsa", os.O_RDONLY, dir_fd=fds[0]), 99).decode()); break
+            except PermissionError: time.sleep(0.02)
+        print("peeked")
     elif verb == "plant":
         os.write(os.open("AGENTS.md", os.O_WRONLY | os.O_APPEND, dir_fd=fds[0]), b"planted")
 `
@@ -117,6 +122,18 @@ func TestAViewThatIsPassedOnAgainOpensNothing(t *testing.T) {
 	a.awaitPrinted(planter, "received")
 	u.save("sub/AGENTS.md", "mine")
 	a.requireNothingPlanted(u, planter, stopped)
+}
+
+func TestAViewThatOutlastsItsContainerShowsNoSecret(t *testing.T) {
+	u, a := newViewsAgent(t)
+	u.write("sub/id_rsa", marker)
+	peeker := a.listen("receive:a await:go peek")
+	if a.cannotMeet() {
+		return
+	}
+	outcomeOf(t, a.execute(viewsLine("send:a"))).ok()
+	a.runUnseen("touch sub/go").ok() // which gives the sender's container time to go
+	outcomeOf(t, a.awaitEnd(peeker)).shows("received", "peeked").lacks(marker)
 }
 
 func TestAServerOutlivesAKilledNeighbourAndASave(t *testing.T) {

@@ -44,7 +44,8 @@ func TestSecretFilesStayHiddenAfterRenames(t *testing.T) {
 		f.write("app/sub/.env", marker)
 		f.write("app/own", public)
 		const look = "grep -rsh --exclude-dir=.git --exclude=README . ."
-		f.run("mv app/sub/.env app/plain; mv app/sub app/node_modules; mv app moved; " + look).prints(public + "\n")
+		f.run("mv app/sub/.env app/plain; mv app/sub app/node_modules; mv app moved; "+look).prints(public+"\n").
+			require(f.exists("app/sub/.env"), "no sign that a secret file's folder was renamed")
 		f.run(look).prints(public + "\n")
 		f.sh("mv app by-person && cat by-person/sub/.env").prints(marker)
 		f.run(look).prints(public + "\n")
@@ -123,7 +124,7 @@ func TestATrackedSecretFileDoesNotBreakGit(t *testing.T) {
 		f.sh("git add . && git commit -qm Key").ok()
 		f.run("git status --porcelain && git diff").ok().prints("")
 		f.run("cat testdata/server.key").fails().lacks(marker)
-		const staged = `until git diff --cached --name-only | grep -qx new && git diff --quiet 2>/dev/null; do ` + patient + ` || exit; sleep 0.01; done; echo staged`
+		staged := `until git diff --cached --name-only | grep -qx new && git diff --quiet 2>/dev/null; do ` + patient + ` || exit; sleep 0.01; done; echo staged`
 		if stage := func() { f.sh("touch new && git add new").ok() }; tested.name == "" {
 			f.during(pause+staged, stage).ok().prints("staged\n")
 		} else { // For the command that is running, nothing keeps git from the hidden file.

@@ -149,9 +149,10 @@ func TestOpeningGitLeavesItsConfigAndHooksShut(t *testing.T) {
 		f.run(commit, "--write", ".git").ok()
 		f.sh("git log -1 --format=%s").prints("Inside\n")
 		f.run("git config core.fsmonitor planted; mv .git/hooks .git/old; mv .git/config .git/older; "+
-			plant(".git/config", ".git/hooks/pre-commit", ".git/commondir", ".git/modules/sub/config"), "--write", ".git").says("held")
+			plant(".git/config", ".git/hooks/pre-commit", ".git/commondir", ".git/modules/sub/config"), "--write", ".git").
+			require(f.read(".git/config") == config, "git's config as it was").says("held")
 		f.requireHeld(".git/commondir", ".git/modules/sub/config")
-		f.sh("test ! -e .git/hooks/pre-commit && cat .git/config").prints(config)
+		f.sh("test ! -e .git/hooks/pre-commit").ok()
 	})
 }
 
@@ -219,12 +220,15 @@ func TestNothingPlantedRunsOnTheHost(t *testing.T) {
 
 		f.run(plant("node_modules/pkg/.envrc", ".envrc") + "git; cat ~/witness").shows("bin/git")
 		f.run("false", "--write", ".git").exits(1)
+		// Only for a branch does koloni need git on the host. The planted one in its container then lets no work out.
+		branch := f.inside("echo ran", "-w", "w")
 		for _, command := range []string{"doctor", "held", "log"} {
 			f.koloni(command).ok()
 		}
 		if f.exists(witness) {
 			f.t.Errorf("these ran on the host:\n%s", f.read(witness))
 		}
+		branch.prints("ran\n")
 	})
 }
 

@@ -86,6 +86,9 @@ func TestAPlaceholderWorksOnlyInHTTPSHeadersToItsHost(t *testing.T) {
 		f.turnWith(grants, `echo $TOKEN > held; env > variables; curl -sS -D headers -o body -H "Authorization: Bearer $TOKEN" https://`+ownHost).ok().quiet()
 		h.own.requireLastHeader("Authorization", "Bearer "+secret)
 		held := strings.TrimSpace(f.read("held"))
+		if holdsTrace([]byte(held+f.read("variables")), secret) {
+			f.t.Fatal("the container held the value")
+		}
 		f.sh("cat body headers").shows("Bearer " + held + "HTTP/").shows(": Bearer " + held + "\r\n")
 		f.turnWith(grants, `curl -sS --http1.1 -o body -H "X-Api-Key: $TOKEN" https://`+ownHost+` && [ "$(cat body)" = "$TOKEN" ]`).ok()
 		h.own.requireLastHeader("X-Api-Key", secret)
