@@ -189,7 +189,7 @@ func ofMerging() []Mutant {
 		}},
 		{"gc deletes unmerged work", "", "DiscardAndGCKeepUnmergedWork", "Removed:[", []Edit{
 			after("orchestrator/discard.go", "func (o *Orchestrator) whyUnmerged(ctx context.Context, w *workspace, b *branches.Branch) string {", `return ""`),
-			after("orchestrator/garbage.go", "func (o *Orchestrator) judgeGarbage(ctx context.Context, id string, unused time.Duration) (why, keep string, err error) {", `return "it is old", "", nil`),
+			after("orchestrator/garbage.go", "func (o *Orchestrator) judgeGarbage(ctx context.Context, id string, unused time.Duration) (why, keep string, err error) {", `return "its work was merged", "", nil`),
 		}},
 	}
 }
