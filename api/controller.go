@@ -98,7 +98,7 @@ func Start(options Options) (_ *Controller, err error) {
 	key, port := tokens.NewKey(), listener.Addr().(*net.TCPAddr).Port
 	o.ServesOn(port)
 	server := newServer(o, options, key, port)
-	if err := claim.Announce(server.url, key); err != nil {
+	if err := claim.Announce(server.url, key, options.Version); err != nil {
 		return nil, fmt.Errorf("cannot write to the state folder: %w", err)
 	}
 	events := o.Events(context.Background(), orchestrator.Person, 0)

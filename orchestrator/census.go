@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/store"
@@ -8,15 +9,16 @@ import (
 
 // A Census counts what an Orchestrator holds now.
 type Census struct {
-	Running, Turns, Cards int
-	Pool                  engine.PoolCounts
+	wire.Load
+	Turns, Cards int
+	Pool         engine.PoolCounts
 	// Record is nil if it cannot be read.
 	Record *store.Size
 }
 
 // Census waits for no command and no engine.
 func (o *Orchestrator) Census() Census {
-	census := Census{Pool: engine.CountPools()}
+	census := Census{Load: o.Load(), Pool: engine.CountPools()}
 	if o.desk != nil {
 		census.Cards = o.desk.Count()
 	}
@@ -27,6 +29,6 @@ func (o *Orchestrator) Census() Census {
 	logs.Failure(err, "cannot measure the record")
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	census.Running, census.Turns = len(o.running), len(o.turns)
+	census.Turns = len(o.turns)
 	return census
 }

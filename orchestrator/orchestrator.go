@@ -73,14 +73,21 @@ type Orchestrator struct {
 	running    map[string]*action
 }
 
-// New returns an Orchestrator. Unless it is to serve, it has not yet touched anything.
+// New returns an Orchestrator. Unless it is to serve, it has only looked at the record's format.
 func New(options Options) (*Orchestrator, error) {
 	o := &Orchestrator{
 		dirs: options.Dirs, onHeld: options.OnHeld, onAlert: options.OnAlert, life: newLifetime(nil),
 		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, running: map[string]*action{},
 		tokens: map[tokens.Hash]*turn{}, sessions: map[tokens.Hash]*session{}, keys: map[tokens.Hash]*key{},
 	}
-	o.record, o.authority = sync.OnceValues(o.openRecord), sync.OnceValues(authority.New)
+	open := sync.OnceValues(o.openRecord)
+	// Nothing may clear up in a state folder that it does not understand. Other failures are for the record's first use to tell.
+	if store.Exists(o.dirs.State) {
+		if _, err := open(); errors.Is(err, store.ErrNewer) {
+			return nil, err
+		}
+	}
+	o.record, o.authority = sync.OnceValues(func() (*store.Store, error) { return recovered(open()) }), sync.OnceValues(authority.New)
 	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
 	o.engines = newEngines(o.dirs.State, o.programs.find)
 	if !options.Serve {
@@ -114,15 +121,18 @@ func New(options Options) (*Orchestrator, error) {
 
 func (o *Orchestrator) openRecord() (*store.Store, error) {
 	record, err := store.Open(o.dirs.State)
-	if err != nil {
-		return nil, err
-	}
-	// On a full disk this fails, and is made up for at the next start.
-	logs.Failure(record.Recover(), "cannot end what an earlier koloni left running in the record")
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.opened = record
-	return record, nil
+	return record, err
+}
+
+func recovered(record *store.Store, err error) (*store.Store, error) {
+	if err == nil {
+		// On a full disk this fails, and is made up for at the next start.
+		logs.Failure(record.Recover(), "cannot end what an earlier koloni left running in the record")
+	}
+	return record, err
 }
 
 // Close stops every command and ends every turn.

@@ -38,7 +38,7 @@ type Client struct {
 	// goes to the controller alone.
 	transport http.RoundTripper
 	// state is the folder through which the controller was found, if it was.
-	state string
+	state, version string
 }
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)

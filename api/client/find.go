@@ -57,9 +57,12 @@ func FindIn(state string) (*Client, error) {
 		}
 		return conn, err
 	})
-	c.state = state
+	c.state, c.version = state, found.Version
 	return c, nil
 }
+
+// Version returns that of a controller that was found, or "" if it is too old to say.
+func (c *Client) Version() string { return c.version }
 
 // Shutdown stops the controller and all its commands. A client from Find
 // returns once the controller is gone, and any other once it has agreed to go.

@@ -103,6 +103,8 @@ func (t *Tally) Text(version string, started time.Time, now orchestrator.Census)
 	families := slices.Concat(t.families(), processFamilies(started), []*dto.MetricFamily{
 		labelled(dto.MetricType_GAUGE, "koloni_build_info", "Always 1.", counts{{version}: 1}, "version"),
 		gauge("koloni_actions_running", "Actions that run.", now.Running),
+		gauge("koloni_actions_queued", "Actions that wait for a place to run.", now.Queued),
+		counter("koloni_queue_refusals_total", "Actions that found the queue full.", float64(now.Refused)),
 		gauge("koloni_cards_pending", "Cards that wait for an answer.", now.Cards),
 		gauge("koloni_turns_live", "Turns that have not ended.", now.Turns),
 		gauge("koloni_pool_ready_containers", "Containers that are prepared and unused.", now.Pool.Ready),

@@ -22,7 +22,7 @@ type backend struct {
 // openBackend returns the controller if one is up, or else an orchestrator
 // in this process.
 func openBackend(dirs config.Dirs) (backend, error) {
-	controller, err := client.FindIn(dirs.State)
+	controller, err := mindVersion(client.FindIn(dirs.State))
 	if errors.Is(err, client.ErrNoController) {
 		return openLocal(dirs)
 	}

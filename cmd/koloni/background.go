@@ -21,7 +21,7 @@ const rivalTime = 2 * time.Second
 
 // findOrStartController starts one in the background if none is up. It outlives this process.
 func findOrStartController(dirs config.Dirs, withPage bool) (controller *client.Client, started bool, err error) {
-	if controller, err = client.FindIn(dirs.State); !errors.Is(err, client.ErrNoController) {
+	if controller, err = mindVersion(client.FindIn(dirs.State)); !errors.Is(err, client.ErrNoController) {
 		return controller, false, err
 	}
 	self, err := os.Executable()

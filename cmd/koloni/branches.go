@@ -21,16 +21,7 @@ func workspaceCommand(cmd *cobra.Command, act func(context.Context, backend, wir
 	var projectDir string
 	projectFlag(cmd, &projectDir)
 	cmd.Args = atMost(1)
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		project, _, _ := findProject(projectDir)
-		all, _ := ask(cmd.Context(), backend.workspacesIn, project) // A completion has nowhere to show an error.
-		for _, w := range all {
-			if !w.InPlace {
-				names = append(names, w.Name)
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
+	cmd.ValidArgsFunction = completeBranchNames
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name, err := needArgument(cmd, args, "the name of a workspace that koloni workspaces lists")
 		if err != nil {
@@ -45,6 +36,17 @@ func workspaceCommand(cmd *cobra.Command, act func(context.Context, backend, wir
 		})
 	}
 	return cmd
+}
+
+func completeBranchNames(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	project, _, _ := findProject(cmd.Flag("project").Value.String())
+	all, _ := ask(cmd.Context(), backend.workspacesIn, project) // A completion has nowhere to show an error.
+	for _, w := range all {
+		if !w.InPlace {
+			names = append(names, w.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func (b backend) workspacesIn(ctx context.Context, project string) ([]wire.Workspace, error) {

@@ -230,7 +230,7 @@ func decide(ctx context.Context, controller *client.Client, id string, decision 
 
 // findDesk returns the controller, which is the only place where a card can wait.
 func findDesk() (*client.Client, error) {
-	controller, err := client.Find()
+	controller, err := mindVersion(client.Find())
 	if errors.Is(err, client.ErrNoController) {
 		return nil, fault.Unavailable.Errorf("no controller is up, so no card is waiting. Start one with: koloni up")
 	}

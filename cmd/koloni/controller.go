@@ -182,7 +182,7 @@ func projectSettings(projectDir string) (*config.Settings, error) {
 }
 
 func fetchStatus(ctx context.Context) (wire.Status, error) {
-	controller, err := client.Find()
+	controller, err := mindVersion(client.Find())
 	if err != nil {
 		return wire.Status{}, err
 	}

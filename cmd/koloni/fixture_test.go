@@ -64,7 +64,7 @@ func (f *fixture) up() *fixture {
 	testenv.Containers(f.t)
 	dirs, err := config.FindDirs()
 	must(f.t, err)
-	controller, err := api.Start(api.Options{Dirs: dirs, Log: slog.New(slog.NewTextHandler(f.t.Output(), nil))})
+	controller, err := api.Start(api.Options{Dirs: dirs, Version: currentVersion(), Log: slog.New(slog.NewTextHandler(f.t.Output(), nil))})
 	must(f.t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	served := make(chan error)

@@ -36,7 +36,7 @@ This does not turn off the client's own tools. koloni agent does.`,
 }
 
 func serveMCP(ctx context.Context, flags *agentFlags) error {
-	person, err := client.Find()
+	person, err := mindVersion(client.Find())
 	if errors.Is(err, client.ErrNoController) {
 		return fault.Unavailable.Errorf("koloni mcp needs the controller, and none is up. Start it in another terminal with: koloni up")
 	} else if err != nil {

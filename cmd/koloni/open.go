@@ -46,7 +46,7 @@ across restarts, until it has gone 30 days without use.`,
 		if *signOut {
 			return signAllOut(ctx, cmd, args)
 		}
-		controller, err := client.Find()
+		controller, err := mindVersion(client.Find())
 		if errors.Is(err, client.ErrNoController) {
 			return fault.Unavailable.Errorf("no controller is up, so there is no page. Start one with: koloni up")
 		}

@@ -52,6 +52,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	complete(cmd, "memory", oneOf("512m", "2g", "8g"))
 	complete(cmd, "pids", oneOf("256", "1024"))
 	complete(cmd, "engine", oneOf(wire.Engines...))
+	complete(cmd, "workspace", completeBranchNames)
 	complete(cmd, "image", completeImages)
 }
 

@@ -57,7 +57,7 @@ watches. This lists them, each with its next time and last result.`,
 }
 
 func findTriggers() (*client.Client, error) {
-	controller, err := client.Find()
+	controller, err := mindVersion(client.Find())
 	if errors.Is(err, client.ErrNoController) {
 		return nil, fault.Unavailable.Errorf("no controller is up, so no trigger is armed. Start one with: koloni up")
 	}

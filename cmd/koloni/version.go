@@ -1,11 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"sync"
 
 	"github.com/spf13/cobra"
+
+	"github.com/koloni-dev/koloni/api/client"
 )
 
 // version is set by a build with -ldflags "-X main.version=v1.2.3".
@@ -19,6 +23,20 @@ func currentVersion() string {
 		return build.Main.Version
 	}
 	return "devel"
+}
+
+var toldOfVersion sync.Once
+
+// mindVersion passes a controller on, and says if it is from another version, as after an upgrade.
+// That one refuses each route and field that it does not know, so going on is safe.
+func mindVersion(controller *client.Client, err error) (*client.Client, error) {
+	if err == nil && controller.Version() != currentVersion() {
+		toldOfVersion.Do(func() {
+			say("this is koloni %s, and the controller that does its work is %s. Restart it when its turns are done: koloni down && koloni up, or for the service: systemctl --user restart koloni",
+				currentVersion(), cmp.Or(controller.Version(), "older"))
+		})
+	}
+	return controller, err
 }
 
 func newVersionCommand() *cobra.Command {

@@ -37,6 +37,7 @@ type Announcement struct {
 	URL     string `json:"url"`
 	PID     int    `json:"pid"`
 	Started int64  `json:"started_unix_ns"`
+	Version string `json:"version"`
 }
 
 // Suspended reports whether the controller's process is stopped, as by Ctrl-Z.
@@ -77,13 +78,13 @@ func Acquire(state string) (*Claim, error) {
 }
 
 // Announce publishes the page key and the address, which must be listening.
-func (c *Claim) Announce(url, key string) error {
+func (c *Claim) Announce(url, key, version string) error {
 	keyFile, err := publish(KeyFile(c.state), []byte(key))
 	if err != nil {
 		return err
 	}
 	keyFile.Close()
-	text, err := json.Marshal(Announcement{URL: url, PID: os.Getpid(), Started: time.Now().UnixNano()})
+	text, err := json.Marshal(Announcement{URL: url, PID: os.Getpid(), Started: time.Now().UnixNano(), Version: version})
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ func announce(t *testing.T, state string) *Claim {
 	t.Helper()
 	claim, err := Acquire(state)
 	if err == nil {
-		err = claim.Announce("http://127.0.0.1:1", "made-up")
+		err = claim.Announce("http://127.0.0.1:1", "made-up", "v1.0.0")
 	}
 	if err != nil {
 		t.Fatal(err)

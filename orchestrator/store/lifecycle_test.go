@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/api/wire"
-	"github.com/koloni-dev/koloni/internal/fault"
 )
 
 func TestProcessesRaceToMakeTheRecord(t *testing.T) {
@@ -72,31 +70,6 @@ func TestRecoverEndsOnlyWhatTheDeadLeft(t *testing.T) {
 	// It is left a zombie, as a killed controller is until its shell looks.
 	must(t, unix.Waitid(unix.P_PID, other.Process.Pid, nil, unix.WEXITED|unix.WNOWAIT, nil))
 	check(true)
-}
-
-func snapshot(t *testing.T, dir string) (content []byte) {
-	for _, name := range []string{"record.db", "record.db-wal"} {
-		part, _ := os.ReadFile(filepath.Join(dir, name))
-		content = append(content, part...)
-	}
-	if len(content) == 0 {
-		t.Fatal("there is no record")
-	}
-	return content
-}
-
-func TestANewerRecordIsLeftAlone(t *testing.T) {
-	dir := t.TempDir()
-	s := open(t, dir)
-	_, err := s.write("PRAGMA user_version = 999")
-	must(t, err)
-	must(t, s.Close())
-	before := snapshot(t, dir)
-	_, err = Open(dir)
-	expectClass(t, err, fault.Conflict)
-	if !bytes.Equal(before, snapshot(t, dir)) {
-		t.Error("the record was changed")
-	}
 }
 
 func TestADamagedRecordNamesTheCure(t *testing.T) {

@@ -24,6 +24,8 @@ func TestMain(m *testing.M) {
 		began := time.Now()
 		err = recordOneRun(os.Args[1])
 		fmt.Println(time.Since(began).Nanoseconds())
+	case "die":
+		err = dieInAMigration(os.Args[1])
 	case "hang":
 		err = startAndHang(os.Args[1])
 	}

@@ -10,6 +10,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/filelock"
 )
@@ -20,17 +23,32 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-func (s *Store) ensureSchema() error {
-	steps, err := fs.Glob(migrations, "migrations/*.sql")
+// ErrNewer is in the error for a record of a format that this koloni does not know.
+var ErrNewer = errors.New("is from a newer koloni")
+
+// Exists reports whether stateDir has a record.
+func Exists(stateDir string) bool {
+	info, err := os.Stat(filepath.Join(stateDir, fileName))
+	return err == nil && info.Size() > 0
+}
+
+// ensureSchema asks the reader first, which can change neither the record nor its log.
+func (s *Store) ensureSchema(scripts fs.FS) error {
+	steps, err := fs.Glob(scripts, "migrations/*.sql")
 	if err != nil {
 		return err
 	}
-	if info, err := os.Stat(s.path); err == nil && info.Size() > 0 {
-		if version, err := s.version(s.reader, len(steps)); err != nil || version == len(steps) {
+	if Exists(filepath.Dir(s.path)) {
+		// Only the writer can roll back a process that was killed before it had turned the log on.
+		version, err := s.version(s.reader, len(steps))
+		if cause, _ := errors.AsType[*sqlite.Error](err); cause != nil && cause.Code() == sqlite3.SQLITE_READONLY_ROLLBACK {
+			err = nil
+		}
+		if err != nil || version == len(steps) {
 			return err
 		}
 	}
-	if err := s.migrate(steps); err != nil {
+	if err := s.migrate(scripts, steps); err != nil {
 		return err
 	}
 	// Close counts on a reader that has been connected.
@@ -43,12 +61,12 @@ func (s *Store) version(db *sql.DB, latest int) (version int, err error) {
 		return 0, err
 	}
 	if version > latest || version < 0 {
-		return 0, fault.Conflict.Errorf("the record %s is from a newer koloni (format %d, and this one knows %d); upgrade koloni, or set KOLONI_HOME to another folder", s.path, version, latest)
+		return 0, fault.Conflict.Errorf("the record %s %w (format %d, and this one knows %d), and was left as it is. Install that koloni again, or set KOLONI_HOME to another folder to start afresh", s.path, ErrNewer, version, latest)
 	}
 	return version, nil
 }
 
-func (s *Store) migrate(steps []string) error {
+func (s *Store) migrate(scripts fs.FS, steps []string) error {
 	// SQLite does not wait for its own lock when it changes the journal mode,
 	// so processes that race to make the record take turns on the folder.
 	unlock, err := filelock.Lock(context.Background(), filepath.Dir(s.path))
@@ -69,12 +87,7 @@ func (s *Store) migrate(steps []string) error {
 	if _, err := s.writer.Exec("PRAGMA page_size = 2048; PRAGMA journal_mode = WAL"); err != nil {
 		return err
 	}
-	for i := version; i < len(steps); i++ {
-		if err := s.applyMigration(steps[i], i+1); err != nil {
-			return fmt.Errorf("%s: %w", steps[i], err)
-		}
-	}
-	return nil
+	return s.apply(scripts, steps[version:], len(steps))
 }
 
 // createPrivate sets the mode, which SQLite then copies to its other files.
@@ -90,17 +103,23 @@ func createPrivate(path string) error {
 	return file.Close()
 }
 
-func (s *Store) applyMigration(name string, version int) error {
-	script, err := migrations.ReadFile(name)
-	if err != nil {
-		return err
-	}
+// apply takes all the steps or none, so that after a failure the older koloni still has its record.
+func (s *Store) apply(scripts fs.FS, steps []string, version int) error {
 	tx, err := s.writer.Begin()
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
-	if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", script, version)); err != nil {
+	for _, name := range steps {
+		script, err := fs.ReadFile(scripts, name)
+		if err == nil {
+			_, err = tx.Exec(string(script))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if _, err := tx.Exec(fmt.Sprintf("PRAGMA user_version = %d", version)); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 )
 
 const (
+	fileName = "record.db"
 	readOnly = "mode=ro&_busy_timeout=10000"
 	// checkpoint.go does the checkpoints, away from the commands' path.
 	readWrite = "mode=rw&_busy_timeout=10000&_synchronous=NORMAL&_txlock=immediate" +
@@ -48,8 +50,10 @@ type Store struct {
 
 // Open opens the record in stateDir, and makes or migrates it if need be.
 // Opening a current record writes nothing to it.
-func Open(stateDir string) (*Store, error) {
-	path, err := filepath.Abs(filepath.Join(stateDir, "record.db"))
+func Open(stateDir string) (*Store, error) { return openWith(stateDir, migrations) }
+
+func openWith(stateDir string, scripts fs.FS) (*Store, error) {
+	path, err := filepath.Abs(filepath.Join(stateDir, fileName))
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +64,7 @@ func Open(stateDir string) (*Store, error) {
 	if s.writer, err = s.connect(readWrite, 1); err != nil {
 		return nil, errors.Join(err, s.reader.Close())
 	}
-	if err := s.ensureSchema(); err != nil {
+	if err := s.ensureSchema(scripts); err != nil {
 		return nil, errors.Join(s.explain(err), s.Close())
 	}
 	return s, nil
