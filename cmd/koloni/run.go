@@ -69,17 +69,10 @@ func run(flags runFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	mentionTrustOnce(settings, dirs.Project(project))
 	command, err := describeRun(flags, args, project, cwd, settings)
 	if err != nil {
 		return err
 	}
-	lend, unanswered, err := offerCaches(command, dirs, settings)
-	if err != nil {
-		return err
-	}
-	command.Cache = append(command.Cache, lend...)
-
 	open := openBackend
 	if !survivesJSON(command) {
 		open = openLocal
@@ -88,6 +81,13 @@ func run(flags runFlags, args []string) error {
 	if err != nil {
 		return err
 	}
+	// These two write notes in the state folder, which is now known to be this version's.
+	mentionTrustOnce(settings, dirs.Project(project))
+	lend, unanswered, err := offerCaches(command, dirs, settings)
+	if err != nil {
+		return errors.Join(err, b.Close())
+	}
+	command.Cache = append(command.Cache, lend...)
 	ending, err := stdio.Run(command, b.Start, message)
 	if err := errors.Join(err, b.Close()); err != nil {
 		return err
