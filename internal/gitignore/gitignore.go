@@ -32,7 +32,7 @@ type pattern struct {
 
 // With adds the text of an ignore file for dir, which overrides r.
 func (r *Rules) With(dir, text string) *Rules {
-	next := &Rules{outer: r, dir: dir, bytes: len(text)}
+	next := &Rules{outer: r, dir: bytewise(dir), bytes: len(text)}
 	if r != nil {
 		next.bytes, next.count = next.bytes+r.bytes, r.count
 	}
@@ -40,7 +40,7 @@ func (r *Rules) With(dir, text string) *Rules {
 		if next.bytes > MaxBytes {
 			return &Rules{bytes: next.bytes}
 		}
-		if p, ok := parse(strings.TrimRight(line, "\r\n")); ok {
+		if p, ok := parse(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")); ok {
 			if next.count++; next.count > MaxPatterns {
 				return &Rules{bytes: MaxBytes + 1}
 			}
@@ -55,6 +55,7 @@ func (r *Rules) With(dir, text string) *Rules {
 }
 
 func parse(line string) (p pattern, ok bool) {
+	line, _, _ = strings.Cut(line, "\x00")
 	glob := strings.TrimRight(line, " ")
 	if escapes := len(glob) - len(strings.TrimRight(glob, `\`)); escapes%2 == 1 && glob != line {
 		glob += " "
@@ -62,8 +63,11 @@ func parse(line string) (p pattern, ok bool) {
 	glob, p.negated = strings.CutPrefix(glob, "!")
 	glob, p.onlyFolders = strings.CutSuffix(glob, "/")
 	p.anchored = strings.Contains(glob, "/")
-	glob = withoutAlternatives(strings.TrimPrefix(glob, "/"))
-	if strings.HasSuffix(glob, "/**") {
+	glob = strings.TrimPrefix(glob, "/")
+	if glob == "" || line[0] == '#' || strings.Contains("/"+glob+"/", "//") {
+		return p, false
+	}
+	if glob, ok = translate(glob); strings.HasSuffix(glob, "/**") {
 		glob += "/*" // to git it is not the folder itself
 	}
 	p.glob, p.prefix = glob, glob
@@ -71,27 +75,13 @@ func parse(line string) (p pattern, ok bool) {
 		p.prefix = glob[:first]
 	}
 	p.suffix = glob[strings.LastIndexAny(glob, `*?]\/`)+1:]
-	return p, glob != "" && line[0] != '#' && doublestar.ValidatePattern(glob)
-}
-
-// withoutAlternatives escapes braces, which mean nothing to git.
-func withoutAlternatives(glob string) string {
-	var out strings.Builder
-	for i := 0; i < len(glob); i++ {
-		if glob[i] == '{' || glob[i] == '}' {
-			out.WriteByte('\\')
-		} else if glob[i] == '\\' && i+1 < len(glob) {
-			out.WriteByte('\\')
-			i++
-		}
-		out.WriteByte(glob[i])
-	}
-	return out.String()
+	return p, ok
 }
 
 // Ignore judges a path below the folders that were given to With. It does not
 // ask whether a folder above the path is ignored.
 func (r *Rules) Ignore(path string, isDir bool) bool {
+	path = bytewise(path)
 	name := path[strings.LastIndexByte(path, '/')+1:]
 	for ; r != nil; r = r.outer {
 		for i := range r.patterns {
