@@ -182,7 +182,7 @@ func unescapeEntity(text string) (meant string, size int) {
 	if end < len(text) && text[end] == ';' {
 		end++
 	}
-	if end-start > 2 {
+	if end-start >= len("lt") { // some need no semicolon
 		entity := "&" + text[start:end]
 		if meant = html.UnescapeString(entity); meant != entity {
 			return meant, end
