@@ -1,11 +1,13 @@
 package triggers
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -47,7 +49,7 @@ func (m *Manager) Deliver(ctx context.Context, name string, header http.Header, 
 	if !isSigned {
 		return wire.Receipt{}, errUnsigned
 	}
-	if isPing(body) {
+	if body = withoutForm(body); isPing(body) {
 		return wire.Receipt{Status: wire.DeliveryPing}, nil
 	}
 	m.mu.Lock()
@@ -63,6 +65,16 @@ func (m *Manager) Deliver(ctx context.Context, name string, header http.Header, 
 		return wire.Receipt{Status: wire.DeliveryReplayed}, nil
 	}
 	return wire.Receipt{Status: wire.DeliveryAccepted}, m.offer(t, &run{cause: label(header), delivery: &delivery{string(body), digest}})
+}
+
+// withoutForm returns the JSON in a form, which is what GitHub sends unless it is told otherwise.
+func withoutForm(body []byte) []byte {
+	if encoded, isForm := bytes.CutPrefix(body, []byte("payload=")); isForm {
+		if payload, err := url.QueryUnescape(string(encoded)); err == nil && json.Valid([]byte(payload)) {
+			return []byte(payload)
+		}
+	}
+	return body
 }
 
 // isPing goes by the body. X-GitHub-Event is not signed, so whoever passed a delivery on could use it to have that dropped.

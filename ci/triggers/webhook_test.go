@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -54,6 +55,17 @@ func TestNoDeliveryRunsTwiceOrIsLost(t *testing.T) {
 		f.configure("schedule = '@yearly'")
 		f.pass()
 		f.wantRuns(0, 4)
+	})
+}
+
+func TestGitHubsFormIsTakenAsItsJSON(t *testing.T) {
+	inBubble(t, webhook, func(t *testing.T, f *fixture) {
+		f.deliver("payload="+url.QueryEscape(`{"zen": "Keep it simple.", "hook_id": 1}`), wire.DeliveryPing)
+		f.deliver("payload="+url.QueryEscape(`{"title": "a & b"}`), wire.DeliveryAccepted)
+		f.wantRuns(0, 1)
+		if got := f.started()[0].Outside.Text; got != `{"title": "a & b"}` {
+			t.Errorf("the run got %q", got)
+		}
 	})
 }
 
