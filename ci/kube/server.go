@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -75,17 +77,17 @@ func (s *server) url(group, resource string, query url.Values) string {
 
 // A refusal is a reply that is no success.
 type refusal struct {
-	code    int
-	message string
+	code int
+	remark
 }
 
-func (r *refusal) Error() string { return r.message }
+func (r *refusal) Error() string { return r.Message }
 
-func refusalIn(reply *http.Response) error {
+func refusalIn(reply *http.Response) *refusal {
 	defer reply.Body.Close()
 	var status remark
 	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<16)).Decode(&status) // a proxy's is no JSON
-	return &refusal{reply.StatusCode, cmp.Or(status.Message, reply.Status)}
+	return &refusal{reply.StatusCode, remark{status.Reason, cmp.Or(status.Message, reply.Status)}}
 }
 
 func refusedWith(err error, code int) bool {
@@ -107,13 +109,21 @@ func (s *server) open(ctx context.Context, method, address string, body []byte) 
 		} else if reply.StatusCode < http.StatusMultipleChoices {
 			return reply.Body, nil
 		}
-		switch err := refusalIn(reply); {
-		case reply.StatusCode == http.StatusUnauthorized && !renewed:
+		refused := refusalIn(reply)
+		seconds, untold := strconv.Atoi(reply.Header.Get("Retry-After"))
+		switch {
+		case refused.code == http.StatusUnauthorized && !renewed:
 			renewed = true
-		case reply.StatusCode == http.StatusTooManyRequests:
-			time.Sleep(time.Second)
+			continue
+		case refused.code == http.StatusTooManyRequests, refused.code >= http.StatusInternalServerError && untold == nil:
+		case refused.Reason == "Conflict": // two requests counted against one quota at once
 		default:
-			return nil, err
+			return nil, refused
+		}
+		select {
+		case <-time.After(time.Duration(max(seconds, 1))*time.Second + rand.N(time.Second/2)):
+		case <-ctx.Done():
+			return nil, refused
 		}
 	}
 }

@@ -105,3 +105,29 @@ func TestATurnWaitsForItsShareOfRequests(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyARequestThatMayYetSucceedIsMadeAgain(t *testing.T) {
+	for _, c := range []struct {
+		code               int
+		reason, retryAfter string
+		again              bool
+	}{
+		{409, "Conflict", "", true}, {429, "", "", true}, {429, "", "7", true}, {503, "", "7", true},
+		{409, "AlreadyExists", "", false}, {500, "", "", false}, {403, "Forbidden", "7", false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began, asked := time.Now(), 0
+			s := &server{client: roundTripperFunc(func(*http.Request) (*http.Response, error) {
+				reply := &http.Response{StatusCode: c.code, Header: http.Header{"Retry-After": {c.retryAfter}}, Body: io.NopCloser(strings.NewReader(`{"reason": "` + c.reason + `"}`))}
+				if asked++; asked > 1 {
+					reply.StatusCode = http.StatusCreated
+				}
+				return reply, nil
+			})}
+			err := s.call(t.Context(), http.MethodPost, "/jobs", nil, new(struct{}))
+			if (err == nil) != c.again || c.again && c.retryAfter != "" && time.Since(began) < 7*time.Second {
+				t.Errorf("%+v gave %v after %v", c, err, time.Since(began))
+			}
+		})
+	}
+}
