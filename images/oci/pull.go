@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -45,8 +46,12 @@ func (s *Store) pull(ctx context.Context, ref name.Reference, o PullOptions) (im
 		}
 	}
 	inner := guarded{cmp.Or(o.Transport, http.DefaultTransport), isLoopback(r.repository.RegistryStr()), stallTime}
+	// A busy registry fails a request now and then, which must not cost the whole pull.
+	retrying := transport.NewRetry(inner, transport.WithRetryBackoff(transport.Backoff{Duration: 200 * time.Millisecond, Factor: 3, Jitter: 0.5, Steps: 4}),
+		transport.WithRetryStatusCodes(http.StatusRequestTimeout, http.StatusTooManyRequests,
+			http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout))
 	scopes := []string{r.repository.Scope(transport.PullScope)}
-	if r.client.Transport, err = transport.NewWithContext(ctx, r.repository.Registry, r.login, inner, scopes); err != nil {
+	if r.client.Transport, err = transport.NewWithContext(ctx, r.repository.Registry, r.login, retrying, scopes); err != nil {
 		return Image{}, r.explain(err)
 	}
 	text, err := readDocument(r.get(ctx, "manifests/"+ref.Identifier()))

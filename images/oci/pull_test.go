@@ -121,6 +121,7 @@ func TestPullSaysWhatWentWrong(t *testing.T) {
 		"another config": {"blobs", 200, "{}", fault.Invalid, "does not match"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			b, s := blobs{}, Open(t.TempDir())
 			r := b.serve(t, b.image(layer), func(w http.ResponseWriter, r *http.Request) bool {
 				if !strings.Contains(r.URL.Path, c.at) {
@@ -155,6 +156,22 @@ func TestAForeignLayerIsNotFetched(t *testing.T) {
 	if wantError(t, err, fault.Invalid, "another address"); elsewhere.count(digest) > 0 {
 		t.Error("it was fetched")
 	}
+}
+
+func TestABusyRegistryIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	b := blobs{}
+	var asked sync.Map
+	r := b.serve(t, b.image(tarOf("a=1")), func(w http.ResponseWriter, r *http.Request) bool {
+		_, before := asked.LoadOrStore(r.URL.Path, true)
+		if !before && strings.Contains(r.URL.Path, "blobs") {
+			w.WriteHeader(http.StatusBadGateway)
+		} else if !before {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return !before
+	})
+	wantRoot(t, must(Open(t.TempDir()).Pull(t.Context(), r.host+"/app:1", PullOptions{})), "a=1")
 }
 
 func TestABrokenDownloadGoesOn(t *testing.T) {
