@@ -27,7 +27,7 @@ func (s *scanner) examine(in *folder, rules folderRules, name string, inode uint
 	}
 	match := s.matchName(in, name, isDir)
 	isPlain := fileType == unix.S_IFREG && s.inodes[inode] == nil || fileType == unix.S_IFLNK || isDir
-	isReflogs := isDir && in.gitData && name == "logs"
+	isReflogs := isDir && in.gitData && (name == "logs" || name == "reftable")
 	var e *entry
 	if match.Kind != pathkind.Ordinary || hasRule || !isPlain || isReflogs {
 		info, err := stat()

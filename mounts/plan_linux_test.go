@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,8 @@ import (
 
 // pullWithPassword leaves in the reflog what git pull does.
 const pullWithPassword = `GIT_REFLOG_ACTION='pull https://u:made-up@example.com/r' git commit -qm x --allow-empty`
+
+var reftableWithPassword, _ = filepath.Abs("../internal/gitrepo/testdata/sha1-password.ref")
 
 var layouts = []struct{ name, script, want string }{
 	{"empty", ``, ``},
@@ -55,6 +58,7 @@ var layouts = []struct{ name, script, want string }{
 	{"a backup of git's config", `git init -q; put .git/config~ $'[http]\nextraheader = made-up'`, `.git=ro .git/config~=cleaned`},
 	{"a reflog", `git init -q; git commit -qm 'see https://example.com/?a, ssh://git@example.com' --allow-empty`, `.git=ro`},
 	{"a password in a reflog", `git init -q; ` + pullWithPassword, `.git=ro .git/logs=hidden`},
+	{"a password in a reftable", `git init -q; mkdir .git/reftable; cp '` + reftableWithPassword + `' .git/reftable`, `.git=ro .git/reftable=hidden`},
 	{"an included config", `git init -q; put etc/more $'[http]\nextraheader = made-up'; git config include.path ../etc/more`, `.git=ro etc/more=cleaned`},
 	{"a named pipe", `mkfifo p .envrc`, `p=hidden .envrc=hidden`},
 }

@@ -1,6 +1,8 @@
 package mounts
 
 import (
+	"path/filepath"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/koloni-dev/koloni/internal/gitrepo"
@@ -9,11 +11,9 @@ import (
 
 const reflogsRule = "git's reflog, which holds an address with a password"
 
-// hidesReflogs is true of a git folder's logs while they hold a credential.
+// hidesReflogs is true of a git folder's logs, or its reftable, while they hold a credential.
 func (e *entry) hidesReflogs() bool { return e.rule == reflogsRule }
 
-// examineReflogs judges a git folder's logs by HEAD's alone, since a pull writes
-// the same words there as in the branch's.
 func (s *scanner) examineReflogs(e *entry) {
 	if e.kind != candidate && (e.kind != steering || !e.inherited) {
 		return
@@ -23,13 +23,20 @@ func (s *scanner) examineReflogs(e *entry) {
 		e.wd = s.watch(fd, folderEvents)
 		unix.Close(fd)
 	}
-	file, err := nofollow.OpenFile(unix.AT_FDCWD, e.path+"/HEAD")
-	if nofollow.Gone(err) {
-		return
-	} else if err == nil {
-		defer file.Close()
-	}
-	if err != nil || gitrepo.ReflogHasCredential(file) {
+	if reflogsHaveCredential(e.path) {
 		e.kind, e.rule, e.inherited = secret, reflogsRule, false
 	}
+}
+
+// reflogsHaveCredential judges logs by HEAD's alone, since a pull writes the same words there as in the branch's.
+func reflogsHaveCredential(dir string) bool {
+	if filepath.Base(dir) == "reftable" {
+		return gitrepo.ReftablesHaveCredential(dir)
+	}
+	file, err := nofollow.OpenFile(unix.AT_FDCWD, dir+"/HEAD")
+	if err != nil {
+		return !nofollow.Gone(err)
+	}
+	defer file.Close()
+	return gitrepo.ReflogHasCredential(file)
 }

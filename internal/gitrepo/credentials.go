@@ -118,9 +118,9 @@ func bareURLs(text string) string {
 	for i := 1; i < len(parts); i++ {
 		end := strings.IndexAny(parts[i]+" ", " \t\n\"'")
 		address, rest := parts[i][:end], parts[i][end:]
-		// A password may hold a slash that nobody escaped.
+		// A password may hold a slash or an @ that nobody escaped.
 		authority, _, _ := strings.Cut(address, "/")
-		if !strings.Contains(authority, "@") && strings.Contains(authority, ":") {
+		if login, _, _ := strings.Cut(authority, "@"); strings.Contains(login, ":") {
 			authority = address
 		}
 		if at := strings.LastIndexByte(authority, '@'); at >= 0 {

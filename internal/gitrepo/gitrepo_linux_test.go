@@ -25,17 +25,44 @@ func listedByGit(t *testing.T, config string) string {
 	return run(t, t.TempDir(), config, "git config --file - --list")
 }
 
+var oddConfigs = []string{
+	"[core]\n\tbare\n\tHooksPath = a b  # c\n",
+	"\ufeff[Core] hooksPath=x\r\n[a.B]\r\nk=\r\n",
+	"[a \"B\\\"\\c.d\"][e] k = \" x;\"y\\\n z\\t\\\\ ; no\n",
+	"# [x]\n; k = v\n[a]\nk = \"\" \nl = \xff\"#\"",
+}
+
 func TestParseAgreesWithGit(t *testing.T) {
-	for _, config := range []string{
-		"[core]\n\tbare\n\tHooksPath = a b  # c\n",
-		"\ufeff[Core] hooksPath=x\r\n[a.B]\r\nk=\r\n",
-		"[a \"B\\\"\\c.d\"][e] k = \" x;\"y\\\n z\\t\\\\ ; no\n",
-		"# [x]\n; k = v\n[a]\nk = \"\" \nl = \xff\"#\"",
-	} {
+	for _, config := range oddConfigs {
 		if got, want := listedByGit(t, format(parse(config))), listedByGit(t, config); got != want {
 			t.Errorf("%q:\n got %q\nwant %q", config, got, want)
 		}
 	}
+}
+
+var credentialLines = []string{
+	"url = https://u:MADEUP@example.com/r",
+	"url = https://MADEUP@example.com/r",
+	"url = https://u:MADEUP/x@example.com/r",
+	"url = https://u:x@/MADEUP@example.com/r",
+	"url = ssh://u:MADEUP@example.com/r",
+	"url = https://example.com/r?key=MADEUP",
+	"url = \"https:/\"/u:MADE\\\nUP@example.com",
+	"# url = https://u:MADEUP@example.com/r",
+	"[url \"https://MADEUP@example.com/\"]\ninsteadOf = https://example.com/",
+	"[http \"https://example.com/\"]\nextraHeader = X-Key: MADEUP",
+	"[credential]\nhelper = \"!echo MADEUP\"",
+	"proxy = u:MADEUP@example.com:3128",
+	"proxy = MADEUP@example.com:3128",
+	"[http]\nproxy = u@corp:MADE UP/@x@example.com",
+	"[http]\nproxy = socks5://u:MADE UP@example.com",
+	"; proxy = u:MADEUP@example.com",
+	"[url \"u:MADEUP@example.com:\"]\ninsteadOf = short:",
+	"[url \"short:\"]\ninsteadOf = u:MADEUP@example.com/",
+	"[alias]\nx = !ALL_PROXY=u:MADEUP@[::1]:1 git fetch",
+	"[github]\ntoken = MADEUP",
+	"[sendemail]\n; smtpPass = MADEUP",
+	"[alias]\nx = !curl -u ghp_MADEUP",
 }
 
 func TestWithoutCredentials(t *testing.T) {
@@ -43,29 +70,7 @@ func TestWithoutCredentials(t *testing.T) {
 	if _, had := WithoutCredentials(kept); had {
 		t.Error("found credentials where there are none")
 	}
-	for _, extra := range []string{
-		"url = https://u:MADEUP@example.com/r",
-		"url = https://MADEUP@example.com/r",
-		"url = https://u:MADEUP/x@example.com/r",
-		"url = ssh://u:MADEUP@example.com/r",
-		"url = https://example.com/r?key=MADEUP",
-		"url = \"https:/\"/u:MADE\\\nUP@example.com",
-		"# url = https://u:MADEUP@example.com/r",
-		"[url \"https://MADEUP@example.com/\"]\ninsteadOf = https://example.com/",
-		"[http \"https://example.com/\"]\nextraHeader = X-Key: MADEUP",
-		"[credential]\nhelper = \"!echo MADEUP\"",
-		"proxy = u:MADEUP@example.com:3128",
-		"proxy = MADEUP@example.com:3128",
-		"[http]\nproxy = u@corp:MADE UP/@x@example.com",
-		"[http]\nproxy = socks5://u:MADE UP@example.com",
-		"; proxy = u:MADEUP@example.com",
-		"[url \"u:MADEUP@example.com:\"]\ninsteadOf = short:",
-		"[url \"short:\"]\ninsteadOf = u:MADEUP@example.com/",
-		"[alias]\nx = !ALL_PROXY=u:MADEUP@[::1]:1 git fetch",
-		"[github]\ntoken = MADEUP",
-		"[sendemail]\n; smtpPass = MADEUP",
-		"[alias]\nx = !curl -u ghp_MADEUP",
-	} {
+	for _, extra := range credentialLines {
 		cleaned, had := WithoutCredentials(kept + extra + "\n")
 		if !had || strings.Contains(cleaned, "MADE") || !strings.HasPrefix(listedByGit(t, cleaned), listedByGit(t, kept)) {
 			t.Errorf("%q became %q", extra, cleaned)

@@ -112,7 +112,7 @@ func walkIndex(file []byte, hashSize int, visit func(path []byte, flagsAt int) (
 
 // offsetAt reads git's variable-length number, and returns where it ends.
 func offsetAt(data []byte, at int) (n, end int) {
-	for limit := min(len(data), at+4); at < limit; n++ {
+	for limit := min(len(data), at+8); at < limit; n++ {
 		b := data[at]
 		if n, at = n<<7|int(b&0x7f), at+1; b&0x80 == 0 {
 			break

@@ -19,14 +19,17 @@ func ReflogHasCredential(reflog io.Reader) bool {
 		if !bytes.Contains(lines.Bytes(), []byte("://")) {
 			continue
 		}
-		// What follows the action is a commit's subject, except after a clone.
-		_, action, _ := strings.Cut(lines.Text(), "\t")
-		if !strings.HasPrefix(action, "clone: ") {
-			action, _, _ = strings.Cut(action, ": ")
-		}
-		if bareURLs(action) != action {
+		if _, message, _ := strings.Cut(lines.Text(), "\t"); messageHasCredential(message) {
 			return true
 		}
 	}
 	return lines.Err() != nil || limited.N == 0
+}
+
+func messageHasCredential(message string) bool {
+	// What follows the action is a commit's subject, except after a clone.
+	if !strings.HasPrefix(message, "clone: ") {
+		message, _, _ = strings.Cut(message, ": ")
+	}
+	return bareURLs(message) != message
 }

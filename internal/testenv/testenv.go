@@ -32,6 +32,14 @@ func Program(t testing.TB, name, debianPackage string) string {
 	return path
 }
 
+// Reftable requires a git that can keep refs in that form. Debian 12 has none, so the lack is never a failure.
+func Reftable(t testing.TB) {
+	t.Helper()
+	if exec.Command("git", "init", "--ref-format=reftable", t.TempDir()).Run() != nil {
+		t.Skip("this test needs git 2.45 or later")
+	}
+}
+
 // Containers requires that this user may make namespaces and mount in them.
 func Containers(t testing.TB) {
 	t.Helper()

@@ -194,6 +194,13 @@ func TestSubmodules(t *testing.T) {
 	w.expect(w.create(), baseDiff+"; cat lib/outer", "M lib dirty")
 }
 
+func TestASubmoduleWithAReftable(t *testing.T) {
+	testenv.Reftable(t)
+	w := newWorld(t, `git config --global init.defaultRefFormat reftable; git init -q ../lib; (cd ../lib; put in; commit First)
+		`+first+`git submodule -q add ../lib; commit Second; test -d .git/modules/lib/reftable`)
+	w.expect(w.create(), "cat lib/in; git status --porcelain", "text")
+}
+
 func TestLFS(t *testing.T) {
 	testenv.Program(t, "git-lfs", "git-lfs")
 	w := newWorld(t, first+`git lfs install --skip-repo >/dev/null; git lfs track '*.bin' >/dev/null; put same.bin old; commit Old

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"os"
 	"slices"
 
 	"github.com/koloni-dev/koloni/internal/gitrepo"
@@ -66,12 +67,30 @@ func (m *maker) lendSubmodule(ctx context.Context, top string) (head string, err
 		}
 		stores = project.Stores(gitDir + "/objects")
 	}
-	if head = gitrepo.Head(gitDir); head == "" {
-		return "", nil
+	if head, err = m.headOf(ctx, gitDir); head == "" {
+		return "", err
 	}
 	list := submodulesShallow(m.branch)
 	shallow := slices.Concat(project.ReadList(list), project.ReadShallow(gitDir))
 	return head, cmp.Or(project.LendStores(ctx, m.branch, stores, gitDir+"/lfs/objects"), project.WriteList(list, shallow))
+}
+
+// headOf shows git a reftable in a folder of koloni's, without the settings that lie beside it.
+func (m *maker) headOf(ctx context.Context, gitDir string) (string, error) {
+	if info, _ := nofollow.Stat(gitDir + "/reftable"); !info.IsDir() {
+		return gitrepo.Head(gitDir), nil
+	}
+	dir, err := os.MkdirTemp(m.branch.Dir, "refs")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+	config := map[string]string{"core.repositoryformatversion": "1", "extensions.refstorage": "reftable"}
+	if err := cmp.Or(m.makeGitFolder(dir, "", config), os.Symlink(gitDir+"/reftable", dir+"/reftable")); err != nil {
+		return "", err
+	}
+	head, _ := m.branch.Git.At(dir).Line(ctx, "rev-parse", "--verify", "--quiet", "HEAD") // it may have no commit
+	return head, nil
 }
 
 // copySubmodule makes it as it is in a commit. The walk spares most of the checkout, and finds secrets and dependencies.

@@ -151,7 +151,7 @@ func (j *journal) lockIndex(ctx context.Context, p project.Repo) error {
 
 // clearRefLocks removes what a git update-ref left that was killed along with koloni.
 func (j *journal) clearRefLocks(p project.Repo) error {
-	locks := []string{p.Dir + "/HEAD.lock"}
+	locks := []string{p.Dir + "/HEAD.lock", p.Dir + "/reftable/tables.list.lock", p.CommonDir + "/reftable/tables.list.lock"}
 	if j.Ref != "HEAD" {
 		locks = append(locks, filepath.Join(p.CommonDir, j.Ref+".lock"))
 	}

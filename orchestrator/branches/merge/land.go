@@ -179,7 +179,7 @@ func (c *checkout) switchOver(j *journal) error {
 		return err
 	}
 	defer ref.release()
-	if head, _, err := p.Head(ctx); err != nil || head != j.Ref || operation(p) != "" || !isStill(p.Dir+"/index", c.indexWas) {
+	if head, _, err := p.Head(ctx); err != nil || head != j.Ref || operation(ctx, p) != "" || !isStill(p.Dir+"/index", c.indexWas) {
 		return cmp.Or(err, fmt.Errorf("git's index or HEAD: %w", errChanged))
 	}
 	for _, s := range j.Steps {

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"testing"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -43,6 +44,24 @@ func TestLand(t *testing.T) {
 		{name: "checked out elsewhere", project: committed, agent: one, meanwhile: "git switch -qc other; git worktree add -q ../second main", findings: "checked-out"},
 		{name: "a linked worktree", project: "git init -q ../first; cd ../first; " + committed + "git worktree add -qb side ../project", agent: one, look: log + status, want: "one|start"},
 		{name: "during a merge", project: committed, agent: one, meanwhile: "git switch -qc o; rm b; ci o; git switch -q main; git merge -q --no-ff --no-commit o", findings: "project-busy"},
+	})
+}
+
+func TestAReftable(t *testing.T) {
+	testenv.Reftable(t)
+	const project, one = "git init -q --ref-format=reftable; " + committed, "put a 2 one; ci one"
+	t.Run("during a revert", func(t *testing.T) {
+		w := newWorld(t, project)
+		w.agent(one)
+		w.person("git revert -n HEAD; git checkout -q HEAD .")
+		w.same(w.merge(Options{}), "project-busy")
+	})
+	t.Run("killed while it is locked", func(t *testing.T) {
+		w := newWorld(t, project+"touch .git/reftable/tables.list.lock")
+		w.must((&journal{Ref: "refs/heads/main", Began: time.Now().Add(-time.Hour)}).clearRefLocks(w.p))
+		w.agent(one)
+		w.same(w.merge(Options{}), "")
+		w.shows(log+status, "one|start")
 	})
 }
 

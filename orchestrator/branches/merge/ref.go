@@ -96,13 +96,19 @@ func usedElsewhere(ctx context.Context, p project.Repo, ref string, here bool) (
 }
 
 // operation names what the person is in the middle of, or is "".
-func operation(p project.Repo) string {
+func operation(ctx context.Context, p project.Repo) string {
 	for _, sign := range [][2]string{
 		{"rebase-merge", "rebase"}, {"rebase-apply", "rebase or git am"}, {"MERGE_HEAD", "merge"},
 		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"sequencer", "cherry-pick or revert"},
 	} {
 		if exists(filepath.Join(p.Dir, sign[0])) {
 			return sign[1]
+		}
+		// These are refs, which a reftable holds.
+		if (sign[0] == "CHERRY_PICK_HEAD" || sign[0] == "REVERT_HEAD") && exists(p.Dir+"/reftable") {
+			if _, err := p.Line(ctx, "show-ref", "--exists", sign[0]); err == nil {
+				return sign[1]
+			}
 		}
 	}
 	return ""
@@ -116,7 +122,7 @@ func (plan *Plan) checkTarget(ctx context.Context) (findings []wire.Finding, her
 	here = head == plan.Target
 	elsewhere, err := usedElsewhere(ctx, p, plan.Target, here)
 	var f wire.Finding
-	switch doing := operation(p); {
+	switch doing := operation(ctx, p); {
 	case cmp.Or(headErr, nowErr, err) != nil:
 		return nil, false, cmp.Or(headErr, nowErr, err)
 	case doing != "":
