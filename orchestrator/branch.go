@@ -51,7 +51,14 @@ func (o *Orchestrator) git() (git.Program, error) {
 	if err != nil {
 		return git.Program{}, fault.Unavailable.Errorf("branch workspaces need git, and %w; install it", err)
 	}
-	return git.Program{Path: path, SearchPath: searchPath}, nil
+	program := git.Program{Path: path, SearchPath: searchPath}
+	if _, passed := o.programs.newEnoughGits.Load(path); !passed {
+		if _, err := program.Version(); err != nil {
+			return git.Program{}, err
+		}
+		o.programs.newEnoughGits.Store(path, true)
+	}
+	return program, nil
 }
 
 // withBranch calls use with w's Branch, which nobody else works on meanwhile.

@@ -31,10 +31,21 @@ func (o *Orchestrator) Doctor(ctx context.Context, dir string) wire.Report {
 	default:
 		checks = append(checks, o.checkEngine(ctx, rules)...)
 	}
+	checks = append(checks, o.checkGit())
 	if !hostos.IsMac() {
 		checks = append(checks, mounts.Check()...)
 	}
 	return wire.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c wire.Check) bool { return c.Result == wire.CheckFailed })}
+}
+
+// checkGit only warns, since commands in place need none.
+func (o *Orchestrator) checkGit() wire.Check {
+	program, err := o.git()
+	var version string
+	if err == nil {
+		version, err = program.Version()
+	}
+	return check("git", version+" at "+program.Path, wire.CheckWarning, err)
 }
 
 // checkEngine tries the one that the settings lead to.

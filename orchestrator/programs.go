@@ -20,6 +20,8 @@ const maxHooks = 8
 // programs are the person's own, which koloni runs on the host: hooks and approvers.
 type programs struct {
 	runner func() (hooks.Runner, error)
+	// newEnoughGits holds the paths of those whose version has been checked.
+	newEnoughGits sync.Map
 
 	mu sync.Mutex
 	// written holds the folders that commands can write, or could once.

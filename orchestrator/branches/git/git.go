@@ -45,15 +45,17 @@ func (r Repo) With(variables ...string) Repo {
 	return r
 }
 
+// Before 2.36, git took false for the name of a monitor, and ran it.
 var safeOptions = []string{
-	"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.attributesFile=/dev/null", "-c", "core.excludesFile=/dev/null",
-	"-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false", "-c", "protocol.allow=never",
+	"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=", "-c", "core.attributesFile=/dev/null", "-c", "core.excludesFile=/dev/null",
+	"-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false",
 	"-c", "commit.gpgSign=false", "-c", "log.showSignature=false", "--no-pager", "--no-replace-objects", "--literal-pathspecs",
 }
 
+// An older git knows no GIT_NO_LAZY_FETCH, and a repository's settings can undo protocol.allow, but not GIT_ALLOW_PROTOCOL.
 var safeVariables = []string{
 	"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_NO_LAZY_FETCH=1",
-	"GIT_OPTIONAL_LOCKS=0", "HOME=/nonexistent", "LC_ALL=C",
+	"GIT_ALLOW_PROTOCOL=", "GIT_OPTIONAL_LOCKS=0", "HOME=/nonexistent", "LC_ALL=C",
 }
 
 // Command returns one that has not started. It ends with ctx, and with koloni.
