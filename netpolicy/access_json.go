@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	maxJSONWord  = 256 // a package's name has at most 214
-	maxJSONDepth = 64
+	maxJSONWord   = 256 // a package's name has at most 214
+	maxJSONDigits = 32
+	maxJSONDepth  = 64
 )
 
 // A shape reads one JSON value, and says whether it is of a kind. It goes by
@@ -20,7 +21,7 @@ type shape func(*json.Decoder) bool
 func jsonOf(s shape) func([]byte) bool {
 	return func(body []byte) bool {
 		d := json.NewDecoder(bytes.NewReader(body))
-		if !s(d) {
+		if d.UseNumber(); !s(d) {
 			return false
 		}
 		_, err := d.Token()
@@ -34,7 +35,8 @@ func scalar(ok func(string) bool) shape {
 		token, err := d.Token()
 		_, nests := token.(json.Delim)
 		text, isText := token.(string)
-		return err == nil && !nests && (!isText || ok(text))
+		number, _ := token.(json.Number)
+		return err == nil && !nests && len(number) <= maxJSONDigits && (!isText || ok(text))
 	}
 }
 
