@@ -54,5 +54,15 @@ bench: build
 	$(BUILD) -o bin/bench ./e2e/bench
 	bin/bench $(BENCHFLAGS)
 
+# Each fuzz target in turn. `make test` runs only their seeds.
+FUZZTIME ?= 30s
+
+.PHONY: fuzz
+fuzz:
+	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | sed 's,/[^/]*:func,,' | sort | { failed=0; while read -r package target; do \
+		echo "$$target in $$package"; \
+		CGO_ENABLED=0 $(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$package </dev/null || failed=1; \
+	done; exit $$failed; }
+
 clean:
 	rm -rf bin

@@ -126,7 +126,9 @@ func TestAddressesStayInTheirRange(t *testing.T) {
 }
 
 func FuzzResolver(f *testing.F) {
-	f.Add(packedQuery(f, dnsmessage.Header{}, dnsmessage.TypeA, "a.test."))
+	for _, name := range []string{"a.test.", "a.localhost.", "1.2.3.4.", "4.3.2.1.in-addr.arpa."} {
+		f.Add(packedQuery(f, dnsmessage.Header{}, dnsmessage.TypeA, name))
+	}
 	g, s := NewGateway(nil), NewSession(&refusingOwner{}, nil)
 	if err := g.Use(f.Context(), s, &Policy{MayAsk: true}); err != nil {
 		f.Fatal(err)
@@ -136,6 +138,12 @@ func FuzzResolver(f *testing.F) {
 		var reply dnsmessage.Message
 		if packed != nil && (len(packed) > 512 || reply.Unpack(packed) != nil) {
 			t.Errorf("%x is answered with %x", query, packed)
+		}
+		for _, answer := range reply.Answers {
+			a, _ := answer.Body.(*dnsmessage.AResource)
+			if a == nil || !hosts.MadeUp().Contains(netip.AddrFrom4(a.A)) && (a.A[0] != 127 || !hosts.IsLocalhost(answer.Header.Name.String())) {
+				t.Errorf("%x is given %v, which is not made up", query, answer.GoString())
+			}
 		}
 	})
 }

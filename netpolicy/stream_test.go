@@ -37,21 +37,23 @@ func (r *rig) echo(port uint16, greeting string, config *tls.Config) (*site, <-c
 	return s, got
 }
 
+var firstBytes = map[protocol][]string{
+	http1Protocol: {
+		"GET /", "post /x", "\r\n\r\nPOST /", " \tPUT\t/", "POST http://a/", "X x HTTP/1.1", "OPTIONS * http/1.1", "\x85POST\xa0/", "\x00\x00POST /",
+		strings.Repeat("\n", maxSniff), "POST " + strings.Repeat("x", maxSniff),
+	},
+	http2Protocol: {http2Preface},
+	tlsProtocol:   {"\x16\x03", "\x16\x00\x00\x01\x00\x01", "\x15\x00\x00\x00\x02\x01", "\x80\x2e\x01\x03"},
+	otherProtocol: {
+		"PING\r\n", "GET key\r\n", "KEYS *\r\n", "*1\r\n$4\r\nPING\r\n", "SSH-2.0-x\r\n", `{"a":1}`, "\x00\x00\x00\x29\x00\x03\x00\x00user",
+		strings.Repeat("a", maxSniff), strings.Repeat("\x00", maxSniff),
+	},
+	someText:   {"hello"},
+	someBinary: {"\x00\x00\x00\x08"},
+}
+
 func TestSniffing(t *testing.T) {
-	for want, starts := range map[protocol][]string{
-		http1Protocol: {
-			"GET /", "post /x", "\r\n\r\nPOST /", " \tPUT\t/", "POST http://a/", "X x HTTP/1.1", "OPTIONS * http/1.1", "\x85POST\xa0/", "\x00\x00POST /",
-			strings.Repeat("\n", maxSniff), "POST " + strings.Repeat("x", maxSniff),
-		},
-		http2Protocol: {http2Preface},
-		tlsProtocol:   {"\x16\x03", "\x16\x00\x00\x01\x00\x01", "\x15\x00\x00\x00\x02\x01", "\x80\x2e\x01\x03"},
-		otherProtocol: {
-			"PING\r\n", "GET key\r\n", "KEYS *\r\n", "*1\r\n$4\r\nPING\r\n", "SSH-2.0-x\r\n", `{"a":1}`, "\x00\x00\x00\x29\x00\x03\x00\x00user",
-			strings.Repeat("a", maxSniff), strings.Repeat("\x00", maxSniff),
-		},
-		someText:   {"hello"},
-		someBinary: {"\x00\x00\x00\x08"},
-	} {
+	for want, starts := range firstBytes {
 		for _, start := range starts {
 			if got := sniff([]byte(start)); got != want {
 				t.Errorf("%.40q is %d, want %d", start, got, want)

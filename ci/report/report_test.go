@@ -44,15 +44,18 @@ func hostile(r *rand.Rand) string {
 // eachHostileReport has an agent's text in every field.
 func eachHostileReport(test func(wire.TaskReport)) {
 	r := rand.New(rand.NewPCG(1, 2))
-	h := func() string { return hostile(r) }
 	for range 300 {
-		reason := func() wire.Reason { return wire.Reason{Rule: h(), Matched: h(), Why: h(), Next: h()} }
-		test(wire.TaskReport{
-			Name: h(), Outcome: wire.Outcome(h()), Reason: h(), Branch: h(), PullRequest: h(), Changed: []string{h(), h()},
-			Checks:   []wire.CheckRun{{Command: h(), ExitCode: 1, Output: h()}},
-			Findings: []wire.Finding{{ID: h(), Reason: reason(), Path: h()}},
-			Refused:  []wire.Refusal{{Kind: h(), Action: h(), Reason: reason(), Times: 2, Allow: h()}},
-		})
+		test(reportOf(func() string { return hostile(r) }))
+	}
+}
+
+func reportOf(h func() string) wire.TaskReport {
+	reason := func() wire.Reason { return wire.Reason{Rule: h(), Matched: h(), Why: h(), Next: h()} }
+	return wire.TaskReport{
+		Name: h(), Outcome: wire.Outcome(h()), Reason: h(), Branch: h(), PullRequest: h(), Changed: []string{h(), h()},
+		Checks:   []wire.CheckRun{{Command: h(), ExitCode: 1, Output: h()}},
+		Findings: []wire.Finding{{ID: h(), Reason: reason(), Path: h()}},
+		Refused:  []wire.Refusal{{Kind: h(), Action: h(), Reason: reason(), Times: 2, Allow: h()}},
 	}
 }
 
@@ -146,22 +149,24 @@ func BenchmarkLog(b *testing.B) {
 }
 
 func TestTextAndJSONAreHarmlessInALog(t *testing.T) {
-	eachHostileReport(func(r wire.TaskReport) {
-		text := written(t, func(w io.Writer) error { return Text(w, r) }) + written(t, func(w io.Writer) error { return Progress(w, 1, 2, r) })
-		requireHarmless(t, text)
-		for line := range strings.Lines(text) {
-			if !strings.HasPrefix(line, "koloni: ") {
-				t.Fatalf("an agent began the line %q", line)
-			}
+	eachHostileReport(func(r wire.TaskReport) { checkTextAndJSON(t, r) })
+}
+
+func checkTextAndJSON(t *testing.T, r wire.TaskReport) {
+	text := written(t, func(w io.Writer) error { return Text(w, r) }) + written(t, func(w io.Writer) error { return Progress(w, 1, 2, r) })
+	requireHarmless(t, text)
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, "koloni: ") {
+			t.Fatalf("an agent began the line %q", line)
 		}
-		safe := written(t, func(w io.Writer) error { return JSON(w, r) })
-		requireHarmless(t, safe)
-		var got, want wire.TaskReport
-		usual, _ := json.Marshal(r)
-		if json.Unmarshal([]byte(safe), &got) != nil || json.Unmarshal(usual, &want) != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("%s does not mean %s", safe, usual)
-		}
-	})
+	}
+	safe := written(t, func(w io.Writer) error { return JSON(w, r) })
+	requireHarmless(t, safe)
+	var got, want wire.TaskReport
+	usual, _ := json.Marshal(r)
+	if json.Unmarshal([]byte(safe), &got) != nil || json.Unmarshal(usual, &want) != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s does not mean %s", safe, usual)
+	}
 }
 
 func TestTextNamesRefusalsAndTheirSettings(t *testing.T) {
@@ -180,30 +185,32 @@ koloni: the work is on the branch koloni/fix
 }
 
 func TestMarkdownShowsAnAgentsTextOnlyAsCode(t *testing.T) {
+	eachHostileReport(func(r wire.TaskReport) { checkMarkdown(t, r) })
+}
+
+func checkMarkdown(t *testing.T, r wire.TaskReport) {
 	gfm := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(rawhtml.WithUnsafe()))
 	ours := strings.Fields("html head body h3 h4 p pre code table tbody tr th td details summary")
-	eachHostileReport(func(r wire.TaskReport) {
-		text := written(t, func(w io.Writer) error { return Markdown(w, MaxSummaryBytes, one(r)) })
-		page, err := html.Parse(strings.NewReader(written(t, func(w io.Writer) error { return gfm.Convert([]byte(text), w) })))
-		if err != nil {
-			t.Fatal(err)
+	text := written(t, func(w io.Writer) error { return Markdown(w, MaxSummaryBytes, one(r)) })
+	page, err := html.Parse(strings.NewReader(written(t, func(w io.Writer) error { return gfm.Convert([]byte(text), w) })))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var shown []string
+	for node := range page.Descendants() {
+		switch isText := node.Type == html.TextNode; {
+		case isText && node.Parent.Data == "code":
+			shown = append(shown, node.Data)
+		case isText && !strings.Contains(node.Data, marker):
+		case node.Type != html.ElementNode || !slices.Contains(ours, node.Data) || len(node.Attr) > 0:
+			t.Fatalf("%q gets out in:\n%s", node.Data, text)
 		}
-		var shown []string
-		for node := range page.Descendants() {
-			switch isText := node.Type == html.TextNode; {
-			case isText && node.Parent.Data == "code":
-				shown = append(shown, node.Data)
-			case isText && !strings.Contains(node.Data, marker):
-			case node.Type != html.ElementNode || !slices.Contains(ours, node.Data) || len(node.Attr) > 0:
-				t.Fatalf("%q gets out in:\n%s", node.Data, text)
-			}
+	}
+	for _, want := range []string{visible.Line(r.Refused[0].Action), visible.Line(r.Findings[0].Matched), visible.Text(r.Reason)} {
+		if want != "" && !slices.Contains(shown, want) {
+			t.Fatalf("%q is not shown as it is in:\n%s", want, text)
 		}
-		for _, want := range []string{visible.Line(r.Refused[0].Action), visible.Line(r.Findings[0].Matched), visible.Text(r.Reason)} {
-			if want != "" && !slices.Contains(shown, want) {
-				t.Fatalf("%q is not shown as it is in:\n%s", want, text)
-			}
-		}
-	})
+	}
 }
 
 func TestMarkdownFitsItsRoomWithFailuresFirst(t *testing.T) {

@@ -35,55 +35,57 @@ func eachCase(t *testing.T, check func(t *testing.T, g generator, values []strin
 }
 
 func TestTextAndSpansAgreeWithTheReference(t *testing.T) {
-	eachCase(t, func(t *testing.T, _ generator, values []string, text string) {
-		v := Values{Held: values[:1], Hidden: values[1:], Formats: true}
-		set := sifted(v)
-		want, covered := starred(text, append(referenceValues(values, text), referenceKeys(text)...))
-		if got, first := set.Text(text), New(v).Text(text); got != want || first != want {
-			t.Errorf("got  %q\nand  %q\nwant %q", got, first, want)
-		}
-		spans := set.Spans([]byte(text))
-		if _, got := starred(text, spans); !slices.Equal(got, covered) {
-			t.Errorf("spans %v cover other bytes than %q", spans, want)
-		}
-		for i := 1; i < len(spans); i++ {
-			if spans[i].Start < spans[i-1].End {
-				t.Errorf("spans %v overlap", spans)
-			}
-		}
-	})
+	eachCase(t, checkAgainstReference)
 }
 
-func TestTheWriterAgreesWithTextHoweverItIsSplit(t *testing.T) {
-	eachCase(t, func(t *testing.T, g generator, values []string, text string) {
-		set := sifted(Values{Held: values, Formats: true})
-		if got, want := stream(t, set, g.cut(text)...), set.Text(text); got != want {
-			t.Errorf("got  %q\nwant %q", got, want)
+func checkAgainstReference(t *testing.T, _ generator, values []string, text string) {
+	v := Values{Held: values[:1], Hidden: values[1:], Formats: true}
+	set := sifted(v)
+	want, covered := starred(text, append(referenceValues(values, text), referenceKeys(text)...))
+	if got, first := set.Text(text), New(v).Text(text); got != want || first != want {
+		t.Errorf("got  %q\nand  %q\nwant %q", got, first, want)
+	}
+	spans := set.Spans([]byte(text))
+	if _, got := starred(text, spans); !slices.Equal(got, covered) {
+		t.Errorf("spans %v cover other bytes than %q", spans, want)
+	}
+	for i := 1; i < len(spans); i++ {
+		if spans[i].Start < spans[i-1].End {
+			t.Errorf("spans %v overlap", spans)
 		}
-	})
+	}
 }
 
-func TestAScanThatKeepsWhatIsUndecidedMissesNothing(t *testing.T) {
-	eachCase(t, func(t *testing.T, g generator, values []string, text string) {
-		set := sifted(Values{Held: values, Formats: true})
-		var found []Span
-		from, to := 0, 0
-		for _, piece := range g.cut(text) {
-			to += len(piece)
-			for _, span := range set.Spans([]byte(text[from:to])) {
-				found = append(found, Span{Start: from + span.Start, End: from + span.End})
-			}
-			from = to - set.Undecided([]byte(text[from:to]))
+func TestTheWriterAgreesWithTextHoweverItIsSplit(t *testing.T) { eachCase(t, checkSplit) }
+
+func checkSplit(t *testing.T, g generator, values []string, text string) {
+	set := sifted(Values{Held: values, Formats: true})
+	if got, want := stream(t, set, g.cut(text)...), set.Text(text); got != want {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestAScanThatKeepsWhatIsUndecidedMissesNothing(t *testing.T) { eachCase(t, checkUndecided) }
+
+func checkUndecided(t *testing.T, g generator, values []string, text string) {
+	set := sifted(Values{Held: values, Formats: true})
+	var found []Span
+	from, to := 0, 0
+	for _, piece := range g.cut(text) {
+		to += len(piece)
+		for _, span := range set.Spans([]byte(text[from:to])) {
+			found = append(found, Span{Start: from + span.Start, End: from + span.End})
 		}
-		_, got := starred(text, found)
-		_, want := starred(text, set.Spans([]byte(text)))
-		for i := range want {
-			if want[i] && !got[i] {
-				t.Errorf("byte %d was missed", i)
-				return
-			}
+		from = to - set.Undecided([]byte(text[from:to]))
+	}
+	_, got := starred(text, found)
+	_, want := starred(text, set.Spans([]byte(text)))
+	for i := range want {
+		if want[i] && !got[i] {
+			t.Errorf("byte %d was missed", i)
+			return
 		}
-	})
+	}
 }
 
 func TestACutEscapeIsHeldWhateverTheHiddenValues(t *testing.T) {

@@ -20,19 +20,22 @@ func matcher(t testing.TB, rules Rules) *Matcher {
 	return m
 }
 
-func TestClassify(t *testing.T) {
-	m := matcher(t, Rules{Secret: []string{"*.token", "config/**/prod.*", "vault/", "node_modules/mine/key"}, Exempt: []string{"testdata", "dev/.env", ".envrc"}})
-	for kind, paths := range map[Kind]string{
-		Secret: `.env a/b/.ENV.Local prod.env .env~ .env.bak .env-staging id_rsa id_ed25519.old x.p12 .netrc .aws/ .aws/config
+// kinds has paths by their kind under the rules of TestClassify.
+var kinds = map[Kind]string{
+	Secret: `.env a/b/.ENV.Local prod.env .env~ .env.bak .env-staging id_rsa id_ed25519.old x.p12 .netrc .aws/ .aws/config
 			.claude/.credentials.json vendor/a/.env venv/.env a/B.Token config/prod.yml config/a/b/prod.json x/vault/y
 			node_modules/mine/key dev/x/.env`,
-		Steering: `.koloni/ .git/ .git/index .GitHub/workflows/ci.yml a/.vscode/ .envrc .lfsconfig .pre-commit-conﬁg.yaml .lintstagedrc.json Claude.MD a/AGENTS.md
+	Steering: `.koloni/ .git/ .git/index .GitHub/workflows/ci.yml a/.vscode/ .envrc .lfsconfig .pre-commit-conﬁg.yaml .lintstagedrc.json Claude.MD a/AGENTS.md
 			.mcp.json opencode.json .venv/lib/site-packages/a.pth lib/site-packages AGENT` + "\u017f.md .g\u200cit/",
-		GitControl: `.git .git/config .git/hooks/ .git/hooks/pre-push .git/commondir .git/modules/a/b/config .git/worktrees/w/config.worktree`,
-		Ordinary: `main.go .env.example .env.local.sample example.env .env.d.ts .environment env.py .env/ .env/bin/python id_rsa.pub
+	GitControl: `.git .git/config .git/hooks/ .git/hooks/pre-push .git/commondir .git/modules/a/b/config .git/worktrees/w/config.worktree`,
+	Ordinary: `main.go .env.example .env.local.sample example.env .env.d.ts .environment env.py .env/ .env/bin/python id_rsa.pub
 			credentials.go key.go config hooks/ model.pth site-packages/m/weights.pth node_modules/a/.env node_modules/a/b.token
 			site-packages/certifi/cacert.pem a/testdata/x/id_rsa dev/.env x/config/prod.yml .gitignore`,
-	} {
+}
+
+func TestClassify(t *testing.T) {
+	m := matcher(t, Rules{Secret: []string{"*.token", "config/**/prod.*", "vault/", "node_modules/mine/key"}, Exempt: []string{"testdata", "dev/.env", ".envrc"}})
+	for kind, paths := range kinds {
 		for path := range strings.FieldsSeq(paths) {
 			rel, isDir := strings.CutSuffix(path, "/")
 			if got := m.Classify(rel, isDir); got.Kind != kind || (got.Rule == "") != (kind == Ordinary) {

@@ -2,6 +2,9 @@ package hosts
 
 import (
 	"errors"
+	"net/netip"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -198,4 +201,29 @@ func checkReadsAgain[T comparable](t *testing.T, s string, parse func(string) (T
 			t.Errorf("%q was read as %v, and that as %v, %v", s, first, again, err)
 		}
 	}
+}
+
+// A pattern covers by whole labels, and no name that passes for one could be read as an address or hold more than a host.
+func FuzzWhatAPatternCovers(f *testing.F) {
+	for _, name := range []string{"a.example.com", "aexample.com", "example.com.", "example.com.a", "A。ｅxample.com", "1.0x2", "a／.example.com"} {
+		f.Add("*.example.com", name)
+		f.Add("https://example.com:8443/", name)
+	}
+	f.Fuzz(func(t *testing.T, pattern, name string) {
+		p, patternErr := ParsePattern(pattern)
+		host, err := Name(name)
+		if _, notAddress := netip.ParseAddr(host); err == nil && notAddress != nil {
+			if u, err := url.Parse("http://" + host); err != nil || u.Hostname() != host || strings.Trim(host, "0123456789.") == "" {
+				t.Errorf("%+q is taken for the name %q", name, host)
+			}
+		}
+		if patternErr != nil || err != nil {
+			return
+		}
+		labels, domain := strings.Split(host, "."), strings.Split(p.Host, ".")
+		extra := len(labels) - len(domain)
+		if want := extra >= 0 && p.Below == (extra > 0) && slices.Equal(labels[extra:], domain); p.Names(host) != want {
+			t.Errorf("%s names %s: %t", p, host, !want)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"path"
@@ -210,6 +211,11 @@ func TestTrickyLinesAgainstBash(t *testing.T) {
 func FuzzReadAgainstBash(f *testing.F) {
 	for _, line := range []string{"x=a; for f in b 'c d'; do env p $x \"$f\" {1,2}; done >out", "cat <<E | q\n$(p `q 1`)\nE"} {
 		f.Add(line)
+	}
+	if flag.Lookup("test.fuzz").Value.String() != "" { // otherwise their own test tries them, in one container
+		for _, line := range trickyLines {
+			f.Add(line)
+		}
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		if len(line) > 1000 || !utf8.ValidString(line) || strings.Contains(line, "calls") {
