@@ -184,3 +184,34 @@ func TestARefusalOfALaterStepHasTheCures(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// Only on v2 is a container made by clone3. A machine that keeps its controllers on v1 can still try that.
+func TestAContainerStartsInsideACgroupOfV2(t *testing.T) {
+	testenv.Containers(t)
+	membership, _ := os.ReadFile("/proc/self/cgroup")
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup2"))
+	_, own := ownCgroup("", string(membership), mounts)
+	if !writable(own) || !writable(own+"/cgroup.procs") {
+		t.Skip("this user may make no cgroup of v2")
+	}
+	f := enginetest.NewFixture(t, &Engine{cgroups: func() *cgroupHome { return &cgroupHome{v2: true, memory: own, pids: own} }})
+	made, set := f.Template(), f.Space.(*space).cgroups
+	dir := filepath.Join(own, set.prefix+"0")
+	unlock, err := makeLocked(dir)
+	fd, openErr := unix.Open(dir, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err = errors.Join(err, openErr); err != nil {
+		t.Fatal(err)
+	}
+	set.give(&cgroup{limits: made.(*template).limits, dirs: []string{dir}, unlocks: []func(){unlock}, joining: []int{fd}}, nil)
+	container, err := made.Create(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer container.Close()
+	if inside, err := os.ReadFile(dir + "/cgroup.procs"); len(inside) == 0 {
+		t.Errorf("the cgroup is empty: %v", err)
+	}
+	if err := container.Start(engine.Process{Args: []string{"true"}, Env: []string{"PATH=/usr/bin:/bin"}, Cwd: "/"}); err != nil {
+		t.Error(err)
+	}
+}
