@@ -1,7 +1,11 @@
 package sandbox
 
 import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -45,4 +49,47 @@ func emptyAt(spare *errgroup.Group, parent int, name string, depth int) {
 			}
 		}
 	}
+}
+
+// removeTree removes dir, also where folders in it are not writable, as those of
+// Go's module cache are not, and however deep they go.
+func removeTree(dir string) error {
+	emptyQuickly(dir)
+	root, err := os.OpenRoot(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer root.Close()
+	for tops := []string{"."}; len(tops) > 0; {
+		tops = append(tops[1:], loosen(root, tops[0], 0)...)
+	}
+	return os.RemoveAll(dir)
+}
+
+// loosen makes the folders in path writable. Since RemoveAll keeps a descriptor
+// for each level, it moves deep ones to the top, and returns their new names.
+// RemoveAll reports whatever fails here.
+func loosen(root *os.Root, path string, depth int) (moved []string) {
+	const maxDepth = 32
+	_ = root.Chmod(path, 0o700)
+	if depth == maxDepth {
+		if name := rand.Text(); root.Rename(path, name) == nil {
+			return []string{name}
+		}
+		return nil
+	}
+	folder, err := root.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	entries, _ := folder.ReadDir(0)
+	folder.Close()
+	for _, entry := range entries {
+		if entry.IsDir() {
+			moved = append(moved, loosen(root, filepath.Join(path, entry.Name()), depth+1)...)
+		}
+	}
+	return moved
 }
