@@ -69,20 +69,16 @@ func newWorkspacesCommand() *cobra.Command {
 			}
 		}
 		all, err := ask(cmd.Context(), backend.workspacesIn, project)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(wire.Page[wire.Workspace]{Items: append([]wire.Workspace{}, all...)})
-		case len(all) == 0:
-			say("there is no workspace. Make one with: koloni run -w NAME -- bash")
-			return nil
 		}
-		t := newTable("NAME", "ID", "STATE", "MADE", "PROJECT")
-		for _, w := range all {
-			t.row(w.Name, w.ID, stateOf(w), clock(w.CreatedAt), w.Project)
-		}
-		return t.Flush()
+		return printList(all, *asJSON, "there is no workspace. Make one with: koloni run -w NAME -- bash", func() error {
+			t := newTable("NAME", "ID", "STATE", "MADE", "PROJECT")
+			for _, w := range all {
+				t.row(w.Name, w.ID, stateOf(w), clock(w.CreatedAt), w.Project)
+			}
+			return t.Flush()
+		})
 	}
 	return cmd
 }

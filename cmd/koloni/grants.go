@@ -27,20 +27,16 @@ changed in their settings file.`,
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		grants, err := fetchGrants(cmd.Context(), projectDir)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(wire.Page[wire.NetworkGrant]{Items: grants})
-		case len(grants) == 0:
-			say("this project has no grants. Make one with: koloni grants add --net HOST")
-			return nil
 		}
-		t := newTable("ID", "ACCESS", "LASTS", "SOURCE", "TARGET")
-		for _, grant := range grants {
-			t.row(cmp.Or(grant.ID, "-"), string(grant.Access), lasts(grant), grant.Source, grant.Target)
-		}
-		return t.Flush()
+		return printList(grants, *asJSON, "this project has no grants. Make one with: koloni grants add --net HOST", func() error {
+			t := newTable("ID", "ACCESS", "LASTS", "SOURCE", "TARGET")
+			for _, grant := range grants {
+				t.row(cmp.Or(grant.ID, "-"), string(grant.Access), lasts(grant), grant.Source, grant.Target)
+			}
+			return t.Flush()
+		})
 	}
 	cmd.AddCommand(newAddGrantCommand(&projectDir), newRevokeGrantCommand(&projectDir))
 	return cmd

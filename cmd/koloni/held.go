@@ -28,20 +28,16 @@ the project and held. Read it where it is stored, then put it back or delete it.
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		held, err := fetchHeld(cmd.Context(), projectDir)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(wire.Page[wire.HeldFile]{Items: held})
-		case len(held) == 0:
-			say("no file is held")
-			return nil
 		}
-		t := newTable("ID", "PATH", "HELD", "WHY", "STORED AT")
-		for _, file := range held {
-			t.row(file.ID, file.Path, clock(file.HeldAt), file.Reason, file.StoredAt)
-		}
-		return t.Flush()
+		return printList(held, *asJSON, "no file is held", func() error {
+			t := newTable("ID", "PATH", "HELD", "WHY", "STORED AT")
+			for _, file := range held {
+				t.row(file.ID, file.Path, clock(file.HeldAt), file.Reason, file.StoredAt)
+			}
+			return t.Flush()
+		})
 	}
 	cmd.AddCommand(
 		newDecisionCommand("accept", "Put a held file back in the project", "put back", &projectDir),

@@ -43,24 +43,20 @@ func listingImages(cmd *cobra.Command) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return with(openBackend, func(b backend) error {
 			images, err := b.Images(cmd.Context())
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case *asJSON:
-				return printJSON(wire.Page[wire.Image]{Items: images})
-			case len(images) == 0:
-				say("there are no images. Get one with: koloni images pull NAME")
-				return nil
 			}
-			t := newTable("NAME", "DIGEST", "SIZE", "BUILT")
-			for _, image := range images {
-				built := "-"
-				if !image.CreatedAt.IsZero() {
-					built = clock(image.CreatedAt)
+			return printList(images, *asJSON, "there are no images. Get one with: koloni images pull NAME", func() error {
+				t := newTable("NAME", "DIGEST", "SIZE", "BUILT")
+				for _, image := range images {
+					built := "-"
+					if !image.CreatedAt.IsZero() {
+						built = clock(image.CreatedAt)
+					}
+					t.row(cmp.Or(strings.Join(image.Names, ", "), "-"), oci.Short(image.Digest), diskSize(image.SizeBytes), built)
 				}
-				t.row(cmp.Or(strings.Join(image.Names, ", "), "-"), oci.Short(image.Digest), diskSize(image.SizeBytes), built)
-			}
-			return t.Flush()
+				return t.Flush()
+			})
 		})
 	}
 	return cmd

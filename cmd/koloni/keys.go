@@ -38,16 +38,12 @@ func listingKeys(cmd *cobra.Command) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return with(openBackend, func(b backend) error {
 			keys, err := b.Keys(cmd.Context())
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case *asJSON:
-				return printJSON(wire.Page[wire.Key]{Items: keys})
-			case len(keys) == 0:
-				say("there are no keys. Make one with: koloni keys create --role viewer")
-				return nil
 			}
-			return printKeys(keys)
+			return printList(keys, *asJSON, "there are no keys. Make one with: koloni keys create --role viewer", func() error {
+				return printKeys(keys)
+			})
 		})
 	}
 	return cmd

@@ -57,6 +57,18 @@ func writeJSON(w io.Writer, v any) error {
 	return err
 }
 
+// printList prints items as JSON, or else with show. If there are none to show, it says ifNone.
+func printList[T any](items []T, asJSON bool, ifNone string, show func() error) error {
+	switch {
+	case asJSON:
+		return printJSON(wire.Page[T]{Items: append([]T{}, items...)})
+	case len(items) == 0:
+		say("%s", ifNone)
+		return nil
+	}
+	return show()
+}
+
 // A table lines up cells, each of which may be an agent's text.
 type table struct{ *tabwriter.Writer }
 

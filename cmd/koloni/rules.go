@@ -28,20 +28,16 @@ their settings file.`,
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		rules, err := fetchRules(cmd.Context(), projectDir)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(wire.Page[wire.Rule]{Items: rules})
-		case len(rules) == 0:
-			say("this project has no rules. Make one with: koloni rules allow 'npm test'")
-			return nil
 		}
-		t := newTable("ID", "EFFECT", "SOURCE", "COVERS")
-		for _, rule := range rules {
-			t.row(cmp.Or(rule.ID, "-"), string(rule.Effect), rule.Source, brief(covers(rule)))
-		}
-		return t.Flush()
+		return printList(rules, *asJSON, "this project has no rules. Make one with: koloni rules allow 'npm test'", func() error {
+			t := newTable("ID", "EFFECT", "SOURCE", "COVERS")
+			for _, rule := range rules {
+				t.row(cmp.Or(rule.ID, "-"), string(rule.Effect), rule.Source, brief(covers(rule)))
+			}
+			return t.Flush()
+		})
 	}
 	cmd.AddCommand(
 		newAddRuleCommand(wire.RuleAllow, "Let commands that start with these words run without a card", "npm test", &projectDir),

@@ -41,16 +41,12 @@ watches. This lists them, each with its next time and last result.`,
 			return err
 		}
 		list, err := controller.Triggers(cmd.Context())
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(wire.Page[wire.Trigger]{Items: list})
-		case len(list) == 0:
-			say("there are no triggers. Add a [triggers.NAME] to your config.toml, with a project, a schedule and a program")
-			return nil
 		}
-		return printTriggers(list)
+		return printList(list, *asJSON, "there are no triggers. Add a [triggers.NAME] to your config.toml, with a project, a schedule and a program", func() error {
+			return printTriggers(list)
+		})
 	}
 	cmd.AddCommand(newRunTriggerCommand())
 	return cmd
