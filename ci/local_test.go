@@ -198,3 +198,19 @@ func TestRefusalsAndTranscriptsAreBounded(t *testing.T) {
 		t.Errorf("got %d bytes, and %v", text.Len(), err)
 	}
 }
+
+func TestNoLandingIsNotedWithoutItsTranscript(t *testing.T) {
+	s := newSite(t)
+	s.sh("mkdir ../out")
+	job := Job{Project: s.project, Transcript: s.root + "/out/transcript", Landing: func(wire.TaskReport) error {
+		t.Error("a landing was noted")
+		return nil
+	}}
+	report, err := s.runner.follow(s.Context(), nil, job, doing(s.Context(), func(context.Context, *turn) (int, error) {
+		s.sh("rm -r ../out && touch ../out")
+		return 0, nil
+	}))
+	if err == nil || report.Branch != "" {
+		t.Errorf("got %+v and %v", report, err)
+	}
+}
