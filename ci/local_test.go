@@ -202,7 +202,7 @@ func TestRefusalsAndTranscriptsAreBounded(t *testing.T) {
 func TestNoLandingIsNotedWithoutItsTranscript(t *testing.T) {
 	s := newSite(t)
 	s.sh("mkdir ../out")
-	job := Job{Project: s.project, Transcript: s.root + "/out/transcript", Landing: func(wire.TaskReport) error {
+	job := Job{Project: s.project, Exports: Exports{Transcript: s.root + "/out/transcript"}, Landing: func(wire.TaskReport) error {
 		t.Error("a landing was noted")
 		return nil
 	}}
