@@ -114,24 +114,28 @@ func withoutLogin(word string) string {
 // bareURLs takes the user, the password and the query out of each address in
 // text. The user alone can be a token, except in SSH.
 func bareURLs(text string) string {
-	parts := strings.Split(text, "://")
-	for i := 1; i < len(parts); i++ {
-		end := strings.IndexAny(parts[i]+" ", " \t\n\"'")
-		address, rest := parts[i][:end], parts[i][end:]
-		// A password may hold a slash or an @ that nobody escaped.
+	var out strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, "://")
+		if out.WriteString(before); !found {
+			return out.String()
+		}
+		address := rest
+		if end := strings.IndexAny(rest, " \t\n\"'"); end >= 0 {
+			address = rest[:end]
+		}
+		// A password may hold an @ or a slash that nobody escaped, and one address may hold another.
 		authority, _, _ := strings.Cut(address, "/")
-		if login, _, _ := strings.Cut(authority, "@"); strings.Contains(login, ":") {
+		if login, _, _ := strings.Cut(authority, "@"); strings.Contains(login, ":") || strings.Contains(address, "://") {
 			authority = address
 		}
-		if at := strings.LastIndexByte(authority, '@'); at >= 0 {
-			if !strings.HasSuffix(parts[i-1], "ssh") || strings.Contains(address[:at], ":") {
-				address = address[at+1:]
-			}
+		text = rest[len(address):]
+		if at := strings.LastIndexByte(authority, '@'); at >= 0 && (!strings.HasSuffix(before, "ssh") || strings.Contains(address[:at], ":")) {
+			address = address[at+1:]
 		}
 		address, _, _ = strings.Cut(address, "?")
-		parts[i] = address + rest
+		out.WriteString("://" + address)
 	}
-	return strings.Join(parts, "://")
 }
 
 func containsAny(text string, parts ...string) bool {

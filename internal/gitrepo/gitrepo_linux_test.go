@@ -45,6 +45,8 @@ var credentialLines = []string{
 	"url = https://MADEUP@example.com/r",
 	"url = https://u:MADEUP/x@example.com/r",
 	"url = https://u:x@/MADEUP@example.com/r",
+	"url = https://u://MADEUP@example.com/r",
+	"url = https://mirror.example/https://MADEUP@example.com/r",
 	"url = ssh://u:MADEUP@example.com/r",
 	"url = https://example.com/r?key=MADEUP",
 	"url = \"https:/\"/u:MADE\\\nUP@example.com",
