@@ -91,7 +91,7 @@ func (r *repo) commitAs(author, message string, changes files, merged ...string)
 			fmt.Fprintf(&lines, "M 100644 inline %s\n%s", path, data(changes[path]))
 		}
 	}
-	r.tip = r.git(script+lines.String()+"\nget-mark :1\n", "fast-import", "--quiet", "--force")
+	r.tip = r.git(script+lines.String()+"\nget-mark :1\n", "-c", "core.protectNTFS=false", "fast-import", "--quiet", "--force") // a newer git checks the paths
 	return r.tip
 }
 
