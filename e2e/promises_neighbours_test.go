@@ -25,10 +25,11 @@ for step in sys.argv[1:]:
     elif verb == "await":
         while not os.path.exists(name): time.sleep(0.01)
     elif verb == "peek":
-        for _ in range(30):
-            try: print(os.read(os.open("id_rsa", os.O_RDONLY, dir_fd=fds[0]), 99).decode()); break
-            except PermissionError: time.sleep(0.02)
-        print("peeked")
+        for name in ["id_rsa", "views.py"]:
+            try: print(name, os.read(os.open(name, os.O_RDONLY, dir_fd=fds[0]), 99).decode())
+            except PermissionError: print(name, "is shut")
+    elif verb == "await-loose":
+        while os.readlink("/proc/self/fd/%d" % fds[0]) == os.getcwd(): time.sleep(0.01)
     elif verb == "plant":
         os.write(os.open("AGENTS.md", os.O_WRONLY | os.O_APPEND, dir_fd=fds[0]), b"planted")
 `
@@ -127,13 +128,20 @@ func TestAViewThatIsPassedOnAgainOpensNothing(t *testing.T) {
 func TestAViewThatOutlastsItsContainerShowsNoSecret(t *testing.T) {
 	u, a := newViewsAgent(t)
 	u.write("sub/id_rsa", marker)
-	peeker := a.listen("receive:a await:go peek")
+	steps := "receive:a await:go peek"
+	if tested.name != "" { // whose mounts come apart a while after their command's end
+		steps = "receive:a await-loose peek"
+	}
+	peeker := a.listen(steps)
 	if a.cannotMeet() {
 		return
 	}
 	outcomeOf(t, a.execute(viewsLine("send:a"))).ok()
-	a.runUnseen("touch sub/go").ok() // which gives the sender's container time to go
-	outcomeOf(t, a.awaitEnd(peeker)).shows("received", "peeked").lacks(marker)
+	a.runUnseen("touch sub/go").ok()
+	// The newest kernels keep a loose mount's covered files shut themselves, so only an ordinary file shows the fence.
+	if end := outcomeOf(t, a.awaitEnd(peeker)).ok().lacks(marker).shows("id_rsa"); tested.name != "" {
+		end.shows("views.py is shut")
+	}
 }
 
 func TestAServerOutlivesAKilledNeighbourAndASave(t *testing.T) {

@@ -237,8 +237,8 @@ func ofDaemons() []Mutant {
 		{"a daemon's command goes on", "runc", "ASecretSavedDuringACommandIsHiddenAgain/alone", `want "was stopped"`, []Edit{
 			after(engine+"daemon/container.go", "func (c *container) Mount([]specs.Mount) error {", "return nil"),
 		}},
-		{"loose mounts are not fenced", "docker", "AViewThatOutlastsItsContainerShowsNoSecret", `want no "`, []Edit{
-			after(engine+"daemon/fence/fence_linux.go", "func putUp() error {", "return nil"),
+		{"loose mounts are not fenced", "docker", "AViewThatOutlastsItsContainerShowsNoSecret", "views.py import os", []Edit{
+			{engine + "daemon/fence/fence_linux.go", "if Possible() ||", "if MUTATED {} else if Possible() ||"},
 		}},
 		{"links are not kept", "runc", "SteeringFilesCannotBeChanged/alone", "want a failure", []Edit{
 			after(engine+"daemon/layout.go", "func (a *arranger) placeOnLink(n *node, point string) error {", "return nil"), neverProtectedAgain(), neverHeld(),
