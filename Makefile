@@ -10,7 +10,7 @@ COMPANION = $(if $(filter darwin,$(shell $(GO) env GOOS)),bin/koloni-linux)
 # The race detector needs a C compiler, which not every machine has.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
-.PHONY: build install test test-raced test-unraced test-engines lint bench clean
+.PHONY: build install dist test test-raced test-unraced test-engines lint bench clean
 
 build:
 	$(BUILD) -o bin/koloni ./cmd/koloni
@@ -19,6 +19,15 @@ build:
 install: build
 	install -d $(PREFIX)/bin
 	install bin/koloni $(COMPANION) $(PREFIX)/bin
+
+# docs/install.md describes these.
+ARCHES ?= amd64 arm64
+FORMATS ?= tar deb
+DEB_COMPRESSION ?= xz
+MAINTAINER ?= koloni <koloni@example.invalid>
+
+dist:
+	GO='$(GO)' BUILD='$(BUILD)' ARCHES='$(ARCHES)' FORMATS='$(FORMATS)' DEB_COMPRESSION='$(DEB_COMPRESSION)' MAINTAINER="$(MAINTAINER)" packaging/dist.sh
 
 # The race detector would only slow these: they start no goroutine, or test another process.
 UNRACED = /(e2e|internal/mask|orchestrator/policy.*|orchestrator/branches/(merge|scrub)|orchestrator/secrets/dotenv)$$
@@ -65,4 +74,4 @@ fuzz:
 	done; exit $$failed; }
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -38,14 +38,8 @@ allow_namespaces() {
 	mkdir "$work/probe"
 	if "$koloni" run --engine native --project "$work/probe" -- true &>/dev/null; then return; fi
 	[[ $koloni =~ ^[[:alnum:]/._+@\ -]+$ ]] || fail "AppArmor would read koloni's path as a pattern. Move it to a plain one."
-	sudo -n apparmor_parser --replace <<-PROFILE || fail "AppArmor denies koloni user namespaces, and its profile could not be loaded. koloni doctor prints the cure."
-		abi <abi/4.0>,
-		include <tunables/global>
-
-		profile koloni "$koloni" flags=(unconfined) {
-		  userns,
-		}
-	PROFILE
+	sed "s|/usr/bin/koloni|$koloni|" "$GITHUB_ACTION_PATH/orchestrator/engine/native/koloni.apparmor" | sudo -n apparmor_parser --replace ||
+		fail "AppArmor denies koloni user namespaces, and its profile could not be loaded. koloni doctor prints the cure."
 }
 
 # A shallow checkout lacks the base. A name is always asked of origin, since a local one may be anybody's.

@@ -2,8 +2,10 @@ package native
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -78,17 +80,16 @@ func sysctlCure(name string, value int) string {
   sudo sysctl --system`, name, value)
 }
 
+// appArmorProfile is also what the package installs, and what the GitHub action loads.
+//
+//go:embed koloni.apparmor
+var appArmorProfile string
+
 func appArmorCure() string {
 	binary, _ := os.Executable()
 	return fmt.Sprintf(`The setting kernel.apparmor_restrict_unprivileged_userns = 1, as on Ubuntu 24.04, denies user namespaces to a program without an AppArmor profile. To give koloni one:
 
 sudo tee /etc/apparmor.d/koloni <<'EOF'
-abi <abi/4.0>,
-include <tunables/global>
-
-profile koloni %q flags=(unconfined) {
-  userns,
-}
-EOF
-sudo apparmor_parser -r /etc/apparmor.d/koloni`, binary)
+%sEOF
+sudo apparmor_parser -r /etc/apparmor.d/koloni`, strings.Replace(appArmorProfile, `"/usr/bin/koloni"`, strconv.Quote(binary), 1))
 }
