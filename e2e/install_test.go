@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -27,22 +28,35 @@ func (o outcome) didMainJob() outcome {
 	return o.ok().shows("koloni version v1.2.3\n", "\nkoloni\nfrom the branch\n").lacks(marker[4:])
 }
 
-// newMaintainer returns a user with no koloni, and a repository of this checkout's files as they are now, tagged v1.2.3.
-func newMaintainer(t *testing.T) (u *user, source string) {
-	u = newUser(t)
+// TestSoakInstalls starts from a repository of this checkout's files as they are now, committed or not.
+func TestSoakInstalls(t *testing.T) {
+	t.Parallel()
 	nativeOnly(t, "the engine does not matter to an install")
 	testenv.Program(t, "make", "make")
-	checkout, err := os.Getwd()
+	checkout, err := filepath.Abs("..")
 	must(t, err)
-	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE", "GOROOT").Output()
+	folders, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE", "GOROOT").Output()
 	must(t, err)
-	folders := strings.Split(string(caches), "\n")
-	u.env = append(u.env, "GOCACHE="+folders[0], "GOMODCACHE="+folders[1], "PATH="+folders[2]+"/bin:"+os.Getenv("PATH"), "GOPROXY=off", "GOTOOLCHAIN=local")
-	source = u.root + "/source"
-	u.sh(`set -e; go telemetry off; mkdir ../source; cd ../source
-		tar -C ` + bashWords(checkout+"/..") + ` --exclude=./{.git,bin,dist} --exclude='*_test.go' -c . | tar -x --no-same-owner
-		git init -q -b main && git -c core.compression=0 add . && git commit -qm Release && git tag v1.2.3`).ok()
-	return u, source
+	goEnv := strings.Split(string(folders), "\n")
+	// A builder has Go's caches, and no koloni.
+	newBuilder := func(t *testing.T) *user {
+		u := newUser(t)
+		u.env = append(u.env, "GOCACHE="+goEnv[0], "GOMODCACHE="+goEnv[1], "PATH="+goEnv[2]+"/bin:"+os.Getenv("PATH"), "GOPROXY=off", "GOTOOLCHAIN=local")
+		u.sh("go telemetry off").ok()
+		return u
+	}
+	maintainer := newBuilder(t)
+	source := maintainer.root + "/source"
+	maintainer.build(`mkdir source; cd source
+		tar -C ` + bashWords(checkout) + ` --exclude=./{.git,bin,dist} --exclude={'*_test.go',testdata} -c . | tar -x --no-same-owner
+		git init -q -b main; git -c core.compression=0 add .; git commit -qm Release; git tag v1.2.3`)
+
+	t.Run("from a git URL", func(t *testing.T) {
+		u := newBuilder(t)
+		u.build("git clone -q file://" + source + " clone; GOFLAGS=-ldflags=-s make -C clone install; rm -rf clone") // -s halves the time
+		u.sh("set -e; PATH=~/.local/bin:$PATH; " + mainJob).didMainJob()
+	})
+	t.Run("from the package", func(t *testing.T) { newBuilder(t).installPackage(source) })
 }
 
 // build runs a line that may have to fill Go's cache, and so has no time limit of its own.
@@ -51,13 +65,6 @@ func (u *user) build(line string) outcome {
 	cmd := exec.CommandContext(u.t.Context(), "bash", "-ec", line)
 	cmd.Dir, cmd.Env = u.root, u.env
 	return u.start(cmd).wait().ok()
-}
-
-func TestAnInstallFromAGitURLDoesTheMainJob(t *testing.T) {
-	t.Parallel()
-	u, source := newMaintainer(t)
-	u.build("git clone -q file://" + source + " clone; make -C clone install; rm -rf clone source")
-	u.sh("set -e; PATH=~/.local/bin:$PATH; " + mainJob).didMainJob()
 }
 
 // withPackage lets dpkg write to /usr and /etc, in namespaces of its own. The folders that it
@@ -70,13 +77,13 @@ const withPackage = `PATH=$PWD/../apparmor:/usr/bin:/usr/sbin:/bin:/sbin
 	dpkg() { command dpkg --admindir "$root/dpkg" --log /dev/null --ignore-depends git "$@" >&2; }
 	`
 
-func TestSoakThePackageDoesTheMainJob(t *testing.T) {
-	t.Parallel()
-	u, source := newMaintainer(t)
+func (u *user) installPackage(source string) {
+	t := u.t
 	testenv.Program(t, "dpkg", "dpkg")
 	if u.exists("/usr/bin/koloni") || u.exists("/etc/apparmor.d/koloni") {
 		t.Skip("this machine has koloni's package or profile, which the test could not replace")
 	}
+	must(t, os.Symlink(source, u.root+"/source"))
 	if os.Getenv("KOLONI_TEST_SOAK") == "" {
 		u.build("make -C source dist FORMATS=deb DEB_COMPRESSION=none ARCHES=" + runtime.GOARCH)
 	} else {
@@ -108,7 +115,7 @@ func (u *user) requireWholeDist(source string) {
 		testenv.Program(u.t, program, debianPackage)
 	}
 	u.build(`make -C source dist; (umask 077; git clone -q source again; make -C again dist); diff {source,again}/dist/SHA256SUMS
-		cd source/dist; sha256sum -c SHA256SUMS; lintian --fail-on error,warning --suppress-tags bogus-mail-host *.deb`).
+		cd source/dist; sha256sum -c SHA256SUMS; lintian --fail-on error,warning --suppress-tags copyright-without-copyright-notice *.deb`).
 		shows("koloni_1.2.3_amd64.deb: OK", "koloni_1.2.3_arm64.deb: OK", "koloni_1.2.3_linux_amd64.tar.gz: OK", "koloni_1.2.3_linux_arm64.tar.gz: OK")
 	u.sh(`set -e; mkdir ~/.local; tar -C ~/.local --strip-components 1 -xf `+source+`/dist/*_linux_`+runtime.GOARCH+`.tar.gz
 		PATH=~/.local/bin:$PATH; cd ~/.local/share
