@@ -46,6 +46,10 @@ func newProblem(class fault.Class, detail string) *wire.Problem {
 
 // problem returns what the caller is told about err.
 func (s *server) problem(ctx context.Context, err error) *wire.Problem {
+	if fault.ClassOf(err) == "" && fault.IsDiskFull(err) && !callerOf(ctx).IsPerson() {
+		return newProblem(fault.Unavailable, "a disk that koloni writes to is full. Ask the person to free some space, and try again")
+	}
+	err = fault.ExplainFullDisk(err)
 	text := callerOf(ctx).Mask(err.Error()) // It may repeat what was sent.
 	if class := fault.ClassOf(err); class != "" {
 		problem := newProblem(class, text)

@@ -52,6 +52,19 @@ func (g *Guard) indexAndRecover() error {
 	return g.checkProject()
 }
 
+// Interrupted lists the folders that commands could write when the state folder of a project was last
+// used, if they have not been seen to end. The project is among them, and opening its Guard holds what they left.
+func Interrupted(stateDir string) (folders []string) {
+	g := &Guard{state: state{stateDir}}
+	for name := range g.othersRunning() {
+		encoded, _ := os.ReadFile(g.state.path(marksDir, name+journalSuffix)) // without it, nothing can be judged new
+		for _, key := range parseJournal(encoded).trees() {
+			folders = append(folders, key.root)
+		}
+	}
+	return folders
+}
+
 // recoverOthers holds what is new since the crash of a process that outlived Open.
 func (g *Guard) recoverOthers() error {
 	for name := range g.othersRunning() {

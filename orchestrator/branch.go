@@ -173,7 +173,13 @@ func (o *Orchestrator) makeBranch(ctx context.Context, stored store.Workspace, c
 	unlock, err := filelock.Lock(ctx, dir)
 	if err == nil {
 		defer unlock()
+		err = o.markUnrecorded(stored.ID)
+	}
+	if err == nil {
 		err = create(dir, program, options)
+	}
+	if err == nil {
+		err = os.Remove(filepath.Join(dir, unrecordedMark))
 	}
 	if err == nil {
 		err = record.SaveWorkspace(stored)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/haul"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
@@ -28,6 +29,9 @@ func (o *Orchestrator) openWork(ctx context.Context, t *turn) error {
 	return o.withBranch(ctx, w, func(b *branches.Branch) error {
 		if err := o.checkUsable(w, b); err != nil {
 			return err
+		}
+		if b.Stale && o.isIdle(w) {
+			b.ClearLocks()
 		}
 		if err := o.checkpointTurn(ctx, t, false); err != nil {
 			return err
@@ -74,7 +78,7 @@ func (o *Orchestrator) closeWork(t *turn) (alert string) {
 		})
 	}
 	if err != nil {
-		alert = joinNotes(alert, fmt.Sprintf("the turn's work is in the workspace %s, but could not be put away: %.2000v", w.stored.Name, err))
+		alert = joinNotes(alert, fmt.Sprintf("the turn's work is in the workspace %s, but could not be put away: %.2000v", w.stored.Name, fault.ExplainFullDisk(err)))
 	}
 	return w.masker.text(alert)
 }
@@ -86,8 +90,10 @@ func (o *Orchestrator) bringOut(ctx context.Context, w *workspace, b *branches.B
 	if w.hold.turns == 0 {
 		message = leftoverMessage(b)
 	}
-	// A command in the background can go on changing files.
-	idle := w.hold.turns == 0 && len(o.commandsOf(w)) == 0
+	idle := o.isIdle(w)
+	if idle {
+		b.ClearLocks()
+	}
 	in, err := haul.Out(ctx, b, o.inside(w, ending), message)
 	if err == nil {
 		defer in.Drop()
@@ -97,6 +103,11 @@ func (o *Orchestrator) bringOut(ctx context.Context, w *workspace, b *branches.B
 		b.Stale = true
 	}
 	return alert, err
+}
+
+// isIdle needs w's branch to be held. A command in the background can go on changing files after its turn.
+func (o *Orchestrator) isIdle(w *workspace) bool {
+	return w.hold.turns == 0 && len(o.commandsOf(w)) == 0
 }
 
 // freshen makes sure that b is not blocked, and that its Tip is the agent's work as it is now.

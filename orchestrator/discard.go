@@ -71,11 +71,16 @@ func (o *Orchestrator) remove(w *workspace) error {
 	if err := o.removeChildren(w); err != nil {
 		return err
 	}
-	if err := w.sandbox.Remove(); err != nil {
+	record, err := o.record()
+	if err != nil {
 		return err
 	}
-	record, err := o.record()
-	if err == nil {
+	// The row goes first, or a crash would leave a workspace with half its files. On a full disk that may have to wait for their room.
+	rowErr := record.DeleteWorkspace(id)
+	if rowErr == nil && !w.stored.InPlace {
+		_ = o.markUnrecorded(id) // failing that, koloni gc finds what a crash leaves
+	}
+	if err = w.sandbox.Remove(); err == nil && rowErr != nil {
 		err = record.DeleteWorkspace(id)
 	}
 	if err == nil {

@@ -44,7 +44,7 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 			code, result.Status = wire.ExitRefused, wire.StatusRefused
 			result.Refusal = &wire.Reason{Rule: "grant", Matched: policy.Excerpt(result.Command), Why: c.mask(failure.Error()), Next: "Name another path, or ask the person."}
 		}
-		notes = append(notes, failure.Error())
+		notes = append(notes, fault.ExplainFullDisk(failure).Error())
 	case stop != nil:
 		note := "the command was stopped, because " + stop.Reason
 		if stop.Limit == wire.LimitTime {

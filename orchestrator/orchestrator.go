@@ -7,7 +7,6 @@ import (
 	"errors"
 	"iter"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -110,12 +109,7 @@ func New(options Options) (*Orchestrator, error) {
 	daemon.PutLinksBack(o.dirs.State, o.tell)
 	o.engines.native().Sweep()
 	go o.engines.sweepUsual(rules.Settings)
-	left, _ := os.ReadDir(o.workspacesDir()) // there may be none
-	for _, dir := range left {
-		// Its next use tries again, and says why it cannot.
-		logs.Failure(o.host.Workspace("", o.workspaceDir(dir.Name())).ClearAfterCrash(), "cannot clear up after a crash", "workspace", dir.Name())
-		logs.Failure(o.recoverMerge(dir.Name()), "cannot settle an interrupted merge", "workspace", dir.Name())
-	}
+	o.clearUpAfterCrash()
 	return o, nil
 }
 

@@ -28,7 +28,11 @@ func (o *Orchestrator) makeUnrecorded(ctx context.Context, w *workspace) (unlock
 	if err != nil {
 		return func() {}, err
 	}
-	return unlock, os.WriteFile(filepath.Join(dir, unrecordedMark), nil, 0o600)
+	return unlock, o.markUnrecorded(w.stored.ID)
+}
+
+func (o *Orchestrator) markUnrecorded(id string) error {
+	return os.WriteFile(filepath.Join(o.workspaceDir(id), unrecordedMark), nil, 0o600)
 }
 
 func (o *Orchestrator) removeUnrecorded(w *workspace, why string) error {

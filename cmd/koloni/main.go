@@ -32,7 +32,7 @@ func main() {
 	case errors.Is(err, errTold):
 		os.Exit(wire.ExitFailed)
 	}
-	say("%v", err)
+	say("%v", fault.ExplainFullDisk(err))
 	if fault.ClassOf(err) == fault.Refused {
 		os.Exit(wire.ExitRefused)
 	}

@@ -95,8 +95,11 @@ func (d Dirs) All() []string {
 func (d Dirs) Project(resolvedPath string) string {
 	// 96 bits, since a project that shared another's folder would share its home.
 	sum := sha256.Sum256([]byte(resolvedPath))
-	return filepath.Join(d.State, "projects", hex.EncodeToString(sum[:12]))
+	return filepath.Join(d.Projects(), hex.EncodeToString(sum[:12]))
 }
+
+// Projects is the folder that holds each Project.
+func (d Dirs) Projects() string { return filepath.Join(d.State, "projects") }
 
 // File is the path of the person's settings.
 func (d Dirs) File() string { return filepath.Join(d.Config, fileName) }

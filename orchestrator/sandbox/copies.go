@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/sweep"
 )
@@ -22,16 +23,17 @@ type Exposure struct {
 	workspace *Workspace
 	claim     *claim
 	since     time.Time
+	stopWiper func()
 }
 
-// Expose begins an Exposure. If koloni dies before its end, the next one calls ClearAfterCrash.
+// Expose begins an Exposure. If koloni dies before its end, a wiper clears up, and so does the next koloni with ClearAfterCrash.
 func (w *Workspace) Expose() (*Exposure, error) {
 	since := time.Now()
 	claim, err := newClaim(filepath.Join(w.dir, exposuresFolder))
 	if err != nil {
 		return nil, fmt.Errorf("note that the workspace holds a secret: %w", err)
 	}
-	return &Exposure{w, claim, since}, nil
+	return &Exposure{w, claim, since, startWiper(w.dir)}, nil
 }
 
 // InReach finds the copies in the project, in the /tmp of one of its workspaces, and in what view lets a command write.
@@ -61,6 +63,7 @@ func (e *Exposure) End(ctx context.Context, view *View, secrets []sweep.Secret) 
 	} else {
 		e.claim.release() // which leaves the rest to ClearAfterCrash
 	}
+	e.stopWiper()
 	held := mounts.HeldFolder(w.host.dirs.Project(w.project))
 	persons := append(projectAnd(w.project, w.Written(view)), sweep.Folder{Path: held, Shown: held})
 	if w.branch.Load() != nil && len(w.Written(view)) == 0 {
@@ -82,22 +85,33 @@ func ownFolders(dir, home string) []sweep.Folder {
 
 // ClearAfterCrash deletes what commands wrote to the workspace's own folders in
 // an Exposure that never ended. Nobody knows any more which files hold a secret.
-func (w *Workspace) ClearAfterCrash() error {
+func (w *Workspace) ClearAfterCrash() error { return wipeAbandoned(w.dir, (*claim).remove) }
+
+// wipeAbandoned calls done for each claim whose files it has deleted.
+func wipeAbandoned(dir string, done func(*claim) error) error {
+	// A claim that another is clearing would pass for a live one, and new files would then be wiped too.
+	unlock, err := filelock.Lock(context.Background(), filepath.Join(dir, exposuresFolder))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unlock()
 	var failures []error
-	for _, left := range abandonedClaims(filepath.Join(w.dir, exposuresFolder)) {
+	for _, left := range abandonedClaims(filepath.Join(dir, exposuresFolder)) {
 		info, err := os.Stat(left.dir)
-		for _, folder := range ownFolders(w.dir, "") {
+		for _, folder := range ownFolders(dir, "") {
 			if err == nil {
 				err = sweep.Wipe(folder.Path, info.ModTime())
 			}
 		}
 		if err == nil {
-			err = left.remove()
+			err = done(left)
 		} else {
 			left.release()
 		}
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
-			failures = append(failures, fmt.Errorf("clear away the secrets that an earlier turn may have left in %s: %w", w.dir, err))
+			failures = append(failures, fmt.Errorf("clear away the secrets that an earlier turn may have left in %s: %w", dir, err))
 		}
 	}
 	return errors.Join(failures...)

@@ -29,8 +29,13 @@ func (s *Store) EndCard(c wire.Card) error {
 	if c.Answer != "" {
 		write = s.writeDurably
 	}
-	_, err := write(`UPDATE cards SET state = ?, card = ? WHERE id = ?`, string(c.State), brief(c), c.ID)
-	return err
+	const end = `UPDATE cards SET state = ?, card = ? WHERE id = ?`
+	args := []any{string(c.State), brief(c), c.ID}
+	_, err := write(end, args...)
+	if c.State == wire.CardAllowed { // which does not count unless it is recorded now
+		return err
+	}
+	return s.makeUpFor(err, end, args...)
 }
 
 func brief(c wire.Card) string {

@@ -21,11 +21,13 @@ func (s *Store) StartCommand(c wire.Command) error {
 
 // EndCommand records what came of a command, also if its start was never written.
 func (s *Store) EndCommand(c wire.Command) error {
-	return s.writeCommand(insertCommand+`UPDATE SET owner = NULL,
+	err := s.writeCommand(insertCommand+`UPDATE SET owner = NULL,
 		(status, exit_code, duration_ms, stdout_bytes, stderr_bytes, truncated, limit_struck, reason, held, cwd, allowed_by, card, refusal, stdout, stderr) =
 		(excluded.status, excluded.exit_code, excluded.duration_ms, excluded.stdout_bytes, excluded.stderr_bytes, excluded.truncated,
 		excluded.limit_struck, excluded.reason, excluded.held, excluded.cwd, excluded.allowed_by, excluded.card, excluded.refusal,
 		excluded.stdout, excluded.stderr)`, c, nil)
+	return s.makeUpFor(err, `UPDATE commands SET owner = NULL, status = ?, exit_code = ?, reason = ? WHERE id = ?`,
+		string(c.Status), c.ExitCode, "the rest of its result could not be recorded when it ended, as on a full disk", c.ID)
 }
 
 // insertCommand lacks what to do when the row is there already.

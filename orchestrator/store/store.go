@@ -45,6 +45,7 @@ type Store struct {
 	writer     *sql.DB // connects on first use
 	statements map[string]*sql.Stmt
 	watch      logWatch
+	owed       []owedWrite
 	closed     bool
 }
 

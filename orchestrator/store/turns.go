@@ -22,11 +22,12 @@ func (s *Store) StartTurn(t wire.Turn, tokenHash []byte) error {
 
 // EndTurn keeps the first time, if the turn has ended already.
 func (s *Store) EndTurn(id string, at time.Time) error {
-	ended, err := s.write(`UPDATE turns SET ended_at = ?, owner = NULL WHERE id = ? AND ended_at = 0`, nanos(at), id)
+	const end = `UPDATE turns SET ended_at = ?, owner = NULL WHERE id = ? AND ended_at = 0`
+	ended, err := s.write(end, nanos(at), id)
 	if err == nil && ended == 0 {
 		_, err = s.Turn(id)
 	}
-	return err
+	return s.makeUpFor(err, end, nanos(at), id)
 }
 
 // NoteCopies records where a turn left secrets, in place of what was noted before.

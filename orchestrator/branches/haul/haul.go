@@ -85,6 +85,8 @@ func Read(ctx context.Context, inside branches.Inside, script string, args []str
 func explain(err error, name string) error {
 	failed, isScript := errors.AsType[*branches.ScriptError](err)
 	switch {
+	case fault.ClassOf(err) == "" && fault.IsDiskFull(err):
+		return fault.ExplainFullDisk(err)
 	case isScript && failed.Status == statusBroken:
 		return fault.Conflict.Errorf("the .git of the workspace %s is gone or broken, so no work can come out, though its files are untouched; mend it there, or go back with koloni undo %[1]s", name)
 	case isScript && failed.Status == statusNoGit:

@@ -154,10 +154,10 @@ func (in *Incoming) receivePack(ctx context.Context, r *bufio.Reader) error {
 	if err == nil {
 		err = in.checkWhole(ctx)
 	}
-	if err != nil {
+	if err != nil && !fault.IsDiskFull(err) {
 		return fault.Conflict.Errorf("the work is not sound: %w; rewrite the commit at fault in the workspace, or go back with koloni undo", err)
 	}
-	return nil
+	return err
 }
 
 // PrintObjects prints all of the pack that came out, as git cat-file --batch does.
