@@ -10,6 +10,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/gitrepo"
 	"github.com/koloni-dev/koloni/internal/hostos"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
 )
 
@@ -42,6 +43,12 @@ func CheckProject(m *pathkind.Matcher, dir string) (resolved string, err error) 
 		return "", fault.Refused.Errorf("%q cannot be a project, because it is a system folder; %s", resolved, chooseAnother)
 	}
 	return resolved, nil
+}
+
+// IsGone reports whether nothing is at a project's path any more.
+func IsGone(project string) bool {
+	_, err := os.Lstat(project)
+	return nofollow.Gone(err)
 }
 
 // FindProject returns the git top level of cwd, or else cwd. A repository in

@@ -18,6 +18,7 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/branches/haul"
 	"github.com/koloni-dev/koloni/orchestrator/branches/scrub"
 	"github.com/koloni-dev/koloni/orchestrator/checkpoints"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/secrets"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/sweep"
@@ -137,6 +138,10 @@ func (a *admission) refuse(in *haul.Incoming, places []string, doubt error) (ale
 		why = fmt.Sprintf("a turn held a secret, and not all of its work could be searched for it: %v", doubt)
 	}
 	why, turnID, unwatched := a.hide(why, given), a.turnAtFault(), a.nobodyWatched()
+	// A fault of the machine's is no reason to delete work.
+	if len(places) == 0 && (errors.Is(doubt, fault.Unavailable) || errors.Is(doubt, engine.ErrLost) || fault.IsDiskFull(doubt)) {
+		unwatched = false
+	}
 	// From here on a crash leaves it blocked.
 	b.Block, b.Exposed, b.Stale = newBlock(b, turnID, why, ""), "", true
 	if err := b.Save(); err != nil {

@@ -3,12 +3,12 @@ package orchestrator
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/merge"
 	"github.com/koloni-dev/koloni/orchestrator/output"
@@ -34,7 +34,7 @@ func (o *Orchestrator) DeleteWorkspace(ctx context.Context, caller Caller, id st
 	err = o.withBranch(ctx, w, func(b *branches.Branch) error {
 		if _, err := openProject(ctx, b); err != nil && merge.Interrupted(b.Dir) {
 			// Its journal is all that can put the person's files back.
-			if _, gone := os.Lstat(b.Project); gone == nil {
+			if !mounts.IsGone(b.Project) {
 				return fault.Conflict.Errorf("the workspace %s is kept, since it is needed to %w", b.Name, err)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/filelock"
+	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/git"
 )
@@ -52,7 +53,7 @@ func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewColle
 		case err != nil:
 			return done, err
 		case stored.InPlace:
-			if _, gone := os.Lstat(stored.Project); !errors.Is(gone, os.ErrNotExist) || stored.Turn != "" {
+			if !mounts.IsGone(stored.Project) || stored.Turn != "" {
 				continue
 			}
 			if item.Why = "its project is gone"; !request.DryRun {

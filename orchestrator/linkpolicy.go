@@ -12,6 +12,7 @@ import (
 	"github.com/koloni-dev/koloni/netpolicy/upstream"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 	"github.com/koloni-dev/koloni/orchestrator/sandbox"
+	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/dotenv"
 )
 
@@ -28,7 +29,11 @@ func (l *link) apply() error {
 			l.ports.set(nil)
 		}
 	}
-	l.failure = errors.Join(err, l.workspace.gateway.Use(context.Background(), l.session, policy))
+	useErr := l.workspace.gateway.Use(context.Background(), l.session, policy)
+	if errors.Is(useErr, engine.ErrLost) { // The next command gets a new network, with this policy.
+		useErr = nil
+	}
+	l.failure = errors.Join(err, useErr)
 	l.workspace.logFailure(l.failure, "cannot apply the network's grants, so it is closed")
 	l.withdrawAnswered()
 	return l.failure

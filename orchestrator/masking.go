@@ -70,7 +70,7 @@ func (w *workspace) logFailure(err error, message string, args ...any) {
 func (o *Orchestrator) readSecretFiles(w *workspace) error {
 	known, err := w.sandbox.FileSecrets()
 	if err != nil || known == w.masker.files.Load() {
-		return err
+		return w.explainGone(err)
 	}
 	// Nobody may find the files known before their values are masked.
 	w.masker.mu.Lock()

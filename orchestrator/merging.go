@@ -125,7 +125,7 @@ func openProject(ctx context.Context, b *branches.Branch) (project.Repo, error) 
 	if err == nil {
 		err = merge.Recover(ctx, b, repo)
 	}
-	return repo, err
+	return repo, explainGone(err, b.Project, b.Name)
 }
 
 // passGate builds the commit that a merge would move to, and checks it. The Plan may be nil unless the Gate passed.

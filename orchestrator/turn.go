@@ -189,7 +189,7 @@ func (o *Orchestrator) launchTurn(ctx context.Context, caller Caller, t *turn, l
 	}
 	if err != nil {
 		t.life.end(&sandbox.Stop{Reason: "it could not start"})
-		return wire.Turn{}, err
+		return wire.Turn{}, w.explainGone(err)
 	}
 	if caller.key != nil {
 		unlisten := context.AfterFunc(caller.key.valid, func() { t.life.end(&sandbox.Stop{Reason: "the key that started its turn was revoked"}) })

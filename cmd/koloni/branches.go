@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/visible"
+	"github.com/koloni-dev/koloni/mounts"
 )
 
 // workspaceCommand completes cmd as one whose argument names a workspace.
@@ -68,10 +70,14 @@ func newWorkspacesCommand() *cobra.Command {
 				return err
 			}
 		}
-		all, err := ask(cmd.Context(), backend.workspacesIn, project)
+		all, err := ask(cmd.Context(), backend.workspacesIn, "")
 		if err != nil {
 			return err
 		}
+		if i := slices.IndexFunc(all, isOrphan); i >= 0 && !*asJSON {
+			defer say("the project %q was moved or deleted, and has work that was not merged. Move it back, or see: koloni workspaces --all", all[i].Project)
+		}
+		all = slices.DeleteFunc(all, func(w wire.Workspace) bool { return project != "" && w.Project != project })
 		return printList(all, *asJSON, "there is no workspace. Make one with: koloni run -w NAME -- bash", func() error {
 			t := newTable("NAME", "ID", "STATE", "MADE", "PROJECT")
 			for _, w := range all {
@@ -99,6 +105,9 @@ func stateOf(w wire.Workspace) string {
 	}
 	if w.Turn != "" {
 		state += ", in a turn"
+	}
+	if mounts.IsGone(w.Project) {
+		state += ", its project is gone"
 	}
 	return state
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/mounts"
 )
 
 // workspacesOf lists a project's workspaces, or with "" all, the newest first.
@@ -38,8 +39,16 @@ func resolveWorkspace(ctx context.Context, b backend, projectFlag, name string) 
 			found = w
 		}
 	}
+	if i := slices.IndexFunc(all, func(w wire.Workspace) bool { return w.Name == name && isOrphan(w) }); found.ID == "" && i >= 0 {
+		return found, fault.NotFound.Errorf("the workspace %s is of the project %q, which was moved or deleted. Move that back, or name the workspace by its id, %s", name, all[i].Project, all[i].ID)
+	}
 	if found.ID == "" {
 		return found, fault.NotFound.Errorf("this project has no workspace %.120q. koloni workspaces lists them", name)
 	}
 	return found, nil
+}
+
+// isOrphan is true of a workspace with work for a project that is no longer there.
+func isOrphan(w wire.Workspace) bool {
+	return w.Work != nil && w.Work.Unmerged && mounts.IsGone(w.Project)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/hostos"
+	"github.com/koloni-dev/koloni/internal/nofollow"
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/mounts/pathkind"
@@ -163,6 +164,16 @@ func (h *Host) Guard(project string) (*mounts.Guard, error) {
 	shared := h.acquireGuard(project)
 	defer h.releaseGuard(shared)
 	return shared.open(h)
+}
+
+// nothing is an empty folder that stands in for a project.
+func (h *Host) nothing() string { return filepath.Join(nofollow.Trace(h.dirs.State).Target, "nothing") }
+
+func (h *Host) guardOfNothing() (*mounts.Guard, error) {
+	if err := os.MkdirAll(h.nothing(), 0o700); err != nil {
+		return nil, err
+	}
+	return h.Guard(h.nothing())
 }
 
 // CheckWants returns the error that a command in project would meet for wanting this.

@@ -110,7 +110,10 @@ func (g *sharedGuard) use(h *Host, matcher *pathkind.Matcher) (*mounts.Guard, er
 		return g.guard, nil
 	}
 	// New settings may block the project itself.
-	_, err := mounts.CheckProject(matcher, g.project)
+	var err error
+	if g.project != h.nothing() {
+		_, err = mounts.CheckProject(matcher, g.project)
+	}
 	switch {
 	case err != nil:
 	case g.guard == nil:

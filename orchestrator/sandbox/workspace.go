@@ -188,6 +188,10 @@ func (w *Workspace) openSpace(ctx context.Context) (err error) {
 // plan returns the mounts that a retained workspace needs at this moment.
 func (w *Workspace) plan(view *View) (*mounts.Guard, *mounts.Plan, error) {
 	guard, err := w.Guard()
+	// koloni's own scripts see nothing of the project, and must bring the work out even when that is gone.
+	if view.sealed && w.branch.Load() != nil && mounts.IsGone(w.project) {
+		guard, err = w.host.guardOfNothing()
+	}
 	if err == nil && w.branch.Load() == nil {
 		err = CheckInPlace()
 	}

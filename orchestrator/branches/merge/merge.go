@@ -14,6 +14,7 @@ import (
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/gate"
+	"github.com/koloni-dev/koloni/orchestrator/branches/git"
 	"github.com/koloni-dev/koloni/orchestrator/branches/project"
 )
 
@@ -52,7 +53,8 @@ type Plan struct {
 	branch  *branches.Branch
 	project project.Repo
 	tip     string
-	gone    bool
+	// gone says that the target was deleted, or with foreign that another repository has taken the project's place.
+	gone, foreign bool
 	// included is the commit that was made of Base, if any.
 	included string
 }
@@ -82,6 +84,12 @@ func Prepare(ctx context.Context, b *branches.Branch, p project.Repo, o Options)
 	defer s.close()
 	if plan.Onto != "" && !s.has(plan.Onto) && s.err == nil {
 		return nil, fault.Conflict.Errorf("%s moved while the merge was being prepared; run the command again", short(plan.Target))
+	}
+	if plan.Onto != b.Start && b.Start != "" && s.mergeBase(plan.Onto, b.Start) == "" {
+		// History that the person has rewritten still has its old commits.
+		if _, err := p.Line(ctx, "cat-file", "-e", b.Start); git.Exited(err, 1) {
+			plan.Onto, plan.gone, plan.foreign = b.Start, true, true
+		}
 	}
 	plan.build(s, o)
 	if len(plan.Findings) == 0 && plan.Result != plan.Onto {

@@ -127,6 +127,8 @@ func (plan *Plan) checkTarget(ctx context.Context) (findings []wire.Finding, her
 		return nil, false, cmp.Or(headErr, nowErr, err)
 	case doing != "":
 		f = blocked(RuleBusy, "", "the project is in the middle of a git "+doing, "Finish or abort it, and merge again")
+	case plan.foreign:
+		f = blocked(RuleTargetGone, "", "the project is another repository now, with no commit in common with the workspace", "Put the earlier one back, or merge with --keep to get the work as a branch of its own")
 	case plan.gone:
 		f = blocked(RuleTargetGone, "", "the branch "+name+" no longer exists", "Make it again with git branch, or merge with --keep to get the work as a branch of its own")
 	case now != plan.Onto || plan.Target == "HEAD" && !here:
