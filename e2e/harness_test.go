@@ -395,7 +395,7 @@ func (u *user) upOn(port string) *controller {
 	in.Close()
 	u.t.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM) // The test may have stopped it.
-		if end := c.wait(); u.t.Failed() {
+		if end := c.wait(); u.t.Failed() && (end.signal != syscall.SIGKILL || end.stderr != "") {
 			u.t.Logf("the controller: %v", end)
 		}
 	})

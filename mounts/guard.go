@@ -282,6 +282,9 @@ func (g *Guard) poll() {
 
 // schedule arranges a settle for what no event will prompt.
 func (g *Guard) schedule() {
+	if fault.IsDiskFull(g.failure) && g.timer == nil { // A file is waiting for room to be held.
+		g.timer = time.AfterFunc(time.Second, func() { g.settleInBackground(true) })
+	}
 	if len(g.watches)+len(g.onlookers) == 0 {
 		return
 	}

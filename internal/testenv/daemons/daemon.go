@@ -108,6 +108,12 @@ func (d *Daemon) Restart() error {
 	return d.launch()
 }
 
+// Kill ends it as a crash would. Restart brings it back.
+func (d *Daemon) Kill() {
+	_ = d.process.Kill() // it may have exited
+	<-d.exited
+}
+
 func (d *Daemon) end() {
 	if d.process == nil {
 		return

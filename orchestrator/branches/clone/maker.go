@@ -114,7 +114,7 @@ func (m *maker) sortPaths() {
 
 // incomplete is for an error of git's that a missing object would explain.
 func (m *maker) incomplete(err error) error {
-	if err == nil || git.Exited(err, -1) {
+	if err == nil || git.Exited(err, -1) || fault.IsDiskFull(err) {
 		return err
 	}
 	return fault.Invalid.Errorf("the repository in %q lacks something that the workspace needs, and koloni never fetches (%w); "+

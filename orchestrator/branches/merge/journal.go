@@ -189,6 +189,10 @@ func (j *journal) settle(ctx context.Context, b *branches.Branch, p project.Repo
 	} else if j.Ready {
 		merged, err = j.settleFiles(ctx, p)
 	}
+	// The project is whole by now. On a full disk what follows can fail, and must not keep git locked.
+	if text, _ := nofollow.Read(p.Dir+"/index.lock", 100); err == nil && string(text) == j.Name {
+		err = os.Remove(p.Dir + "/index.lock")
+	}
 	if err == nil && merged {
 		err = j.record(b)
 	}
@@ -198,10 +202,7 @@ func (j *journal) settle(ctx context.Context, b *branches.Branch, p project.Repo
 		err = j.save(b)
 	}
 	if err == nil && j.Stage != "" {
-		if text, _ := nofollow.Read(p.Dir+"/index.lock", 100); string(text) == j.Name {
-			err = os.Remove(p.Dir + "/index.lock")
-		}
-		err = cmp.Or(err, os.RemoveAll(j.Stage), os.RemoveAll(j.folder(p)))
+		err = cmp.Or(os.RemoveAll(j.Stage), os.RemoveAll(j.folder(p)))
 	}
 	if err != nil {
 		return false, err

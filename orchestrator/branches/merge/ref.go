@@ -61,6 +61,9 @@ func holdRef(ctx context.Context, p project.Repo, ref, from, to, reason string) 
 		}
 	}
 	h.release()
+	if text := strings.TrimSpace(h.stderr.String()); strings.Contains(text, "couldn't write") { // Git does not say why.
+		return nil, fault.Unavailable.Errorf("git cannot move %s (%s); free some space on that disk, and try again", short(ref), text)
+	}
 	return nil, fault.Conflict.Errorf("git cannot move %s (%s); let other git commands end, and try again", short(ref), strings.TrimSpace(h.stderr.String()))
 }
 
