@@ -3,6 +3,7 @@ package images
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -73,6 +74,19 @@ func TestOnlyThePublicPartOfEtcIsCopied(t *testing.T) {
 }
 
 // Git itself says what the person's files mean, and what the generated one does.
+func TestGitTrustsInsideOnlyAProjectThatItTrustsOutside(t *testing.T) {
+	m := newMachine(t)
+	for listed, want := range map[string]bool{
+		m.project: true, "*": true, filepath.Dir(m.project) + "/*": true, m.project + "\ndirectory = /other": true,
+		"/other": false, filepath.Dir(m.project): false, "*\ndirectory =": false,
+	} {
+		m.write("~/.gitconfig", "[safe]\ndirectory = "+listed+"\n")
+		if got := etcFile(t, m.image(), "gitconfig"); strings.Contains(got, "directory = *") != want {
+			t.Errorf("%q gives %q", listed, got)
+		}
+	}
+}
+
 func TestGitIdentityMatchesGits(t *testing.T) {
 	testenv.Program(t, "git", "git")
 	for name, config := range map[string]string{

@@ -11,7 +11,7 @@ import (
 const maxGitConfigFiles = 16
 
 // gitSettings returns a git configuration with only the person's name and
-// address, and their global ignore patterns. Running git to ask would take a
+// address, their trust in the project, and their global ignore patterns. Running git to ask would take a
 // quarter of the time that koloni run has.
 func (v *view) gitSettings(env environment) (config, ignore string) {
 	xdg := env.configHome(v.home) + "/git"
@@ -26,6 +26,9 @@ func (v *view) gitSettings(env environment) (config, ignore string) {
 			config += "\t" + key + ` = "` + quote(value) + "\"\n"
 		}
 	}
+	if reader.trustsProject {
+		config += "[safe]\n\tdirectory = *\n" // also for its submodules
+	}
 	return config, v.readSettings(expandHome(cmp.Or(reader.values["core.excludesfile"], xdg+"/ignore"), v.home))
 }
 
@@ -33,6 +36,8 @@ type gitConfigReader struct {
 	*view
 	values map[string]string
 	files  int
+	// trustsProject says that git may use it, whoever owns it.
+	trustsProject bool
 }
 
 func (r *gitConfigReader) read(path string) {
@@ -59,6 +64,10 @@ func (r *gitConfigReader) read(path string) {
 				included = filepath.Join(filepath.Dir(path), included)
 			}
 			r.read(included)
+		case key == "safe.directory":
+			dir := expandHome(gitValue(value), r.home)
+			above, isWild := strings.CutSuffix(dir, "/*")
+			r.trustsProject = dir != "" && (r.trustsProject || dir == "*" || filepath.Clean(dir) == r.project || isWild && strings.HasPrefix(r.project, above+"/"))
 		case subsection == "":
 			r.values[key] = gitValue(value)
 		}
