@@ -168,7 +168,7 @@ func (l *Launch) converse(ctx context.Context, session *client.Session, setup Se
 	defer beside.Wait()
 	running, exited := context.WithCancel(ctx)
 	defer exited()
-	events, err := l.Controller.Events(running, 0)
+	events, err := l.Controller.QuietEvents(running, 0)
 	if err != nil {
 		return 0, err
 	}

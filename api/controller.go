@@ -101,7 +101,7 @@ func Start(options Options) (_ *Controller, err error) {
 	if err := claim.Announce(server.url, key, options.Version); err != nil {
 		return nil, fmt.Errorf("cannot write to the state folder: %w", err)
 	}
-	events := o.Events(context.Background(), orchestrator.Person, 0)
+	events := o.Events(context.Background(), orchestrator.Person, 0, true)
 	if options.Unattended != nil {
 		server.unattended = options.Unattended(o, options.Log)
 	}

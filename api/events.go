@@ -17,9 +17,12 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
-const eventStreamType = "text/event-stream"
+const (
+	eventsPath      = "/v1/events"
+	eventStreamType = "text/event-stream"
+)
 
-// streamPace is how an event stream finds out that its reader is gone.
+// streamPace is how a stream finds out that its reader is gone.
 type streamPace struct {
 	keepAlive time.Duration // between comments
 	stall     time.Duration // the longest that one write may take
@@ -32,7 +35,7 @@ type eventsRequest struct {
 }
 
 func (s *server) addEventRoute() {
-	op := s.operation(everyone, "GET /v1/events", "stream-events", "Follow what happens, as server-sent events")
+	op := s.operation(everyone, "GET "+eventsPath, "stream-events", "Follow what happens, as server-sent events")
 	op.Responses = map[string]*huma.Response{"200": {
 		Description: "Each event's data is one Event. A caller gets only those of what it may see.",
 		Content:     map[string]*huma.MediaType{eventStreamType: {Schema: s.schema(reflect.TypeFor[wire.Event]())}},
@@ -59,7 +62,6 @@ func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterI
 	send := func(text []byte) {
 		writing.Lock()
 		defer writing.Unlock()
-		_ = control.SetWriteDeadline(time.Now().Add(s.pace.stall)) // If it fails, so does the write.
 		if _, err := w.Write(text); err != nil || control.Flush() != nil {
 			cancel()
 		}
@@ -67,7 +69,7 @@ func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterI
 
 	// The position is fixed before the reader hears anything, so it misses
 	// nothing that it does next.
-	batches := s.orchestrator.Events(ctx, callerOf(ctx), afterID)
+	batches := s.orchestrator.Events(ctx, callerOf(ctx), afterID, quiet)
 	w.Header().Set("Content-Type", eventStreamType)
 	send(nil)
 	keepingAlive.Go(func() {
@@ -85,9 +87,7 @@ func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, afterI
 	for batch := range batches {
 		text.Reset()
 		for _, event := range batch {
-			if !quiet || event.Type != wire.EventCommandOutput {
-				writeEvent(&text, event)
-			}
+			writeEvent(&text, event)
 		}
 		if send(text.Bytes()); ctx.Err() != nil {
 			return

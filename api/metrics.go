@@ -34,9 +34,6 @@ func (s *server) addMetricsRoute() {
 func (s *server) observe(batches iter.Seq[[]wire.Event]) {
 	for batch := range batches {
 		for _, event := range batch {
-			if event.Type == wire.EventCommandOutput || event.Type == wire.EventGap && event.Text == wire.GapInOutput {
-				continue
-			}
 			if s.tally.Count(event); s.options.OnEvent != nil {
 				s.options.OnEvent(s.url, event)
 			}

@@ -66,7 +66,7 @@ func newServer(o *orchestrator.Orchestrator, options Options, key string, port i
 	s.retries, s.door = newLedger(s.liveTurns), newDoor(o)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.router.HTTPErrorHandler = s.writeProblem
-	s.router.Use(s.logRequest, guardReplies, adviseRetry, s.admit, s.deduplicate, unescapeID)
+	s.router.Use(s.logRequest, guardReplies, adviseRetry, s.dropStalled, s.admit, new(pacers).paceAgents, s.deduplicate, unescapeID)
 
 	useProblemsInHuma()
 	s.api = humaecho.NewV4(s.router, huma.Config{

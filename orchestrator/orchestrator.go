@@ -151,10 +151,10 @@ func (o *Orchestrator) Close() error {
 
 // Events yields what happens after the event afterID, or after this call if
 // that is 0. An agent gets its own workspace's events, until its turn ends,
-// and a key those within its limits, until it is revoked.
-func (o *Orchestrator) Events(ctx context.Context, caller Caller, afterID int64) iter.Seq[[]wire.Event] {
+// and a key those within its limits, until it is revoked. A quiet reader gets no output.
+func (o *Orchestrator) Events(ctx context.Context, caller Caller, afterID int64, quiet bool) iter.Seq[[]wire.Event] {
 	ctx, cancel := context.WithCancel(ctx)
-	follow := o.events.Follow(ctx, afterID, caller.hears)
+	follow := o.events.Follow(ctx, afterID, events.Filter{Quiet: quiet, Hears: caller.hears})
 	return func(yield func([]wire.Event) bool) {
 		defer cancel()
 		defer context.AfterFunc(o.life.over, cancel)()

@@ -21,7 +21,16 @@ type Events struct {
 // Events opens the stream after the event afterID. With 0 it brings all that
 // happens once this call has returned. Close it, or cancel ctx, when done.
 func (c *Client) Events(ctx context.Context, afterID int64) (*Events, error) {
-	request, err := c.newRequest(ctx, http.MethodGet, "/v1/events", nil)
+	return c.events(ctx, "/v1/events", afterID)
+}
+
+// QuietEvents is Events without commands' output, so that nothing waits behind a flood of it.
+func (c *Client) QuietEvents(ctx context.Context, afterID int64) (*Events, error) {
+	return c.events(ctx, "/v1/events?quiet=true", afterID)
+}
+
+func (c *Client) events(ctx context.Context, path string, afterID int64) (*Events, error) {
+	request, err := c.newRequest(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return nil, err
 	}

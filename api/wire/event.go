@@ -39,9 +39,6 @@ const (
 	EventGap EventType = "gap"
 )
 
-// GapInOutput is the text of a gap in which only command.output was lost.
-const GapInOutput = "only output"
-
 // Event is one entry in the stream of what happens.
 type Event struct {
 	ID         int64         `json:"id" doc:"Grows with each event, also across restarts."`

@@ -25,7 +25,7 @@ type cardFeed struct {
 // followCards returns the alerts, and the events about cards, from those that
 // wait now. The channel closes when the controller has gone.
 func followCards(ctx context.Context, controller *client.Client, project string) (<-chan wire.Event, error) {
-	events, err := controller.Events(ctx, 0)
+	events, err := controller.QuietEvents(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func followCards(ctx context.Context, controller *client.Client, project string)
 	go func() {
 		defer close(f.news)
 		// The controller drops a reader that stalls, as after Ctrl-Z.
-		for err := error(nil); err == nil; events, err = controller.Events(ctx, 0) {
+		for err := error(nil); err == nil; events, err = controller.QuietEvents(ctx, 0) {
 			f.follow(ctx, events)
 			time.Sleep(reconnectPause)
 		}

@@ -1,48 +1,53 @@
 // Package events keeps the recent events of a controller in memory, and lets
-// any number of readers follow them. A slow reader holds nobody up: it falls
-// behind, and is told so.
+// any number of readers follow them. Each reader has a bounded backlog of just what
+// it wants, so another's flood neither wakes it nor pushes its events out.
+// A slow reader holds nobody up: it falls behind, and is told so.
 package events
 
 import (
-	"cmp"
 	"context"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/koloni-dev/koloni/api/wire"
-)
-
-// Output has its own allowance, so that a flood of it pushes out no other event.
-const (
-	keptBytes       = 2 << 20
-	keptOutputBytes = 4 << 20
-	// eventOverhead is about what an event takes besides its text.
-	eventOverhead = 256
-	maxBatch      = 256
+	"github.com/koloni-dev/koloni/internal/channel"
 )
 
 // A Log is safe for concurrent use.
 type Log struct {
-	mu             sync.Mutex
-	lastID         int64
-	others, output queue
-	changed        chan struct{} // nil while nobody waits
+	mu     sync.Mutex
+	lastID int64
+	// history is for readers that resume.
+	history backlog
+	readers map[*reader]struct{}
 }
 
-// A queue holds events in order of id, up to a size.
-type queue struct {
-	events       []wire.Event
-	bytes, limit int
-	// lostID is the last id that may be missing.
-	lostID int64
+// A Filter says which events a reader wants.
+type Filter struct {
+	// Quiet leaves out commands' output.
+	Quiet bool
+	// Hears is called under the Log's lock.
+	Hears func(wire.Event) bool
+}
+
+func (f Filter) wants(e wire.Event) bool {
+	return (!f.Quiet || e.Type != wire.EventCommandOutput) && f.Hears(e)
+}
+
+type reader struct {
+	Filter
+	backlog
+	// at is the id of the last event that it was given, and toldLostID the last loss that it was told of.
+	at, toldLostID int64
+	changed        chan struct{}
 }
 
 // NewLog starts its ids from the clock, so that they grow across restarts.
 func NewLog() *Log {
-	start := time.Now().UnixMicro()
-	return &Log{lastID: start, others: queue{limit: keptBytes, lostID: start}, output: queue{limit: keptOutputBytes, lostID: start}}
+	l := &Log{lastID: time.Now().UnixMicro(), readers: map[*reader]struct{}{}}
+	l.history.others.lostID = l.lastID
+	return l
 }
 
 // Publish gives event its id and time. A nil Log drops it.
@@ -54,80 +59,77 @@ func (l *Log) Publish(event wire.Event) {
 	defer l.mu.Unlock()
 	l.lastID++
 	event.ID, event.Time = l.lastID, time.Now().UTC()
-	if event.Type == wire.EventCommandOutput {
-		l.output.add(event)
-	} else {
-		l.others.add(event)
+	l.history.add(&event)
+	for r := range l.readers {
+		if r.wants(event) {
+			r.add(&event)
+			channel.Offer(r.changed, struct{}{})
+		}
 	}
-	if l.changed != nil {
-		close(l.changed)
-		l.changed = nil
-	}
-}
-
-func (q *queue) add(event wire.Event) {
-	q.events = append(q.events, event)
-	for q.bytes += eventOverhead + len(event.Text); q.bytes > q.limit; q.events = q.events[1:] {
-		q.bytes -= eventOverhead + len(q.events[0].Text)
-		q.lostID, q.events[0] = q.events[0].ID, wire.Event{}
-	}
-}
-
-func (q *queue) after(id int64) []wire.Event {
-	first, _ := slices.BinarySearchFunc(q.events, id+1, func(e wire.Event, id int64) int { return cmp.Compare(e.ID, id) })
-	return q.events[first:min(first+maxBatch, len(q.events))]
 }
 
 // Follow yields, in batches, the wanted events after afterID, or after this
-// call if that is 0. When ctx ends it yields what is left, and stops.
-func (l *Log) Follow(ctx context.Context, afterID int64, wanted func(wire.Event) bool) iter.Seq[[]wire.Event] {
-	l.mu.Lock()
-	if afterID == 0 || afterID > l.lastID {
-		afterID = l.lastID
-	}
-	l.mu.Unlock()
+// call if that is 0. When ctx ends, which it must, it yields what is left, and stops.
+func (l *Log) Follow(ctx context.Context, afterID int64, filter Filter) iter.Seq[[]wire.Event] {
+	r := l.join(afterID, filter)
+	left := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		defer close(left)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.readers, r)
+	})
 	return func(yield func([]wire.Event) bool) {
-		reader := cursor{id: afterID}
-		for {
-			ended := ctx.Err() != nil
-			batch, changed := l.read(&reader)
-			batch = slices.DeleteFunc(batch, func(e wire.Event) bool { return e.Type != wire.EventGap && !wanted(e) })
-			if len(batch) > 0 && !yield(batch) || ended {
+		for ended := false; ; {
+			if batch := l.read(r); len(batch) > 0 {
+				if !yield(batch) {
+					return
+				}
+				continue
+			} else if ended {
 				return
 			}
-			if changed != nil {
-				select {
-				case <-changed:
-				case <-ctx.Done():
-				}
+			select {
+			case <-r.changed:
+			case <-left:
+				ended = true
 			}
 		}
 	}
 }
 
-// A cursor is a reader's place, and the last loss that it was told of.
-type cursor struct{ id, toldLostID int64 }
-
-// read returns the next events, or else a channel that closes when there are some.
-func (l *Log) read(c *cursor) (batch []wire.Event, changed <-chan struct{}) {
+func (l *Log) join(afterID int64, filter Filter) *reader {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	batch = slices.Concat(l.others.after(c.id), l.output.after(c.id))
-	slices.SortFunc(batch, func(a, b wire.Event) int { return cmp.Compare(a.ID, b.ID) })
-	batch = batch[:min(len(batch), maxBatch)]
-	if lostID := max(l.others.lostID, l.output.lostID); lostID > max(c.id, c.toldLostID) {
-		batch = slices.Insert(batch, 0, wire.Event{ID: c.id, Type: wire.EventGap, Time: time.Now().UTC()})
-		if l.others.lostID <= c.id {
-			batch[0].Text = wire.GapInOutput
+	r := &reader{Filter: filter, at: l.lastID, changed: make(chan struct{}, 1)}
+	if l.readers[r] = struct{}{}; afterID == 0 || afterID >= l.lastID {
+		return r
+	}
+	if r.at, r.others.lostID = afterID, l.history.others.lostID; !r.Quiet {
+		r.output.lostID = l.history.output.lostID
+	}
+	for _, kept := range [][]*wire.Event{l.history.others.events, l.history.output.events} {
+		for _, event := range kept {
+			if event.ID > afterID && r.wants(*event) {
+				r.add(event)
+			}
 		}
-		c.toldLostID = lostID
 	}
-	if len(batch) > 0 {
-		c.id = batch[len(batch)-1].ID
-		return batch, nil
+	return r
+}
+
+func (l *Log) read(r *reader) (batch []wire.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lostID := max(r.others.lostID, r.output.lostID); lostID > max(r.at, r.toldLostID) {
+		batch, r.toldLostID = append(batch, wire.Event{ID: r.at, Type: wire.EventGap, Time: time.Now().UTC()}), lostID
 	}
-	if l.changed == nil {
-		l.changed = make(chan struct{})
+	for bytes := 0; bytes < batchBytes; {
+		event := r.take()
+		if event == nil {
+			break
+		}
+		batch, bytes, r.at = append(batch, *event), bytes+sizeOf(event), event.ID
 	}
-	return nil, l.changed
+	return batch
 }

@@ -14,7 +14,7 @@ func all(wire.Event) bool { return true }
 
 // collect reads until an event has the text "last".
 func collect(t *testing.T, log *Log, afterID int64, wanted func(wire.Event) bool) (events []wire.Event) {
-	for batch := range log.Follow(t.Context(), afterID, wanted) {
+	for batch := range log.Follow(t.Context(), afterID, Filter{Hears: wanted}) {
 		if events = append(events, batch...); events[len(events)-1].Text == "last" {
 			break
 		}
@@ -71,10 +71,38 @@ func TestStartsFromNowAndDeliversTheLastWords(t *testing.T) {
 	log := NewLog()
 	log.Publish(wire.Event{Text: "before"})
 	ctx, cancel := context.WithCancel(t.Context())
-	follow := log.Follow(ctx, 0, all)
+	follow := log.Follow(ctx, 0, Filter{Hears: all})
 	log.Publish(wire.Event{Text: "after"})
 	cancel()
 	if events := slices.Concat(slices.Collect(follow)...); len(events) != 1 || events[0].Text != "after" {
 		t.Errorf("got %+v", events)
+	}
+}
+
+func TestAFloodCostsOnlyItsOwnReadersTheirEvents(t *testing.T) {
+	log := NewLog()
+	ctx, cancel := context.WithCancel(t.Context())
+	of := func(workspace string) func(wire.Event) bool {
+		return func(e wire.Event) bool { return e.Workspace == workspace }
+	}
+	modest, stalled, quiet := log.Follow(ctx, 0, Filter{Hears: of("modest")}), log.Follow(ctx, 0, Filter{Hears: of("flood")}), log.Follow(ctx, 0, Filter{Quiet: true, Hears: all})
+	log.Publish(wire.Event{Type: wire.EventCommandOutput, Workspace: "modest", Text: "hello"})
+	log.Publish(wire.Event{Type: wire.EventCardRaised, Workspace: "modest"})
+	chunk := strings.Repeat("x", 64<<10)
+	for range 1000 {
+		log.Publish(wire.Event{Type: wire.EventCommandOutput, Workspace: "flood", Text: chunk})
+	}
+	cancel()
+	if events := slices.Concat(slices.Collect(modest)...); len(events) != 2 || events[0].Text != "hello" {
+		t.Errorf("the other workspace got %d events", len(events))
+	}
+	if events := slices.Concat(slices.Collect(quiet)...); len(events) != 1 || events[0].Type != wire.EventCardRaised {
+		t.Errorf("the quiet reader got %d events", len(events))
+	}
+	if events := slices.Concat(slices.Collect(stalled)...); events[0].Type != wire.EventGap || len(events) > 1+keptOutputBytes/len(chunk) {
+		t.Errorf("the stalled reader got %d events, starting with %s", len(events), events[0].Type)
+	}
+	if len(log.readers) > 0 {
+		t.Errorf("%d readers are left", len(log.readers))
 	}
 }

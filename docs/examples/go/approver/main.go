@@ -15,7 +15,7 @@ import (
 
 func main() {
 	ctx, koloni := context.Background(), client.New(os.Getenv("KOLONI_URL"), os.Getenv("KOLONI_KEY"))
-	events, err := koloni.Events(ctx, 0) // first, so that no card falls between it and the list
+	events, err := koloni.QuietEvents(ctx, 0) // first, so that no card falls between it and the list
 	for event := (wire.Event{Type: wire.EventGap}); err == nil; event, err = events.Next() {
 		if event.Type == wire.EventCardRaised || event.Type == wire.EventGap {
 			if err := answerAll(ctx, koloni); err != nil {
