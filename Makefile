@@ -12,6 +12,8 @@ RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
 .PHONY: build install dist test test-raced test-unraced test-engines lint bench clean
 
+.PHONY: build install test test-raced test-unraced test-engines soak lint bench clean
+
 build:
 	$(BUILD) -o bin/koloni ./cmd/koloni
 	$(if $(COMPANION),GOOS=linux $(BUILD) -o $(COMPANION) ./cmd/koloni)
@@ -51,6 +53,10 @@ test-engines:
 wall:
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -parallel 4 -run '^TestEveryEngine$$' ./e2e
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -run '^TestEachMutantFailsItsTest$$' ./e2e
+
+# The long forms of the tests of load and of faults. As root they count cgroups too.
+soak:
+	KOLONI_TEST_SOAK=1 CGO_ENABLED=0 $(GO) test -count=1 -timeout 3h -v -run '^TestSoak' ./e2e
 
 lint:
 	$(GO) vet ./...

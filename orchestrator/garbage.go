@@ -25,7 +25,7 @@ const (
 )
 
 // CollectGarbage deletes the branch workspaces whose work has been merged or that never
-// had any, those in place whose project is gone, unused images with no name, and what crashes have left.
+// had any, those in place whose project is gone, unused images with no name, what crashes have left, and old history.
 func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewCollection) (done wire.Collection, err error) {
 	record, err := o.record()
 	if err != nil {
@@ -76,6 +76,11 @@ func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewColle
 	}
 	images, err := o.collectImages(ctx, request.DryRun)
 	done.Removed = append(done.Removed, images...)
+	if err == nil && !request.DryRun {
+		var history []wire.Collected
+		history, err = o.collectHistory(ctx, record)
+		done.Removed = append(done.Removed, history...)
+	}
 	return done, cmp.Or(err, ctx.Err())
 }
 

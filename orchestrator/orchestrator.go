@@ -54,6 +54,7 @@ type Orchestrator struct {
 	// record opens the record on first use.
 	record func() (*store.Store, error)
 	opened *store.Store
+	growth growth
 
 	life           *lifetime
 	queue          queue.Queue
@@ -106,6 +107,9 @@ func New(options Options) (*Orchestrator, error) {
 		o.honour(k)
 	}
 	o.desk = cards.NewDesk(record, o.events.Publish)
+	o.growth.due = make(chan struct{}, 1)
+	pruning, _ := o.life.begin() // Nothing can have ended it yet.
+	go o.keepPruning(pruning, record)
 	daemon.PutLinksBack(o.dirs.State, o.tell)
 	o.engines.native().Sweep()
 	go o.engines.sweepUsual(rules.Settings)
@@ -146,6 +150,7 @@ func (o *Orchestrator) Close() error {
 	if record == nil {
 		return nil
 	}
+	o.pruneInParting(record)
 	return record.Close()
 }
 

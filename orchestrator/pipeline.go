@@ -156,7 +156,7 @@ func (o *Orchestrator) conclude(a *action, result wire.Command) wire.Command {
 	result.Reason = a.mask(joinNotes(notes...))
 	record, err := o.record()
 	if err == nil {
-		err = record.EndCommand(a.forTheRecord(result))
+		err = record.EndCommand(o.withinShare(a, a.forTheRecord(result)))
 	}
 	if err != nil {
 		a.turn.workspace.logFailure(err, "cannot record the end of an action", "turn", result.Turn, "command", result.ID)

@@ -55,6 +55,8 @@ type turn struct {
 
 	// unrecorded holds, by id, the wire.Command of those whose output is not in the record.
 	unrecorded sync.Map
+	// recordedOutput counts the bytes that are.
+	recordedOutput atomic.Int64
 
 	viewing sync.Mutex
 	view    *sandbox.View

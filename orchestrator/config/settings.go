@@ -36,6 +36,7 @@ type Settings struct {
 	Secrets []Secret
 	Limits  Limits
 	Load    Load
+	Record  Record
 	Paths   Paths
 	// Level is that of a workspace that names none.
 	Level wire.Level
@@ -98,6 +99,12 @@ type Limits struct {
 	Pids             int64
 	OutputBytes      int64 // kept of each stream
 	DiskReserveBytes int64
+}
+
+// Record bounds the history that is kept.
+type Record struct {
+	Age   time.Duration
+	Bytes int64
 }
 
 // Load bounds the actions of all workspaces together.
@@ -168,6 +175,7 @@ func Defaults() *Settings {
 		Port:   7433,
 		Level:  wire.LevelAsk,
 		Load:   Load{Running: 512, Queued: 2048, Wait: 10 * time.Minute, Cards: 64},
+		Record: Record{Age: 90 * day, Bytes: 2 << 30},
 		Limits: Limits{
 			Timeout:          10 * time.Minute,
 			Turn:             2 * time.Hour,

@@ -56,6 +56,10 @@ queued = 0
 wait = "5s"
 cards = 3
 
+[record]
+age = "7d"
+size = "64m"
+
 [limits]
 timeout = "30s"
 turn = "1h30m"
@@ -126,6 +130,7 @@ func TestEverySettingAsEditorsSaveIt(t *testing.T) {
 			{Name: "DB_PASSWORD", Variable: "STAGING_PASSWORD"},
 		},
 		Load:   Load{Running: 8, Wait: 5 * time.Second, Cards: 3},
+		Record: Record{Age: 7 * day, Bytes: 64 << 20},
 		Limits: Limits{Timeout: 30 * time.Second, Turn: 90 * time.Minute, Card: time.Minute, MemoryBytes: 2 << 30, Pids: 100, OutputBytes: 4096},
 		Paths:  Paths{Secret: []string{"**/*.token"}, Exempt: []string{"testdata/*.pem"}, Blocked: []string{"/home/ada/taxes"}, Steering: []string{"deploy.sh"}},
 		Level:  wire.LevelAutoEdit, DeletesAllowed: true,

@@ -23,7 +23,7 @@ func Unwatched(person *Settings, project, file, content string) (*Settings, erro
 	s.Engine, s.Docker, s.Containerd, s.Port, s.Warm, s.Network = person.Engine, person.Docker, person.Containerd, person.Port, person.Warm, person.Network
 	s.Level, s.DeletesAllowed = wire.LevelFullAuto, true
 	usual := s.Limits
-	s.Limits, s.Load, s.Paths, s.Hooks, s.Merge = person.Limits, person.Load, person.Paths, person.Hooks, person.Merge
+	s.Limits, s.Load, s.Record, s.Paths, s.Hooks, s.Merge = person.Limits, person.Load, person.Record, person.Paths, person.Hooks, person.Merge
 	s.Limits.Timeout, s.Limits.Turn, s.Paths.Exempt = min(s.Limits.Timeout, usual.Timeout), min(s.Limits.Turn, unwatchedTurn), nil
 	s.Rules = slices.DeleteFunc(slices.Clone(person.Rules), func(r Rule) bool { return r.Effect != wire.RuleDeny })
 	for _, source := range person.Secrets {

@@ -113,6 +113,19 @@ func duration(v *value) (time.Duration, error) {
 	return d, nil
 }
 
+const day = 24 * time.Hour
+
+// age reads whole days.
+func age(v *value) (time.Duration, error) {
+	const most = 10_000
+	count, isDays := strings.CutSuffix(strings.TrimSpace(v.text), "d")
+	days, err := strconv.Atoi(count)
+	if !isDays || err != nil || days < 1 || days > most {
+		return 0, fmt.Errorf(`must be a number of days from 1 to %d, in quotes, like "90d"`, most)
+	}
+	return time.Duration(days) * day, nil
+}
+
 // size has a floor because a tiny size is nearly always a forgotten unit.
 func size(least, most int64, zeroAllowed bool) reader[int64] {
 	return func(v *value) (n int64, err error) {

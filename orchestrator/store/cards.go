@@ -68,7 +68,7 @@ func (s *Store) CardsEndingIn(ending string) ([]string, error) {
 // Cards lists the newest first, with the start of each long text. If any
 // projects or kinds are given, it keeps to those.
 func (s *Store) Cards(q wire.CardQuery, projects []string, kinds []wire.CardKind) (wire.Page[wire.Card], error) {
-	query, args := among(`SELECT card, state FROM cards WHERE true`, nil, "project", projects)
+	query, args := among("SELECT card, state FROM cards"+cardsIndex(q)+" WHERE true", nil, "project", projects)
 	query, args = among(query, args, "kind", kinds)
 	for _, by := range []struct{ column, value string }{{"state", string(q.State)}, {"project", q.Project}, {"workspace", q.Workspace}, {"turn", q.Turn}} {
 		if by.value != "" {
@@ -85,4 +85,17 @@ func (s *Store) Cards(q wire.CardQuery, projects []string, kinds []wire.CardKind
 			return c, c.ID, len(c.Command) + len(c.Stdin) + len(c.Diff), err
 		},
 	}.page(s, q.Cursor, q.Limit)
+}
+
+// cardsIndex names the narrowest, which SQLite cannot tell without statistics.
+func cardsIndex(q wire.CardQuery) string {
+	switch {
+	case q.State == wire.CardPending:
+		return " INDEXED BY cards_by_state"
+	case q.Turn != "":
+		return " INDEXED BY cards_by_turn"
+	case q.Workspace != "":
+		return " INDEXED BY cards_by_workspace"
+	}
+	return ""
 }

@@ -64,6 +64,13 @@ func (s *Store) checkpointDue() bool {
 	return s.logPages() > shortLogPages
 }
 
+// ClosingCheckpoints reports whether Close will have the log to copy.
+func (s *Store) ClosingCheckpoints() bool {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return !s.closed && s.watch.timer != nil && s.logPages() > shortLogPages
+}
+
 // stopWatchingLog leaves the log short for the next process.
 func (s *Store) stopWatchingLog() {
 	if s.watch.timer == nil {

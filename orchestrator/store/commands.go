@@ -82,8 +82,7 @@ func (s *Store) Commands(filter CommandFilter, projects ...string) (wire.Page[wi
 
 // Refused lists the last actions of a turn that were refused.
 func (s *Store) Refused(turn string) ([]wire.Command, error) {
-	query, args := CommandFilter{Turn: turn, Files: true}.query()
-	page, err := s.commands(query+" AND status = ?", append(args, string(wire.StatusRefused)), "", 0)
+	page, err := s.commands(selectCommand+" FROM commands INDEXED BY refused_commands WHERE status = 'refused' AND turn = ?", []any{turn}, "", 0)
 	return page.Items, err
 }
 

@@ -84,7 +84,7 @@ func (s *Store) migrate(scripts fs.FS, steps []string) error {
 	}
 	// A command dirties a few bytes in each of several pages, and each page is
 	// logged whole.
-	if _, err := s.writer.Exec("PRAGMA page_size = 2048; PRAGMA journal_mode = WAL"); err != nil {
+	if _, err := s.writer.Exec("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"); err != nil {
 		return err
 	}
 	return s.apply(scripts, steps[version:], len(steps))
