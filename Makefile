@@ -10,9 +10,7 @@ COMPANION = $(if $(filter darwin,$(shell $(GO) env GOOS)),bin/koloni-linux)
 # The race detector needs a C compiler, which not every machine has.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo -race)
 
-.PHONY: build install dist test test-raced test-unraced test-engines lint bench clean
-
-.PHONY: build install test test-raced test-unraced test-engines soak lint bench clean
+.PHONY: build install dist test test-raced test-unraced test-engines soak lint bench clean
 
 build:
 	$(BUILD) -o bin/koloni ./cmd/koloni
