@@ -63,7 +63,12 @@ lint:
 	golangci-lint run
 	$(TSC) -p api/web
 
-bench: build
+# Without npm, the benchmark skips the other sandboxes.
+bin/rivals/package.json: e2e/bench/package.json
+	mkdir -p $(@D) && cp $< $@
+	npm install --prefix $(@D) --no-audit --no-fund --ignore-scripts || rm $@
+
+bench: build bin/rivals/package.json
 	$(BUILD) -o bin/bench ./e2e/bench
 	bin/bench $(BENCHFLAGS)
 

@@ -1,4 +1,4 @@
-// Command bench times a built koloni beside bubblewrap, ripgrep, a pipe and curl.
+// Command bench times a built koloni beside other sandboxes, git, ripgrep, a pipe and curl.
 // They take turns, so that whatever else the machine does falls on both, and the results
 // are ratios. docs/speed.md describes the method.
 package main
@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"text/tabwriter"
+	"strings"
 )
 
 // A row is one line of the table.
@@ -75,6 +75,31 @@ var rows = []row{
 	{"engine: containerd, back to back", "at most 1 x", onDaemon("containerd", backToBack)},
 	{"engine: gVisor, commands a second apart", "", onDaemon("containerd", aSecondApart, underGVisor)},
 	{"engine: gVisor, back to back", "", onDaemon("containerd", backToBack, underGVisor)},
+	{"rival: sandbox-runtime as a library, and the API", "", against(runtimeLibrary, true)},
+	{"rival: sandbox-runtime's CLI, and run", "", against(runtimeCLI, false)},
+	{"rival: codex sandbox, and run", "", against(codexCLI, false)},
+	{"build: Go with a cold cache, in place", "at most 1.05 x", builds(coldGo, true)},
+	{"build: Go with a warm cache, in place", "at most 1.05 x", builds(warmGo, true)},
+	{"build: Go with a warm cache, on a branch", "at most 1.05 x", builds(warmGo, false)},
+	{"build: make and cc, in place", "at most 1.05 x", builds(cMake, true)},
+	{"build: make and cc, on a branch", "at most 1.05 x", builds(cMake, false)},
+	{"sweep: commands", "", swept(commands)},
+	{"sweep: files in place", "", swept(fileActions(true))},
+	{"sweep: files on a branch", "", swept(fileActions(false))},
+	{"sweep: many workspaces, cards and rules", "", swept(crowd)},
+	{"sweep: one edit in 800 files, alone", "", swept(life(oneEdit, alone))},
+	{"sweep: one edit, through the controller", "", swept(life(oneEdit, throughController))},
+	{"sweep: one edit, by HTTP", "", swept(life(oneEdit, byHTTP))},
+	{"sweep: a wide diff of 200 files", "", swept(life(wideDiff, throughController))},
+	{"sweep: 1,000 small files", "", swept(life(smallFiles, throughController))},
+	{"sweep: a tree 15 deep", "", swept(life(deepTree, throughController))},
+	{"sweep: a file of 1 MiB", "", swept(life(largeFile, throughController))},
+	{"sweep: 30 commits", "", swept(life(longWork, throughController))},
+	{"sweep: ci, scrub and page of a wide diff", "", swept(aftermath(wideDiff))},
+	{"sweep: ci, scrub and page of small files", "", swept(aftermath(smallFiles))},
+	{"sweep: ci, scrub and page of 30 commits", "", swept(aftermath(longWork))},
+	{"sweep: undo of a wide diff in place", "", swept(undoInPlace)},
+	{"sweep: images", "", swept(importImage)},
 }
 
 func main() {
@@ -82,26 +107,25 @@ func main() {
 	binary := flag.String("koloni", "bin/koloni", "the binary to time")
 	only := flag.String("only", "", "a regular expression for the rows to run")
 	samples := flag.Int("samples", 200, "commands timed for each median")
+	rivals := flag.String("rivals", "bin/rivals", "the folder where e2e/bench/package.json is installed")
 	flag.Parse()
 	for program, debianPackage := range map[string]string{"bwrap": "bubblewrap", "rg": "ripgrep", "curl": "curl"} {
 		if _, err := exec.LookPath(program); err != nil {
 			log.Fatalf("the benchmark needs %s: install %s", program, debianPackage)
 		}
 	}
-	b := &bench{binary: must(filepath.Abs(*binary)), samples: *samples}
+	b := &bench{binary: must(filepath.Abs(*binary)), samples: *samples, rivals: must(filepath.Abs(*rivals)), goRepositories: map[int]string{}}
 	b.root = must(filepath.EvalSymlinks(must(os.MkdirTemp("", "koloni-bench-"))))
 	defer os.RemoveAll(b.root)
 
 	fmt.Printf("%d cores, user %d\n", runtime.NumCPU(), os.Getuid())
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "what\ttarget\tmeasured")
+	const layout = "%-50s%-30s%s\n"
+	fmt.Printf(layout, "what", "target", "measured")
 	for _, r := range rows {
 		if regexp.MustCompile(*only).MatchString(r.name) {
-			log.Print(r.name, " ...")
-			fmt.Fprintf(table, "%s\t%s\t%s\n", r.name, r.target, r.measure(b))
+			fmt.Printf(layout, r.name, r.target, strings.ReplaceAll(r.measure(b), "\n", "\n    "))
 		}
 	}
-	check(table.Flush())
 }
 
 // check panics, so that deferred calls stop the controller and clear up.

@@ -51,8 +51,7 @@ func searchFor(pattern string) func(*bench) string {
 	return func(b *bench) string {
 		if b.goSource == "" {
 			b.goSource = b.emptyProject()
-			goRoot := strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())))
-			check(os.CopyFS(b.goSource, os.DirFS(goRoot+"/src")))
+			check(os.CopyFS(b.goSource, os.DirFS(goRoot()+"/src")))
 		}
 		k := b.install()
 		defer k.up()()

@@ -146,13 +146,19 @@ func (b *bench) idleMemory() string {
 // family returns pid and its descendants.
 func family(pid int) []int {
 	pids := []int{pid}
-	for _, file := range must(filepath.Glob("/proc/[0-9]*/stat")) {
-		stat, _ := os.ReadFile(file) // the process may have gone
-		if fields := strings.Fields(string(stat)[strings.LastIndexByte(string(stat), ')')+1:]); len(fields) > 1 && fields[1] == strconv.Itoa(pid) {
-			pids = append(pids, family(must(strconv.Atoi(filepath.Base(filepath.Dir(file)))))...)
+	for _, file := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))) {
+		children, _ := os.ReadFile(file) // the thread may have gone
+		for child := range strings.FieldsSeq(string(children)) {
+			pids = append(pids, family(must(strconv.Atoi(child)))...)
 		}
 	}
 	return pids
+}
+
+// statFields are those after the process's name. There are none if it has gone.
+func statFields(pid int) []string {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return strings.Fields(string(stat)[strings.LastIndexByte(string(stat), ')')+1:])
 }
 
 func megabytes(file, key string) float64 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/koloni-dev/koloni/api/client"
@@ -19,8 +21,11 @@ import (
 type bench struct {
 	binary, root string
 	samples      int
+	rivals       string // the folder where package.json is installed
 	goSource     string // a large project, once a row has made it
 	repository   string // likewise
+	// goRepositories are those of the sweep, by scale.
+	goRepositories map[int]string
 }
 
 func (b *bench) newFolder() string { return must(os.MkdirTemp(b.root, "")) }
@@ -78,6 +83,7 @@ type installation struct {
 	home       string
 	env        []string
 	controller *exec.Cmd
+	key        string
 	person     *client.Client
 }
 
@@ -92,7 +98,8 @@ func (k *installation) run(project string) subject {
 
 func (k *installation) up() (down func()) {
 	k.controller = exec.Command(k.binary, "up", "--port", "0", "--no-browser", "--json")
-	k.controller.Env, k.controller.Stderr = k.env, os.Stderr
+	var said bytes.Buffer
+	k.controller.Env, k.controller.Stderr = k.env, &said
 	lines := bufio.NewReader(must(k.controller.StdoutPipe()))
 	check(k.controller.Start())
 	var first struct {
@@ -100,10 +107,13 @@ func (k *installation) up() (down func()) {
 		KeyFile string `json:"key_file"`
 	}
 	check(json.Unmarshal(must(lines.ReadBytes('\n')), &first))
-	k.person = client.New(first.URL, string(must(os.ReadFile(first.KeyFile))))
+	k.key = strings.TrimSpace(string(must(os.ReadFile(first.KeyFile))))
+	k.person = client.New(first.URL, k.key)
 	return func() {
 		check(k.controller.Process.Signal(syscall.SIGTERM))
-		check(k.controller.Wait())
+		if err := k.controller.Wait(); err != nil {
+			panic(fmt.Sprintf("the controller: %v\n%s", err, &said))
+		}
 	}
 }
 

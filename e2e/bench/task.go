@@ -21,18 +21,18 @@ func (b *bench) emptyTask() string {
 	for range taskSamples {
 		copied := b.newFolder()
 		for i, work := range []subject{program(project, k.env, k.binary, "ci", "--", "true"), func() { git(project, "clone", "-q", ".", copied) }} {
-			before := childrensMS()
+			before := usedMS(syscall.RUSAGE_CHILDREN)
 			wall[i] = append(wall[i], timed(work))
-			processor[i] = append(processor[i], childrensMS()-before)
+			processor[i] = append(processor[i], usedMS(syscall.RUSAGE_CHILDREN)-before)
 		}
 		check(os.RemoveAll(copied))
 	}
 	return ratio(median(wall[0]), median(wall[1])) + "; processor time " + ratio(median(processor[0]), median(processor[1]))
 }
 
-// childrensMS is the processor time of all the programs that have ended.
-func childrensMS() float64 {
+// usedMS is the processor time of this process, or of all the programs that have ended.
+func usedMS(who int) float64 {
 	var used syscall.Rusage
-	check(syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used))
+	check(syscall.Getrusage(who, &used))
 	return float64(used.Utime.Nano()+used.Stime.Nano()) / 1e6
 }
