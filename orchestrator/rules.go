@@ -28,6 +28,22 @@ func (b *rulebook) forget() {
 	b.stored = nil
 }
 
+// add spares a reading of all the others. One that came after the rule was recorded has it already.
+func (b *rulebook) add(r policy.Rule) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if rules, known := b.stored[r.Project]; known && !slices.ContainsFunc(rules, func(old policy.Rule) bool { return old.ID == r.ID }) {
+		b.stored[r.Project] = slices.Clip(append(rules, r))
+	}
+}
+
+func readRule(r wire.Rule) (read policy.Rule, err error) {
+	if read.Rule = r; r.Scope == wire.ScopeProgram {
+		read.Words, err = rule.Parse(r.Pattern)
+	}
+	return read, err
+}
+
 // storedRules returns a slice that must not be changed.
 func (o *Orchestrator) storedRules(project string) ([]policy.Rule, error) {
 	b := &o.rulebook
@@ -46,10 +62,8 @@ func (o *Orchestrator) storedRules(project string) ([]policy.Rule, error) {
 	}
 	rules := make([]policy.Rule, len(stored))
 	for i, r := range stored {
-		if rules[i].Rule = r; r.Scope == wire.ScopeProgram {
-			if rules[i].Words, err = rule.Parse(r.Pattern); err != nil {
-				return nil, fault.Invalid.Errorf("the rule %s cannot be read (%w); remove it with koloni rules remove %[1]s", r.ID, err)
-			}
+		if rules[i], err = readRule(r); err != nil {
+			return nil, fault.Invalid.Errorf("the rule %s cannot be read (%w); remove it with koloni rules remove %[1]s", r.ID, err)
 		}
 	}
 	if b.stored == nil {
@@ -141,9 +155,15 @@ func (o *Orchestrator) keepRule(r wire.Rule) (wire.Rule, error) {
 	if err != nil {
 		return wire.Rule{}, err
 	}
-	defer o.rulebook.forget()
 	r.ID, r.CreatedAt = newID("rule"), time.Now().UTC()
-	return r, record.AddRule(r)
+	added, err := readRule(r)
+	if err == nil {
+		err = record.AddRule(r)
+	}
+	if err == nil {
+		o.rulebook.add(added)
+	}
+	return r, err
 }
 
 // RemoveRule removes one from the record.
@@ -152,6 +172,8 @@ func (o *Orchestrator) RemoveRule(id string) error {
 	if err != nil {
 		return err
 	}
+	o.rulebook.changing.Lock()
+	defer o.rulebook.changing.Unlock()
 	defer o.rulebook.forget()
 	return record.DeleteRule(id)
 }
