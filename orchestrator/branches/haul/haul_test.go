@@ -59,6 +59,23 @@ func TestWhatIsLeftComesOut(t *testing.T) {
 	}
 }
 
+func TestManyFilesComeOutAsGitAddsThem(t *testing.T) {
+	b := haultest.New(t)
+	haultest.Run(t, b, `seq 300 | split -l 1; printf 'one\r\n' >c.txt; echo '*.txt text' >.gitattributes; touch empty; ln -s a link; echo 2 >a; chmod +x xaa`)
+	in, err := haul.Out(t.Context(), b, haultest.Inside(b), "Rest")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := in.Accept(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	tree, err := b.Quarantine().Line(t.Context(), "rev-parse", b.Tip+"^{tree}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	haultest.Run(t, b, `git fsck --strict; rm .git/index; git add -A; test "$(git write-tree)" = `+tree)
+}
+
 func TestNothingNewStartsNoGitOnTheHost(t *testing.T) {
 	b := haultest.New(t)
 	b.Git.Path = "/nonexistent"

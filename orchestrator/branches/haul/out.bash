@@ -40,10 +40,17 @@ half_done() {
 
 # update-index passes over a name that could be .git, and only says so.
 add() {
-	local said line
-	said=$(printf '%s\n' "$@" | g update-index --add --remove --replace --stdin 2>&1) || { echo "$said" >&2 && return 1; }
-	for line in $said; do
-		[[ $line != 'Ignoring path '* ]] || echo "left name ${line#* * }"
+	local said line packed=()
+	# Many files go into one pack, which is far quicker than a loose object for each. Before 2.37 each would get its own.
+	if (($# >= 200)) && [[ $(git version) =~ ([0-9]+)\.([0-9]+) ]] && ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 237)); then
+		packed=(-c core.bigFileThreshold=0)
+	fi
+	while (($#)); do # git compares each with all that its pack has
+		said=$(printf '%s\n' "${@:1:10000}" | g ${packed[@]+"${packed[@]}"} update-index --add --remove --replace --stdin 2>&1) || { echo "$said" >&2 && return 1; }
+		for line in $said; do
+			[[ $line != 'Ignoring path '* ]] || echo "left name ${line#* * }"
+		done
+		shift $(($# < 10000 ? $# : 10000))
 	done
 }
 
