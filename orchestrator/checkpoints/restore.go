@@ -79,6 +79,17 @@ func (s *Store) restore(ctx context.Context, moves []move, r *report) error {
 
 // within calls use with the folder that a path lies in, whatever the modes on the way.
 func within(in int, path string, use func(in int, name string) error) error {
+	last := strings.LastIndexByte(path, '/')
+	fd, done, err := openFolder(in, path[:last], unix.R_OK|unix.X_OK|unix.W_OK)
+	if err != nil {
+		return stepWithin(in, path, use)
+	}
+	defer done()
+	return use(fd, path[last+1:])
+}
+
+// stepWithin opens each folder on the way, for a path that is too long for one call or has a closed folder.
+func stepWithin(in int, path string, use func(in int, name string) error) error {
 	name, rest, _ := strings.Cut(path, "/")
 	access, isLast := uint32(unix.R_OK|unix.X_OK), !strings.Contains(rest, "/")
 	if isLast {
@@ -94,7 +105,7 @@ func within(in int, path string, use func(in int, name string) error) error {
 	if isLast {
 		return use(fd, rest)
 	}
-	return within(fd, rest, use)
+	return stepWithin(fd, rest, use)
 }
 
 // checkUnchanged makes sure that the checkpoint before the undo has all that is about to be lost.
