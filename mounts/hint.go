@@ -75,7 +75,11 @@ func (p *Plan) Hint(cwd string, outputTail []byte) string {
 		if !failedToRead(lines, i) {
 			continue
 		}
-		if c, ok := p.named(cwd, line, func(c cover) bool { return c.view == hidden }); ok {
+		// A bare name says too little of a file elsewhere: koloni's own messages hold that of its binary.
+		meant := func(c cover) bool {
+			return c.view == hidden && (c.kind == secret || pathkind.Within(c.path, p.project) || strings.Contains(line, "/"+filepath.Base(c.path)))
+		}
+		if c, ok := p.named(cwd, line, meant); ok {
 			return p.explain(c)
 		}
 	}

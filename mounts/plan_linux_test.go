@@ -327,6 +327,16 @@ func TestHint(t *testing.T) {
 	}
 }
 
+func TestHintDoesNotTakeKolonisWordsForItsBinary(t *testing.T) {
+	p := &Plan{project: "/project", covers: []cover{{path: "/home/me/.local/bin/koloni", view: hidden, rule: "a blocked place"}}}
+	if got := p.Hint("/project", []byte("npm notice koloni: cannot reach docs.example")); got != "" {
+		t.Errorf("got the hint %s", got)
+	}
+	if got := p.Hint("/project", []byte("cannot run /home/me/.local/bin/koloni")); got == "" {
+		t.Error("got no hint for its path")
+	}
+}
+
 func TestHintKnowsWhatHappenedMeanwhile(t *testing.T) {
 	w := newWorld(t, `git init -q; put .npmrc fund=false`)
 	c := w.begin(Access{})
