@@ -91,6 +91,18 @@ func (w *Watch) canProtectNew(t *tree, path string) bool {
 	return err == nil && (in == t.top || w.plan.pinned[info.ID])
 }
 
+// WouldHold reports whether a new steering file would be held now, since a command could have made it.
+func (g *Guard) WouldHold() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_ = g.recoverOthers() // A dead process's mark stays set if this fails.
+	return g.commandsRun()
+}
+
+func (g *Guard) commandsRun() bool {
+	return len(g.watches) > 0 || len(slices.Collect(g.othersRunning())) > 0
+}
+
 // putAccepted leaves the notes by which each koloni process lets the file stay.
 func (g *Guard) putAccepted(in Installation) (Installed, error) {
 	unlock, err := g.state.lockHeld()
@@ -98,9 +110,8 @@ func (g *Guard) putAccepted(in Installation) (Installed, error) {
 		return Installed{}, err
 	}
 	defer unlock()
-	commandsRun := func() bool { return len(g.watches) > 0 || len(slices.Collect(g.othersRunning())) > 0 }
-	made, err := in.Put(len(g.onlookers) > 0 || commandsRun())
-	if err != nil || !commandsRun() {
+	made, err := in.Put(len(g.onlookers) > 0 || g.commandsRun())
+	if err != nil || !g.commandsRun() {
 		return made, err
 	}
 	written := snapshot{in.Path: likenessOf(made.Mode, in.Content)}

@@ -1,6 +1,9 @@
 package orchestrator
 
-import "github.com/koloni-dev/koloni/api/wire"
+import (
+	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/fault"
+)
 
 // ProjectSettings describes a project's own settings, and whether they are trusted.
 func (o *Orchestrator) ProjectSettings(dir string) (wire.ProjectSettings, error) {
@@ -27,6 +30,9 @@ func (o *Orchestrator) Trust(decision wire.TrustDecision) (settings wire.Project
 func (o *Orchestrator) Init(request wire.NewSettings) (settings wire.ProjectSettings, err error) {
 	if request.Project, err = o.resolveProject(request.Project); err != nil {
 		return settings, err
+	}
+	if request.Write && o.host.WouldHold(request.Project) {
+		return settings, fault.Conflict.Errorf("nothing was written: a command runs in this project's folder, and while one does, new settings are moved aside; stop it, and run koloni init again")
 	}
 	return o.host.Settings().Init(request)
 }

@@ -45,6 +45,14 @@ func (h *Host) MarkDotenv(project string, marks wire.DotenvMarks) error {
 	return err
 }
 
+// WouldHold is as for a mounts.Guard. It first deals with what a killed koloni has left.
+func (h *Host) WouldHold(project string) bool {
+	shared := h.acquireGuard(project)
+	defer h.releaseGuard(shared)
+	guard, err := shared.open(h)
+	return err == nil && guard.WouldHold() // with no guard, no command runs
+}
+
 func (g *sharedGuard) secretFiles(h *Host) (*mounts.SecretFiles, error) {
 	guard, err := g.open(h)
 	if err != nil {
