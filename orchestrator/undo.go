@@ -3,6 +3,8 @@ package orchestrator
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/koloni-dev/koloni/api/wire"
@@ -19,7 +21,7 @@ func (o *Orchestrator) Undo(caller Caller, workspaceID string, request wire.NewU
 	case err != nil:
 		return done, err
 	case w.stored.Personal:
-		return done, fault.Invalid.Errorf("a plain koloni run takes no checkpoints, so there is nothing to undo; koloni run -w NAME does")
+		return done, fault.Invalid.Errorf("a plain koloni run takes no checkpoints, so there is nothing to undo; a run with --workspace takes them")
 	case w.stored.InPlace && !caller.person:
 		return done, fault.Refused.Errorf("an undo in place changes the person's own files; ask them to run: koloni undo %s", w.stored.ID)
 	}
@@ -45,6 +47,14 @@ func (o *Orchestrator) Undo(caller Caller, workspaceID string, request wire.NewU
 		}
 	}
 	return done, err
+}
+
+// handle is what names w on a command line. Workspaces in place may share a name.
+func (w *workspace) handle() string {
+	if w.stored.InPlace {
+		return w.stored.ID
+	}
+	return w.stored.Name
 }
 
 func (o *Orchestrator) checkNoTurn(w *workspace) error {
@@ -92,14 +102,16 @@ func (o *Orchestrator) undo(ctx context.Context, w *workspace, b *branches.Branc
 			}
 		}
 		target, err := store.Target(to)
-		if err != nil {
+		if errors.Is(err, fault.NotFound) || errors.Is(err, fault.Conflict) {
+			return fmt.Errorf("%w; to see the checkpoints: koloni undo %s --list", err, w.handle())
+		} else if err != nil {
 			return err
 		}
 		stopped, err := o.readyForUndo(w, b)
 		if err == nil {
 			done, err = store.Undo(ctx, target, take)
 		}
-		done.Stopped = stopped
+		done.Stopped, done.WasMerged = stopped, b != nil && len(b.Landed) > 0
 		return err
 	})
 	return done, err

@@ -31,4 +31,5 @@ type Undone struct {
 	NotCovered      []LeftPath `json:"not_covered" nullable:"false" doc:"Those that were seen to change, and whose content a checkpoint lacks."`
 	NotCoveredCount int        `json:"not_covered_count"`
 	Stopped         int        `json:"stopped,omitempty" doc:"How many commands in the background were stopped."`
+	WasMerged       bool       `json:"was_merged,omitempty" doc:"Work of this workspace has been merged. The project keeps it."`
 }

@@ -106,6 +106,9 @@ func printUndone(name string, done wire.Undone) {
 	withWhy := func(left wire.LeftPath) string { return left.Path + ": " + left.Why }
 	printPaths("Left as they are", done.LeftCount, done.Left, withWhy)
 	printPaths("Not covered, and so not taken back", done.NotCoveredCount, done.NotCovered, withWhy)
+	if done.WasMerged {
+		fmt.Println("Only the workspace went back. The project keeps what was merged: git revert takes that out.")
+	}
 	fmt.Printf("Checkpoints do not cover ignored files, or your secret files.\nTo undo this: koloni undo %s --to %s\n", visible.Line(name), done.Saved)
 }
 

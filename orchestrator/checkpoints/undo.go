@@ -37,7 +37,7 @@ func (s *Store) Target(id string) (Checkpoint, error) {
 	if i := s.index(id); i >= 0 {
 		return list[i], nil
 	} else if id != "" {
-		return Checkpoint{}, fault.NotFound.Errorf("the workspace has no checkpoint %.100q; koloni undo NAME --list shows them", id)
+		return Checkpoint{}, fault.NotFound.Errorf("the workspace has no checkpoint %.100q", id)
 	}
 	changed := false
 	for i := len(list) - 2; i >= 0; i-- {
@@ -56,7 +56,7 @@ func (s *Store) Target(id string) (Checkpoint, error) {
 			return between.from, nil
 		}
 	}
-	return Checkpoint{}, fault.Conflict.Errorf("there is no turn left to undo that changed a file which checkpoints cover; koloni undo NAME --list shows them")
+	return Checkpoint{}, fault.Conflict.Errorf("there is no turn left to undo that changed a file which checkpoints cover")
 }
 
 // Undo goes back to a checkpoint of the list. It calls take for a checkpoint before, and for one after.
