@@ -22,6 +22,8 @@ type Job struct {
 	// BaseNeedsTrust refuses a base whose settings the person has not trusted. It is for a base that was
 	// named long before, in a repository where agents commit.
 	BaseNeedsTrust bool
+	// Triggered says that a trigger asks for it, so that advice names the trigger's keys.
+	Triggered bool
 	// Outside is text that a stranger wrote, such as a webhook's body. It is framed, and then
 	// follows an agent's prompt, or is a program's standard input.
 	Outside *Outside

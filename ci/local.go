@@ -91,7 +91,7 @@ func (r *LocalRunner) follow(ctx context.Context, invalid error, job Job, take c
 	err := cmp.Or(ClearExports(job.Project, job.Transcript, job.Patch, job.Bundle), invalid, validateRest(job.Task))
 	if err == nil {
 		err = take(t, orchestrator.NewErrand{
-			Task: job.Task, Project: job.Project, Start: job.Start, Uncommitted: job.Uncommitted, BaseNeedsTrust: job.BaseNeedsTrust,
+			Task: job.Task, Project: job.Project, Start: job.Start, Uncommitted: job.Uncommitted, BaseNeedsTrust: job.BaseNeedsTrust, Triggered: job.Triggered,
 			Daemons: r.Daemons, Hidden: jobsCredentials(os.Environ()), Vet: job.vetSettings, Log: t.log,
 			OnAction: func(action wire.Command) { t.transcript.add(entry{Type: "action", Action: &action}) }, OnRefusal: refused.add, OnNotice: t.tell,
 		}, &report)

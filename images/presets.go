@@ -41,8 +41,23 @@ func companionOf(host string) string {
 	return ""
 }
 
+// PresetOfPublic returns the preset whose tool goes to host unless it is told otherwise, or "".
+func PresetOfPublic(host string) string {
+	for _, public := range [...]struct{ preset, address string }{
+		{"@go", publicGoProxy}, {"@go", "//" + publicGoSumDB}, {"@npm", publicNpmRegistry}, {"@pip", publicPipIndex}, {"@cargo", publicCargoIndex},
+	} {
+		_, rest, _ := strings.Cut(public.address, "//")
+		if name := rest[:strings.IndexAny(rest+"/", "/,")]; host != "" && (host == name || host == companionOf(name)) {
+			return public.preset
+		}
+	}
+	return ""
+}
+
 // A Preset is where one package manager downloads from.
 type Preset struct {
+	// Name is one of wire.Presets.
+	Name string
 	// Hosts holds HOST[:PORT], sorted.
 	Hosts []string
 	// Env and Mounts make the tool inside use the same hosts, and hold no
@@ -54,7 +69,7 @@ type Preset struct {
 // FindPreset reads the person's own settings for a name in wire.Presets, and
 // keeps the files that it makes in cacheDir. Nothing in the project has a say.
 func FindPreset(name string, env []string, home, project, cacheDir string) (Preset, error) {
-	f := &presetFinder{view: newView(HostOptions{Home: home, Project: project, CacheDir: cacheDir}), name: name, env: parseEnv(FilterEnv(env))}
+	f := &presetFinder{view: newView(HostOptions{Home: home, Project: project, CacheDir: cacheDir}), Preset: Preset{Name: name}, env: parseEnv(FilterEnv(env))}
 	switch name {
 	case "@go":
 		f.findGo()
@@ -80,9 +95,8 @@ func FindPreset(name string, env []string, home, project, cacheDir string) (Pres
 type presetFinder struct {
 	*view
 	Preset
-	name string
-	env  environment
-	err  error
+	env environment
+	err error
 }
 
 // grant adds the host of a clean address. setting says where that is from.
@@ -96,7 +110,7 @@ func (f *presetFinder) grant(setting, address string) {
 		host, err = hosts.ParsePattern(u.Host)
 	}
 	if err != nil || host.Below || address == unusableAddress {
-		f.err = fault.Invalid.Errorf("%s cannot use your setting %s, which is no plain address; write it as https://HOST/PATH, with no variable outside its password, or name the hosts instead of %[1]s", f.name, setting)
+		f.err = fault.Invalid.Errorf("%s cannot use your setting %s, which is no plain address; write it as https://HOST/PATH, with no variable outside its password, or name the hosts instead of %[1]s", f.Name, setting)
 		return
 	}
 	if host.Port == 443 || host.Port == 80 {
@@ -120,7 +134,7 @@ func (f *presetFinder) set(name, value string) {
 func (f *presetFinder) place(destination, content string) {
 	dir, name := filepath.Join(f.cacheDir, "presets", nameFor(destination, content)), filepath.Base(destination)
 	if err := ensureFolder(dir, func(draft string) error { return os.WriteFile(filepath.Join(draft, name), []byte(content), 0o644) }); err != nil {
-		f.err = fault.Unavailable.Errorf("cannot write the settings for %s in %s: %w; free some space there", f.name, dir, err)
+		f.err = fault.Unavailable.Errorf("cannot write the settings for %s in %s: %w; free some space there", f.Name, dir, err)
 	}
 	f.Mounts = append(f.Mounts, bind.ReadOnly(filepath.Join(dir, name), destination))
 }
@@ -133,7 +147,7 @@ func (f *presetFinder) placeTOML(destination string, settings any) {
 // readTOML never quotes the file, which may hold a token.
 func (f *presetFinder) readTOML(path string, into any) {
 	if toml.Unmarshal([]byte(f.readSettings(path)), into) != nil {
-		f.err = fault.Invalid.Errorf("%s cannot read %s, which has a mistake; mend it, or name the hosts instead of %[1]s", f.name, path)
+		f.err = fault.Invalid.Errorf("%s cannot read %s, which has a mistake; mend it, or name the hosts instead of %[1]s", f.Name, path)
 	}
 }
 

@@ -98,7 +98,7 @@ func (e *enclosure) run(ctx context.Context, program engine.Process) (*sandbox.P
 
 func (e *enclosure) environment(variables map[string]string, cwd string) []string {
 	all := environment(e.view, nil, nil, variables, cwd)
-	shortenRetries(all)
+	tuneTools(all, e.view, false)
 	e.loans.AddTo(all, true)
 	return all.List()
 }

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/docker/go-units"
@@ -50,7 +48,7 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 		if stop.Limit == wire.LimitTime {
 			code, result.Status = wire.ExitTimedOut, wire.StatusTimedOut
 			if note += "; if it needs longer, raise "; c.fromCommandLine() {
-				note += "--timeout"
+				note += c.turn.workspace.limit("--timeout", "timeout")
 			} else {
 				note += "timeout_s"
 			}
@@ -62,10 +60,7 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 	// Git can fail on a protected path, and still exit with 0.
 	case outcome.Signal == 0 && (code != 0 || len(c.verdict.Opens.Write) > 0):
 		tail := slices.Concat(c.stdout.Last(explainedBytes), []byte("\n"), c.stderr.Last(explainedBytes))
-		hint := c.process.Hint(result.Cwd, tail)
-		if !c.fromCommandLine() {
-			hint = grantFlag().ReplaceAllString(hint, `"$1": [$2]`)
-		}
+		hint := c.respell(c.process.Hint(result.Cwd, tail))
 		if c.gitShut && strings.Contains(hint, ".git") {
 			hint = "while a secret is lent by value, only a git command in the line itself can write to .git"
 		}
@@ -80,34 +75,17 @@ func (c *command) describeEnd(result *wire.Command, outcome sandbox.Outcome, fai
 	result.Reason = joinNotes(append(notes, c.explainHeld(result.Held))...)
 }
 
-// grantFlag finds the flags in a hint. An agent has fields of the same names.
-var grantFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`--(read|write) ("(?:[^"\\]|\\.)*")`) })
-
 func joinNotes(notes ...string) string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n")
-}
-
-// fromCommandLine is true of a program that koloni run or koloni ci was given, and of a line of the settings.
-func (c *command) fromCommandLine() bool {
-	e := c.turn.workspace.errand
-	return c.personal() || e != nil && len(e.request.Program) > 0
-}
-
-// knob names a control of the whole workspace as its maker knows it.
-func (c *command) knob(flag, field string) string {
-	if c.personal() || c.turn.workspace.errand != nil {
-		return flag
-	}
-	return field
 }
 
 func (c *command) explainLimit(limit engine.Limit) string {
 	if limit == engine.LimitMemory {
 		return fmt.Sprintf("the command reached its memory limit of %s, and a process was killed; %s or the setting limits.memory raises it",
-			units.BytesSize(float64(c.view.MemoryBytes)), c.knob("--memory", "the workspace's memory_bytes"))
+			units.BytesSize(float64(c.view.MemoryBytes)), c.knob(c.turn.workspace.limit("--memory", "memory"), "the workspace's memory_bytes"))
 	}
 	return fmt.Sprintf("the command reached its limit of %d processes and threads (pids); %s or the setting limits.pids raises it",
-		c.view.Pids, c.knob("--pids", "the workspace's pids"))
+		c.view.Pids, c.knob(c.turn.workspace.limit("--pids", "pids"), "the workspace's pids"))
 }
 
 func (c *command) explainStart(failure *engine.StartError) (code int, note string) {
@@ -118,13 +96,16 @@ func (c *command) explainStart(failure *engine.StartError) (code int, note strin
 	case failure.InCwd:
 		return wire.ExitFailed, fmt.Sprintf("the command was not run, because it cannot start in %.300q: %v", c.info.Cwd, failure)
 	case failure.Errno == syscall.ENOENT && (strings.ContainsAny(c.program, " =;|&") || slices.Contains([]string{"cd", "export", "source"}, c.program)):
+		if c.turn.workspace.isTriggered() {
+			return wire.ExitNotFound, fmt.Sprintf(`there is no program %.100q; a trigger uses no shell, so for a shell line write: program = ["sh", "-c", "..."]`, c.program)
+		}
 		verb := "run"
 		if c.turn.workspace.errand != nil {
 			verb = "ci"
 		}
 		return wire.ExitNotFound, fmt.Sprintf("there is no program %.100q; koloni %s uses no shell, so for a shell line write: koloni %[2]s -- sh -c '...'", c.program, verb)
 	case failure.Errno == syscall.ENOENT && strings.Contains(c.program, "/"):
-		return wire.ExitNotFound, fmt.Sprintf("the program %.300q, or the interpreter that it names, is not in the container; check the path, or show one outside the project with --read", c.program)
+		return wire.ExitNotFound, fmt.Sprintf("the program %.300q, or the interpreter that it names, is not in the container; check the path, or for one outside the project add %s", c.program, c.turn.workspace.grant("--read", "PATH"))
 	case failure.Errno == syscall.ENOENT:
 		return wire.ExitNotFound, c.explainMissing(c.program)
 	case failure.Errno == syscall.EACCES:
@@ -138,8 +119,11 @@ func (c *command) explainMissing(program string) string {
 		return fmt.Sprintf("the program %.100q was not found. Containers have the image's programs and PATH, and none of this machine's: install it in the project, or %s an image that has it",
 			program, c.knob("choose", "ask the person for"))
 	}
-	return fmt.Sprintf("the program %.100q was not found. Containers have this machine's programs: install it there, and put its folder on the PATH of %s",
-		program, c.knob("your shell", "koloni up"))
+	whose := c.knob("your shell", "koloni up")
+	if c.turn.workspace.isTriggered() {
+		whose = "koloni up"
+	}
+	return fmt.Sprintf("the program %.100q was not found. Containers have this machine's programs: install it there, and put its folder on the PATH of %s", program, whose)
 }
 
 // What common tools print when they cannot connect.

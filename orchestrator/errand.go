@@ -39,6 +39,8 @@ type NewErrand struct {
 	Uncommitted bool
 	// BaseNeedsTrust refuses a base that has settings, unless koloni trust has accepted just those.
 	BaseNeedsTrust bool
+	// Triggered says that a trigger asks for it, which has keys where koloni ci has flags.
+	Triggered bool
 	// Daemons is as in wire.NewWorkspace.
 	Daemons map[string]string
 	// Hidden are secrets that it is not lent. They are masked, and its work must not hold them.
@@ -321,7 +323,7 @@ func (e *Errand) End() (commands int, stopped string) {
 	if t.life.ctx.Err() != nil {
 		stop := sandbox.StopOf(t.life.ctx)
 		if stopped = strings.Replace(stop.Reason, "its turn", "it", 1); stop.Limit == wire.LimitTime {
-			stopped += " of " + t.info.Deadline.Sub(t.info.StartedAt).String() + "; --deadline gives it longer"
+			stopped += " of " + t.info.Deadline.Sub(t.info.StartedAt).String() + "; " + e.w.limit("--deadline", "turn") + " gives it longer"
 		}
 	}
 	t.life.end(&sandbox.Stop{Reason: "its turn ended"})

@@ -52,9 +52,13 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 			return g, err
 		}
 		e.clean = e.plan != nil && len(e.plan.Findings) == 0 && !slices.ContainsFunc(g.Findings, gate.MayBeSecret)
+		patch := "the file that --patch writes"
+		if e.request.Triggered {
+			patch = "changes.patch in the run's folder"
+		}
 		for i, f := range g.Findings { // Nobody can say yes here, or come back to this workspace.
 			if g.Findings[i].Next = "Have the turn do without it."; f.Severity == wire.SeverityAsk && e.clean {
-				g.Findings[i].Next = "If you want this change, read the file that --patch writes, and apply it yourself."
+				g.Findings[i].Next = "If you want this change, read " + patch + ", and apply it yourself."
 			}
 		}
 	}

@@ -21,7 +21,7 @@ import (
 func (e *Errand) admit(a *action) error {
 	most := int64(cmp.Or(e.request.MaxCommands, usualMaxCommands))
 	if a.info.Action == wire.ActionCommand && !a.personal() && e.tried.Add(1) > most {
-		stop := &sandbox.Stop{Reason: fmt.Sprintf("its turn reached its limit of %d commands; --max-commands raises that", most)}
+		stop := &sandbox.Stop{Reason: fmt.Sprintf("its turn reached its limit of %d commands; %s raises that", most, e.w.limit("--max-commands", "commands"))}
 		a.turn.life.cancel(stop)
 		return turnIsOver(stop)
 	}

@@ -95,8 +95,8 @@ func (c *command) environment(carried shell.Changes) shell.Variables {
 		carried = withoutValues(carried, c.loans)
 	}
 	variables := environment(c.view, lookUp, carried, t.grants.Env, c.info.Cwd)
-	if !t.mayAsk() && !c.verdict.ReadOnly {
-		shortenRetries(variables)
+	if !c.verdict.ReadOnly {
+		tuneTools(variables, c.view, t.mayAsk())
 	}
 	if variables[secrets.CanaryName] = t.canary; !c.verdict.ReadOnly {
 		c.loans.AddTo(variables, c.holdsValues)
@@ -104,10 +104,21 @@ func (c *command) environment(carried shell.Changes) shell.Variables {
 	return variables
 }
 
-// shortenRetries is for where a refused name does not resolve, which npm and pnpm would try again for 70 seconds.
-func shortenRetries(variables shell.Variables) {
-	for name, milliseconds := range map[string]string{"npm_config_fetch_retry_mintimeout": "300", "npm_config_fetch_retry_maxtimeout": "1500"} {
-		variables[name] = cmp.Or(variables[name], milliseconds)
+// tuneTools keeps package managers from asking for hosts, or waiting for them, to no purpose.
+func tuneTools(variables shell.Variables, view *sandbox.View, mayAsk bool) {
+	suggest := func(name, value string) { variables[name] = cmp.Or(variables[name], value) }
+	// Even npm test looks for a newer npm, which could not be installed.
+	suggest("npm_config_update_notifier", "false")
+	suggest("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+	if mayAsk {
+		return
+	}
+	// A refused name does not resolve, which npm and pnpm would try again for 70 seconds.
+	suggest("npm_config_fetch_retry_mintimeout", "300")
+	suggest("npm_config_fetch_retry_maxtimeout", "1500")
+	if view.IsOffline() {
+		suggest("PIP_RETRIES", "0")
+		suggest("CARGO_NET_RETRY", "0")
 	}
 }
 

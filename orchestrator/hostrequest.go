@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/netpolicy"
 	"github.com/koloni-dev/koloni/netpolicy/hosts"
@@ -119,12 +120,30 @@ func (l *link) judgeHost(target string, access netpolicy.Access) (v policy.Verdi
 		}
 	}
 	what := fmt.Sprintf(accessWords[access], strings.Join(names, ", "))
-	v.Ask(wire.Reason{Rule: "network", Matched: target, Why: "this workspace has no grant to " + what})
+	v.Ask(wire.Reason{Rule: "network", Matched: target, Why: "this workspace has no grant to " + what + l.mirrorNote(patterns)})
 	v.Offers = []wire.Offer{
 		{Answer: wire.AnswerAlways, Scope: wire.ScopeHost, Pattern: target, Label: "always let this project's agents " + what},
 		{Answer: wire.AnswerWorkspace, Scope: wire.ScopeHost, Pattern: target, Label: "let this workspace " + what},
 	}
 	return v
+}
+
+// mirrorNote warns of a public registry that the person's own tool does not use. A private package's name may be a stranger's there.
+func (l *link) mirrorNote(asked []hosts.Pattern) string {
+	if len(asked) != 1 {
+		return ""
+	}
+	preset := images.PresetOfPublic(asked[0].Host)
+	if preset == "" {
+		return ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	own, err := l.patternsOf(preset)
+	if err != nil || slices.ContainsFunc(own, func(p hosts.Pattern) bool { return p.Names(asked[0].Host) }) {
+		return ""
+	}
+	return ". That is a public registry, and the person's own settings name another, which the preset " + preset + " grants"
 }
 
 func isLocal(p hosts.Pattern) bool {

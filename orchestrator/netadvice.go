@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/netpolicy"
 	"github.com/koloni-dev/koloni/netpolicy/hosts"
 )
@@ -24,18 +25,28 @@ func (l *link) notGranted(need netpolicy.Need) wire.Reason {
 		target.Port = 0
 	}
 	reason := wire.Reason{Rule: "network", Matched: need.String(), Why: "there is no grant to " + fmt.Sprintf(accessWords[need.Access], "it")}
+	w, flag, preset := l.workspace, grantFlags[need.Access], ""
+	if need.Access == netpolicy.Fetch {
+		preset = images.PresetOfPublic(need.Host)
+	}
 	switch hasFlags := l.personal() || l.workspace.errand != nil; {
 	case need.Secret != "":
 		reason.Rule, reason.Why, reason.Next = "secret-leaves", "this would send the secret "+need.Secret+" there", "A secret that is asked for with its host needs no such card."
-		if hasFlags {
+		if w.isTriggered() {
+			reason.Next = fmt.Sprintf("If it should, give the trigger's secret %s the host %s", need.Secret, target)
+		} else if hasFlags {
 			reason.Next = fmt.Sprintf("If it should, add --secret %s@%s", need.Secret, target)
 		}
+	case hasFlags && preset != "":
+		reason.Next = fmt.Sprintf("To fetch packages from where your own tool does, add %s. For this host alone, add %s", w.grant(flag, preset), w.grant(flag, target.String()))
 	case hasFlags:
-		reason.Next = fmt.Sprintf("To allow it, add %s %s", grantFlags[need.Access], target)
+		reason.Next = "To allow it, add " + w.grant(flag, target.String())
 		if need.Port == 0 {
 			// A look-up does not tell what the name is wanted for.
-			reason.Next += fmt.Sprintf(". For packages there are presets such as --net @npm, and for SSH or a database --send %s:PORT", target)
+			reason.Next += fmt.Sprintf(". For packages there are presets (%s), and for SSH or a database %s", w.grant(flag, "@npm")+", @go, @pip or @cargo", w.grant("--send", target.String()+":PORT"))
 		}
+	case preset != "":
+		reason.Next = fmt.Sprintf(`To ask for the person's own package registry in a live turn, use request_network or POST /v1/network-requests {"host": %q}`, preset)
 	default:
 		more := [...]string{"", `, "send": true`, `, "tunnel": true`}[need.Access]
 		reason.Next = fmt.Sprintf(`To ask for a host in a live turn, use request_network or POST /v1/network-requests {"host": %q, "port": %d%s}`, need.Host, cmp.Or(need.Port, 443), more)
@@ -57,7 +68,7 @@ func (l *link) howToMap(target hosts.Target) string {
 		inside, outside = inside+":PORT", outside+":PORT"
 	}
 	if l.personal() || l.workspace.errand != nil {
-		return fmt.Sprintf("If it is a service of yours, add --service %s=%s", inside, outside)
+		return "If it is a service of yours, add " + l.workspace.grant("--service", inside+"="+outside)
 	}
 	return fmt.Sprintf("If it is a service of the person's, ask them to run: koloni grants add --workspace %s --service %s=%s", l.workspace.stored.ID, inside, outside)
 }

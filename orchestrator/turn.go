@@ -117,7 +117,7 @@ func (o *Orchestrator) currentView(t *turn) (*sandbox.View, error) {
 		o.hidePassed(t, rules.Env)
 	}
 	wants := t.wants
-	wants.Online = online
+	wants.Online, wants.Mirrors = online, t.workspace.sandbox.Mirrors(online)
 	view, err := o.host.View(rules, t.workspace.stored.Project, wants)
 	if err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func (m *Manager) perform(ctx context.Context, t *trigger, r *run) (project stri
 
 // job has what the trigger lists, and nothing else.
 func (m *Manager) job(ctx context.Context, c config.Trigger, r *run, name string) (job ci.Job, err error) {
-	job = ci.Job{Task: c.Task, Project: c.Project, Uncommitted: c.Paths != nil, NoEmptyBranch: true, BaseNeedsTrust: true}
+	job = ci.Job{Task: c.Task, Project: c.Project, Uncommitted: c.Paths != nil, NoEmptyBranch: true, BaseNeedsTrust: true, Triggered: true}
 	job.Name, job.Env = name, map[string]string{}
 	job.Transcript, job.Patch = filepath.Join(r.result.Folder, "transcript.jsonl"), filepath.Join(r.result.Folder, "changes.patch")
 	config.AddVariables(job.Env, c.Env, os.LookupEnv)

@@ -254,6 +254,9 @@ func (s *sheet) reasons(c wire.Card, rows int) {
 	if c.State != wire.CardPending {
 		s.outcome(c)
 	} else if c.Kind != wire.CardNotice {
+		if c.Kind == wire.CardWrite && len(c.Reasons) == 1 && c.Reasons[0].Rule == "level" {
+			s.field("tip", dim, "to let such writes run: koloni level "+c.Workspace+" auto-edit")
+		}
 		s.field("expires", plain, "in "+timeLeft(c)+", as a no")
 	}
 }

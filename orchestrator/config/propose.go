@@ -85,6 +85,9 @@ func propose(p survey) string {
 // proposal takes the settings that say where commands get their tools and packages.
 func (p survey) proposal(tools string) string {
 	commands := slices.Concat(p.goCommands(), p.nodeCommands(), p.pythonCommands(), p.cargoCommands(), p.makeCommands())
+	if p.has(".git") { // In place these ask whatever the rules say.
+		commands = append(commands, "git add", "git commit")
+	}
 	return fmt.Sprintf(proposalFormat,
 		listOrExample("net", p.presets(), "example.com"),
 		tools,
@@ -200,6 +203,12 @@ func (p survey) pythonCommands() (commands []string) {
 		commands = []string{"pytest", "python -m pytest", "python3 -m pytest"}
 	} else {
 		commands = []string{"python -m unittest", "python3 -m unittest"}
+	}
+	// Agents often call a virtual environment's programs by their paths.
+	for _, folder := range []string{".venv", "venv"} {
+		if p.has(folder) {
+			commands = append(commands, folder+"/bin/"+commands[0])
+		}
 	}
 	if strings.Contains(named, "ruff") || p.has("ruff.toml", ".ruff.toml") {
 		commands = append(commands, "ruff check")

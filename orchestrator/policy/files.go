@@ -11,7 +11,7 @@ import (
 func (p *Policy) File(place mounts.Place, path string, writes bool) Verdict {
 	var found findings
 	if found.addPlace(place, path, writes); writes && len(found.list) == 0 {
-		found.add(writesFile, path, "at the level ask, each write to a file takes a card")
+		found.add(writesFile, path, "it writes a file, and the level is ask")
 	}
 	v := found.decide(p.LevelInForce())
 	v.WritesProtected = writes && place.Kind != mounts.Ordinary
@@ -47,7 +47,7 @@ func (f *findings) addPlace(place mounts.Place, shown string, writes bool) (open
 		f.add(writesInstructions, shown, "it writes instructions that agents follow")
 	case writes:
 		f.addReason(refused, wire.Reason{
-			Rule: concerns[readsOutside].rule, Matched: shown, Why: "it is outside the project, where no card allows writing",
+			Rule: concerns[readsOutside].rule, Matched: shown, Why: "it is outside the project, where only a grant of the person's allows writing",
 			Next: "Write in the project or in /tmp, or ask the person to add the folder to the setting write.",
 		})
 		return false

@@ -1,17 +1,21 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/images"
 	"github.com/koloni-dev/koloni/netpolicy"
 )
@@ -73,6 +77,39 @@ func (h *Host) forNetwork(image *images.Image, rules *Rules, online *Online) (mo
 		mounts, env = slices.Concat(mounts, preset.Mounts), slices.Concat(env, preset.Env)
 	}
 	return mounts, env, nil
+}
+
+// forMirrors returns the mounts and variables of the presets that are not granted now, but whose packages
+// are at hand. Without them a tool would take its public registry, and cargo would not know those packages.
+func (h *Host) forMirrors(rules *Rules, project string, wants Wants, caches []string) (mounts []specs.Mount, env []string) {
+	for _, name := range wire.Presets {
+		granted := wants.Online != nil && slices.ContainsFunc(wants.Online.Presets, func(p images.Preset) bool { return p.Name == name })
+		if granted || !slices.Contains(wants.Mirrors, name) && !slices.Contains(caches, name[1:]) {
+			continue
+		}
+		// A mistake in the tool's settings is told when the preset is granted.
+		if preset, err := images.FindPreset(name, wants.HostEnv, rules.Home, project, h.dirs.Cache); err == nil {
+			mounts, env = append(mounts, preset.Mounts...), append(env, preset.Env...)
+		}
+	}
+	return mounts, env
+}
+
+// Mirrors returns the presets that the workspace has ever been granted, and counts those of online among them.
+func (w *Workspace) Mirrors(online *Online) []string {
+	file := filepath.Join(w.dir, "presets")
+	kept, _ := os.ReadFile(file) // At first there is none.
+	names := strings.Fields(string(kept))
+	known := len(names)
+	for _, preset := range cmp.Or(online, &Online{}).Presets {
+		if !slices.Contains(names, preset.Name) {
+			names = append(names, preset.Name)
+		}
+	}
+	if len(names) > known && os.MkdirAll(w.dir, 0o700) == nil {
+		_ = os.WriteFile(file, []byte(strings.Join(names, "\n")), 0o600) // If it is lost, the next grant writes it again.
+	}
+	return names
 }
 
 // ConnectTo has gateway serve the workspace's network. Call it before any other method.

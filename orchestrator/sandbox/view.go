@@ -30,6 +30,8 @@ type Wants struct {
 	Umask             uint32
 	// Online is nil for a turn that can reach no host.
 	Online *Online
+	// Mirrors names presets whose tools are told their addresses, whether or not they may go there.
+	Mirrors []string
 }
 
 // A View is Wants and the settings, worked out against the machine as it is
@@ -52,6 +54,7 @@ type View struct {
 	// diskBytes, unless 0, is how much the command may write.
 	diskBytes int64
 	sealed    bool
+	offline   bool
 	// files is as in Housing.
 	files string
 	// removes is as in Removing.
@@ -84,6 +87,8 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 	if hostos.IsMac() { // it lends none, and settings that are shared with Linux may name some
 		caches = nil
 	}
+	mirrors, mirrorEnv := h.forMirrors(rules, project, wants, caches)
+	v.Env = append(v.Env, mirrorEnv...) // before the caches', which keep a tool offline
 	for _, name := range caches {
 		cache, err := images.FindCache(name, wants.HostEnv, rules.Home, project)
 		if err != nil {
@@ -102,10 +107,13 @@ func (h *Host) View(rules *Rules, project string, wants Wants) (*View, error) {
 	if v.network, v.networkEnv, err = h.forNetwork(image, rules, wants.Online); err != nil {
 		return nil, err
 	}
-	v.Env = append(v.Env, v.networkEnv...)
+	v.network, v.Env, v.offline = append(v.network, mirrors...), append(v.Env, v.networkEnv...), wants.Online == nil
 	v.key, v.readOnly = v.describe(), sync.OnceValue(v.newReadOnly)
 	return v, nil
 }
+
+// IsOffline reports whether its commands can reach no host, and ask for none.
+func (v *View) IsOffline() bool { return v.offline }
 
 func (v *View) describe() string {
 	return fmt.Sprintf("%s %#v %q %#v %d %d %d", v.image.Key(), v.network, v.caches, v.access, v.MemoryBytes, v.Pids, v.umask)
