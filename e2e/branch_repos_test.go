@@ -23,11 +23,11 @@ func TestABranchWithNestedSubmodules(t *testing.T) {
 		for r in inner outer; do git init -q ../$r; echo $r >../$r/file; git -C ../$r add .; git -C ../$r commit -qm Start; done
 		git -C ../outer submodule -q add ../inner; git -C ../outer commit -qm Inner
 		git submodule -q add ../outer; git submodule -q update --init --recursive; git commit -qm Outer`).ok()
-	const pointers = "git submodule status --recursive | cut -c-42; git status --porcelain"
+	const pointers = "set -eo pipefail; git submodule status --recursive | cut -c-42; git status --porcelain"
 	before := u.sh(pointers).ok().stdout
 	u.work(pointers + "; cat outer/file outer/inner/file; touch work").quiet().prints(before + "outer\ninner\n")
 	u.koloni("merge", "w").ok().says("1 file")
-	u.sh("test -e work && " + pointers).ok().prints(before)
+	u.sh(pointers + "; test -e work").ok().prints(before)
 }
 
 func TestABranchWithLFS(t *testing.T) {

@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,6 +25,7 @@ func TestNoPlaceholderFilesAppear(t *testing.T) {
 		clean := func() { f.sh(status).ok().prints("!! .env\n") }
 		f.during(pause+status, clean).ok().prints("!! .env\n")
 		f.run("git add .", "--write", ".git").ok().quiet()
+		f.work("git status --porcelain; git add .").quiet().prints("")
 		_, owner := f.launch(pause, nil)
 		f.awaitPause()
 		f.crash(owner)
@@ -64,19 +66,26 @@ func TestDotEnvIsHiddenWithNoConfiguration(t *testing.T) {
 		for _, line := range []string{"cat .env sub/.env", "grep -r made-up .", `name=$(printf '\056%s' env); cat $name sub/$name`} {
 			f.sh(line).shows(marker)
 			f.run(line).fails().lacks(marker)
+			if f.way == "alone" {
+				f.inside(line, "-w", "w").fails().lacks(marker)
+			}
 		}
 	})
 }
 
 // The benchmark holds the speed of this case.
-func TestManyPatternsHoldInALargeTree(t *testing.T) {
+func TestSoakManyPatternsHoldInALargeTree(t *testing.T) {
 	u := newUser(t)
 	var patterns []string
 	for i := range 15 {
 		patterns = append(patterns, fmt.Sprintf(`"**/*.private%d"`, i))
 		u.write(fmt.Sprintf("tree/%d/%d/file.private%[1]d", i, i), marker)
 	}
-	u.sh("mkdir -p tree/{0..19}/{0..19} && touch tree/{0..19}/{0..19}/{0..9}").ok()
+	inEach := 10 // of 400 folders
+	if os.Getenv("KOLONI_TEST_SOAK") != "" {
+		inEach = 700
+	}
+	u.sh(fmt.Sprintf("mkdir -p tree/{0..19}/{0..19} && for top in tree/*; do touch $top/{0..19}/{1..%d}; done", inEach)).ok()
 	u.configure("[paths]\nsecret = [" + strings.Join(patterns, ", ") + "]\n")
 	a := u.up().newAgent()
 	a.run("true").ok()

@@ -84,6 +84,25 @@ func TestTheDaemonLearnsNoSecretAndCannotBeReached(t *testing.T) {
 	u.inside(call, "--read", socket).lacks("unix:" + socket + "\n")
 }
 
+func TestATimeOutOrAnInterruptLeavesNothingOnTheDaemon(t *testing.T) {
+	needDaemon(t)
+	known, u := containersBut(t, nil), newUser(t)
+	const line = "setsid sleep 300 & echo busy; sleep 300"
+	requireNone := func(after string) {
+		if left := containersBut(t, known); len(left) > 0 && !within(promptly, func() bool { return !anyRuns(left) }) {
+			t.Fatalf("after %s, some of %q run", after, left)
+		}
+		eventually(t, "its containers are removed", func() bool { return len(containersBut(t, known)) == 0 })
+	}
+	u.inside(line, "--timeout", "2s").exits(wire.ExitTimedOut)
+	requireNone("a time-out")
+	run := u.start(u.command(binary, "run", "--", "bash", "-c", line))
+	run.await("busy")
+	run.signal(syscall.SIGTERM)
+	run.wait()
+	requireNone("an interrupt")
+}
+
 func TestAKilledControllerLeavesNothingOnTheDaemon(t *testing.T) {
 	needDaemon(t)
 	other := newUser(t)

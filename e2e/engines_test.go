@@ -18,6 +18,7 @@ var features = []row{
 	{test: "APublishedPortAnswersTheHostWhileItsServerRuns", short: "gvisor"},
 	{test: "ATrialRunListsFilesAndChangesNothing", short: "docker"},
 	{test: "WithNoTerminalACacheIsOnlyHinted", short: "runc"},
+	{test: "ATimeOutOrAnInterruptLeavesNothingOnTheDaemon", short: "runc", ownsDaemon: true},
 	{test: "AKilledControllerLeavesNothingOnTheDaemon", short: "docker runc", ownsDaemon: true},
 	{test: "ARestartedDaemonFailsAtMostTheCommandsInFlight", short: "docker podman runc", ownsDaemon: true},
 	{test: "DoctorNamesTheDaemonAndWhatItLacks", short: "docker podman runc gvisor", ownsDaemon: true},

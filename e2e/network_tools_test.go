@@ -65,8 +65,13 @@ func TestNpmInstallsFromTheUsersOwnRegistry(t *testing.T) {
 		const install = "npm install --no-update-notifier"
 
 		const named = install + " --registry https://npm.example/mirror/"
+		// Without the preset npm tries its public registry, and the card warns of that.
+		asking := u.up().newAgent()
+		public := asking.connects(install)
+		requireTexts(t, "the card", public.card.Reasons[0].Why, "public registry", "@npm")
+		public.decide(wire.AnswerDeny).wait().fails().says(`{"host": "@npm"}`)
 		u.inside(named).fails().says("npm.example", "--net npm.example", "--net @npm")
-		u.up().newAgent().connects(named).decide(wire.AnswerDeny).withoutCard().fails().says("E403").lacksGrant("npm.example:443")
+		asking.connects(named).decide(wire.AnswerDeny).withoutCard().fails().says("E403").lacksGrant("npm.example:443")
 		registry.requireUntouched()
 		u.inside(install+` && node -p 'require("sum")(1, 2)'`, "--net", "@npm").ok().shows("added 1 package", "found 0 vulnerabilities", "\n3\n").lacks("koloni")
 		for _, c := range registry.heard() {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"archive/zip"
-	"bytes"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -33,6 +32,19 @@ func (u *user) requireUnchanged(folders, before string) {
 	}
 }
 
+func zipOf(t *testing.T, files map[string]string) string {
+	t.Helper()
+	var archive strings.Builder
+	zipped := zip.NewWriter(&archive)
+	for name, content := range files {
+		file, err := zipped.Create(name)
+		must(t, err)
+		fmt.Fprint(file, content)
+	}
+	must(t, zipped.Close())
+	return archive.String()
+}
+
 func TestANodeProjectPassesItsTests(t *testing.T) {
 	testenv.Program(t, "npm", "npm")
 	t.Parallel()
@@ -59,15 +71,8 @@ class Sum(unittest.TestCase):
 // sumModule returns what a proxy serves for example.invalid/sum v1.0.0, by the files' endings.
 func sumModule(t *testing.T) map[string]string {
 	const goMod = "module example.invalid/sum\n"
-	var archive bytes.Buffer
-	zipped := zip.NewWriter(&archive)
-	for name, content := range map[string]string{"go.mod": goMod, "sum.go": sumSource} {
-		file, err := zipped.Create("example.invalid/sum@v1.0.0/" + name)
-		must(t, err)
-		fmt.Fprint(file, content)
-	}
-	must(t, zipped.Close())
-	return map[string]string{"info": `{"Version": "v1.0.0"}`, "mod": goMod, "zip": archive.String()}
+	archive := zipOf(t, map[string]string{"example.invalid/sum@v1.0.0/go.mod": goMod, "example.invalid/sum@v1.0.0/sum.go": sumSource})
+	return map[string]string{"info": `{"Version": "v1.0.0"}`, "mod": goMod, "zip": archive}
 }
 
 func TestGoBuildsOfflineFromALentCache(t *testing.T) {

@@ -78,6 +78,18 @@ func TestAScheduledRunMayDoOnlyWhatItLists(t *testing.T) {
 	u.sh("git branch --format '%(refname)'").prints("refs/heads/main\n")
 }
 
+func TestATriggersAdviceNamesItsKeys(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.configure(u.trigger("slow", longSleep(), "paths = ['none']\nlimits.timeout = '100ms'") + u.trigger("offline", "exec 3<>/dev/tcp/docs.example/80", "paths = ['none']"))
+	c := u.up()
+	for name, want := range map[string]string{"slow": "raise the trigger's limits.timeout", "offline": `add net = [\"docs.example\"] in the trigger`} {
+		run, err := c.person.RunTrigger(t.Context(), name)
+		must(t, err)
+		requireTexts(t, "the transcript", u.read(run.Folder+"/transcript.jsonl"), want)
+	}
+}
+
 func TestAChangedFileSetsOffARunThatSeesIt(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
