@@ -20,6 +20,7 @@ var features = []row{
 	{test: "WithNoTerminalACacheIsOnlyHinted", short: "runc"},
 	{test: "ATimeOutOrAnInterruptLeavesNothingOnTheDaemon", short: "runc", ownsDaemon: true},
 	{test: "AKilledControllerLeavesNothingOnTheDaemon", short: "docker runc", ownsDaemon: true},
+	{test: "SoakKilledDaemons", only: "docker runc", ownsDaemon: true},
 	{test: "ARestartedDaemonFailsAtMostTheCommandsInFlight", short: "docker podman runc", ownsDaemon: true},
 	{test: "DoctorNamesTheDaemonAndWhatItLacks", short: "docker podman runc gvisor", ownsDaemon: true},
 	{test: "WithNamespacesDeniedTheDaemonIsChosenAndNamed", only: "docker podman", short: "docker", ownsDaemon: true},

@@ -11,16 +11,22 @@ import (
 	"github.com/koloni-dev/koloni/api/wire"
 )
 
+// plantUnnoticed has a command run a line, and then write .envrc while the controller is stopped. That stays so.
+func (c *controller) plantUnnoticed(a *agent, line string) *request {
+	planting := a.send(unseen(line + pause + "echo planted >.envrc"))
+	eventually(c.t, "the command pauses", func() bool { return c.user.exists("paused") })
+	c.signal(syscall.SIGSTOP)
+	c.user.sh("mkdir resume").ok()
+	eventually(c.t, "it has planted the file", func() bool { return c.user.exists(".envrc") })
+	return planting
+}
+
 func TestAKillLeavesNoSecretNoLockAndNoSteeringFile(t *testing.T) {
 	t.Parallel()
 	o := newOrdeal(newUser(t))
-	inPlace, onBranch, planting := o.turnIn(o.inPlace, true), o.turnIn(o.branch, false), longSleep()
+	inPlace, onBranch := o.turnIn(o.inPlace, true), o.turnIn(o.branch, false)
 	onBranch.runUnseen("touch .git/index.lock .git/HEAD.lock Cargo.lock").ok()
-	inPlace.send(unseen(leakIn(o.inPlace) + "touch paused; until test -e resume; do sleep 0.01; done; echo planted >.envrc; " + planting))
-	eventually(t, "the command pauses", func() bool { return o.exists("paused") })
-	o.c.signal(syscall.SIGSTOP)
-	o.write("resume", "")
-	eventually(t, "it has planted the file", func() bool { return processRuns(planting) })
+	o.c.plantUnnoticed(inPlace, leakIn(o.inPlace))
 	o.kill()
 
 	o.requireSecretsOnlyIn([]string{o.path(leakName)})

@@ -71,12 +71,12 @@ func TestWorkOutlastsItsProject(t *testing.T) {
 	}
 }
 
-func TestACommandPlantsNothingInAProjectThatHasMoved(t *testing.T) {
+func TestACommandInPlaceStopsWhenItsProjectMoves(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	c, sleep := u.up(), longSleep()
 	a := c.newAgent()
-	running := a.send(unseen(sleep + " & until test -e resume; do sleep 0.01; done; echo planted >.envrc"))
+	running := a.send(unseen(sleep))
 	eventually(t, "the command runs", func() bool { return processRuns(sleep) })
 	u.at(u.root).sh("mv project moved").ok()
 	running.wait().fails().says("moved or deleted")

@@ -33,7 +33,7 @@ type mishap struct {
 
 func TestSoakFaults(t *testing.T) {
 	t.Parallel()
-	soakFaults(t, 4, 200, func(t *testing.T) *ordeal {
+	soakFaults(t, 3, 200, func(t *testing.T) *ordeal {
 		o := newOrdeal(newUser(t))
 		o.mishap = mishap{strike: o.kill, mend: func() {
 			o.requireNothingRuns()
@@ -53,7 +53,7 @@ func TestSoakFaults(t *testing.T) {
 func TestSoakKilledKeepers(t *testing.T) {
 	nativeOnly(t, "no other has keepers")
 	t.Parallel()
-	soakFaults(t, 2, 50, func(t *testing.T) *ordeal {
+	soakFaults(t, 1, 50, func(t *testing.T) *ordeal {
 		o := newOrdeal(newUser(t))
 		o.mishap = mishap{signs: []string{"again"}, mend: func() {}, strike: func() {
 			for _, pid := range o.keepers() {
@@ -78,9 +78,13 @@ func TestSoakFullDisks(t *testing.T) {
 	if !inOwnMounts(t) {
 		return
 	}
-	for _, holds := range []string{"the state", "the project", "both"} {
+	disks := []string{"both"}
+	if os.Getenv("KOLONI_TEST_SOAK") != "" {
+		disks = append(disks, "the state", "the project")
+	}
+	for _, holds := range disks {
 		t.Run(holds, func(t *testing.T) {
-			soakFaults(t, 1, 50, func(t *testing.T) *ordeal {
+			soakFaults(t, 2, 50, func(t *testing.T) *ordeal {
 				u, disk := userOnSmallDisk(t, holds)
 				o := newOrdeal(u)
 				o.mishap = mishap{signs: []string{"free some space"}, strike: func() { disk.fill(o.random.IntN(2) == 0) }, mend: disk.free}
@@ -132,11 +136,10 @@ func TestASteeringFileIsHeldOnceThereIsRoom(t *testing.T) {
 		return
 	}
 	u, disk := userOnSmallDisk(t, "the state")
-	u.configure("[limits]\ndisk_reserve = \"0\"\n")
-	planting := u.up().newAgent().send(unseen(pause + "echo planted >.envrc"))
-	eventually(t, "the command pauses", func() bool { return u.exists("paused") })
+	c := u.up()
+	planting := c.plantUnnoticed(c.newAgent(), "")
 	disk.fill(true)
-	u.sh("mkdir resume").ok()
+	c.signal(syscall.SIGCONT)
 	planting.wait().fails().says("could not be moved", "free some space")
 	disk.free()
 	eventually(t, "the file is held", func() bool { return !u.exists(".envrc") })
