@@ -21,6 +21,8 @@ type question struct {
 	path string
 	// missing is a file that only its name speaks for.
 	missing bool
+	// pastEnd says that the way to it has come to a folder that is missing.
+	pastEnd bool
 	// written is a file that is about to hold content.
 	written bool
 	content []byte
@@ -266,8 +268,11 @@ func (v *survey) find(q question, final nofollow.Info) Spot {
 		}
 		path, info, ifMissing := spot.path+"/"+name, final, uint32(unix.S_IFREG)
 		if rest != "" {
-			info, _ = nofollow.Stat(path)
-			ifMissing = unix.S_IFDIR
+			if info, ifMissing = (nofollow.Info{}), unix.S_IFDIR; !q.pastEnd {
+				var err error
+				info, err = nofollow.Stat(path)
+				q.pastEnd = q.missing && errors.Is(err, unix.ENOENT)
+			}
 		}
 		if info.Mode == 0 {
 			info.Mode = ifMissing

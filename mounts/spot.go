@@ -128,7 +128,7 @@ func (v *survey) examine(in *folder, name nofollow.Name, q *question, stat func(
 	if e := found.entry; e != nil && e.ID == (nofollow.ID{}) {
 		e.gitConfig = false // it is missing, so there is nothing to clean
 	}
-	if f := found.folder; f != nil && unix.Faccessat(unix.AT_FDCWD, f.path+"/HEAD", unix.F_OK, unix.AT_SYMLINK_NOFOLLOW) == nil {
+	if f := found.folder; f != nil && !q.pastEnd && unix.Faccessat(unix.AT_FDCWD, f.path+"/HEAD", unix.F_OK, unix.AT_SYMLINK_NOFOLLOW) == nil {
 		return v.asRepository(found, "")
 	}
 	return found
