@@ -146,10 +146,10 @@ func newDiffCommand() *cobra.Command {
 
 // printPatch escapes control characters even in a pipe, whose other end is often a pager.
 func printPatch(patch string) error {
-	s := newSheet()
+	s, painted := newSheet(), term.IsTerminal(1)
 	var text strings.Builder
 	for line := range strings.Lines(visible.Text(patch)) {
-		if line = strings.TrimSuffix(line, "\n"); term.IsTerminal(1) {
+		if line = strings.TrimSuffix(line, "\n"); painted {
 			line = s.paint(diffStyle(line), line)
 		}
 		text.WriteString(line + "\n")

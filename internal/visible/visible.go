@@ -45,7 +45,13 @@ func JSON(s string) string {
 
 func escape(s, keep string) string {
 	var out strings.Builder
+	out.Grow(len(s))
 	for len(s) > 0 {
+		if c := s[0]; ' ' <= c && c <= '~' {
+			out.WriteByte(c)
+			s = s[1:]
+			continue
+		}
 		r, size := utf8.DecodeRuneInString(s)
 		switch {
 		case r == utf8.RuneError && size == 1:
@@ -63,6 +69,9 @@ func escape(s, keep string) string {
 // unseen covers controls, direction marks, zero-width characters and the
 // letters that are drawn as nothing.
 func unseen(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == 0x7f
+	}
 	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp, unicode.Other_Default_Ignorable_Code_Point)
 }
 
@@ -70,6 +79,6 @@ func unseen(r rune) bool {
 // carriage returns before newlines and the joiners that some scripts need.
 func Hides(s string) bool {
 	return strings.ContainsFunc(strings.ReplaceAll(s, "\r\n", "\n"), func(r rune) bool {
-		return (r < ' ' || r > '~') && unseen(r) && !strings.ContainsRune("\n\t\u200c\u200d", r)
+		return unseen(r) && !strings.ContainsRune("\n\t\u200c\u200d", r)
 	})
 }
