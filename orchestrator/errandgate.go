@@ -83,12 +83,12 @@ func (e *Errand) Judge(withChecks bool) (g wire.Gate, err error) {
 func (e *Errand) passGate() (wire.Gate, *merge.Plan, error) {
 	b := e.w.hold.branch
 	request := wire.NewMerge{Keep: true, IncludeMyChanges: b.Base != "" && len(e.rules.Merge.Checks) > 0}
-	g, plan, err := e.o.passGate(e.ctx, e.w, b, request)
+	g, plan, err := e.o.passGate(e.ctx, e.w, b, request, false)
 	if err != nil || !slices.ContainsFunc(g.Findings, func(f wire.Finding) bool { return f.Rule == merge.RuleRests }) {
 		return g, plan, err
 	}
 	request.IncludeMyChanges = true
-	return e.o.passGate(e.ctx, e.w, b, request)
+	return e.o.passGate(e.ctx, e.w, b, request, false)
 }
 
 // result is the commit that was judged.

@@ -59,7 +59,7 @@ func (o *Orchestrator) onBranchOf(ctx context.Context, id string, use func(*work
 // Check runs the gate, and changes nothing in the project.
 func (o *Orchestrator) Check(ctx context.Context, id string, request wire.NewMerge) (g wire.Gate, err error) {
 	err = o.onBranchOf(ctx, id, func(w *workspace, b *branches.Branch) (err error) {
-		g, _, err = o.passGate(ctx, w, b, request)
+		g, _, err = o.passGate(ctx, w, b, request, false)
 		return err
 	})
 	return g, err
@@ -75,7 +75,7 @@ func (o *Orchestrator) Merge(ctx context.Context, id string, request wire.NewMer
 		}
 		defer unlock()
 		var plan *merge.Plan
-		if g, plan, err = o.passGate(ctx, w, b, request); err != nil || !g.Passed {
+		if g, plan, err = o.passGate(ctx, w, b, request, true); err != nil || !g.Passed {
 			return cmp.Or(err, refusedBy(g))
 		}
 		if plan.Result == plan.Onto {
@@ -129,7 +129,8 @@ func openProject(ctx context.Context, b *branches.Branch) (project.Repo, error) 
 }
 
 // passGate builds the commit that a merge would move to, and checks it. The Plan may be nil unless the Gate passed.
-func (o *Orchestrator) passGate(ctx context.Context, w *workspace, b *branches.Branch, request wire.NewMerge) (g wire.Gate, plan *merge.Plan, err error) {
+// landing says that Plan.Land follows, which finds the obstacles itself.
+func (o *Orchestrator) passGate(ctx context.Context, w *workspace, b *branches.Branch, request wire.NewMerge, landing bool) (g wire.Gate, plan *merge.Plan, err error) {
 	if b.Parent != "" {
 		return g, nil, fault.Conflict.Errorf("the workspace %s is a child, whose work reaches the project only through its parent; run koloni merge-back %[1]s, and merge the parent", b.Name)
 	}
@@ -174,7 +175,11 @@ func (o *Orchestrator) passGate(ctx context.Context, w *workspace, b *branches.B
 	if err := o.scan(ctx, w, b, repo, plan, request.Accept, &g); err != nil {
 		return g, nil, err
 	}
-	if !request.Keep {
+	rules, err := o.rulesOf(w)
+	if err != nil {
+		return g, nil, err
+	}
+	if landsNext := landing && g.Passed && len(rules.Merge.Checks) == 0; !request.Keep && !landsNext {
 		guard, err := w.sandbox.ProjectGuard()
 		var obstacles []wire.Finding
 		if err == nil {

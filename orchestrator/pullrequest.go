@@ -33,7 +33,7 @@ func (o *Orchestrator) OpenPullRequest(ctx context.Context, id string, request w
 		if err != nil {
 			return err
 		}
-		gate, plan, err := o.passGate(ctx, w, b, request.Gate)
+		gate, plan, err := o.passGate(ctx, w, b, request.Gate, false)
 		switch {
 		case err != nil:
 			return err

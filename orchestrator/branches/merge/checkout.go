@@ -3,7 +3,9 @@ package merge
 import (
 	"bytes"
 	"cmp"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -49,6 +51,8 @@ type checkout struct {
 	updates  []*update
 	byPath   map[string]*update
 	findings []wire.Finding
+	// folders holds what was found at the paths above the updates.
+	folders map[string]fs.FileInfo
 	// indexWas is the person's index, as it was copied.
 	indexWas fingerprint
 }
@@ -202,8 +206,7 @@ func (c *checkout) look(u *update) {
 // checkFolders finds a file or link above a missing path, that the merge does not delete.
 func (c *checkout) checkFolders(u *update) {
 	for _, dir := range parents(u.path) {
-		info, err := c.top.stat(dir)
-		if !c.ok(err) || info == nil || u.absent {
+		if info := c.above(dir); info == nil || u.absent {
 			return
 		} else if above := c.byPath[dir]; !info.IsDir() && (above == nil || above.new.exists()) {
 			c.stop(RuleInTheWay, dir, "is not a folder, and the merge changes a file in it", moveAway)
@@ -211,12 +214,43 @@ func (c *checkout) checkFolders(u *update) {
 	}
 }
 
+// above looks once at a folder, however many updates lie in it. It is nil if nothing is there.
+func (c *checkout) above(dir string) fs.FileInfo {
+	info, known := c.folders[dir]
+	if !known {
+		var err error
+		info, err = c.top.stat(dir)
+		c.ok(err)
+		c.folders[dir] = info
+	}
+	return info
+}
+
+// isAsStaged notes the work's entry if the file has the very bytes and mode of the staged blob, as most have.
+// It then holds nothing of the person's, whatever git would convert in it.
+func (c *checkout) isAsStaged(u *update) bool {
+	if !u.found.Mode().IsRegular() || !u.staged.isFile() || (u.staged.Mode == modeProgram) != (u.found.Mode()&0o100 != 0) {
+		return false
+	}
+	id := c.newHash()
+	fmt.Fprintf(id, "blob %d\x00", u.found.Size())
+	err := c.top.at(u.path, func(file string) (err error) {
+		u.before, err = readFile(file, func(content io.Reader, _ fs.FileMode) error { return pour(id, content) })
+		return err
+	})
+	if err != nil || u.before == "" || u.before != u.before.withMode(u.found.Mode()) || hex.EncodeToString(id.Sum(nil)) != u.staged.ID {
+		return false
+	}
+	u.work = u.staged.entry
+	return true
+}
+
 // readWork has git read copies of the person's files, so that it converts line ends as theirs would.
 func (c *checkout) readWork() {
 	var paths []string
 	entries := map[string]entry{}
 	for _, u := range c.updates {
-		if u.found != nil {
+		if u.found != nil && !c.isAsStaged(u) {
 			paths, entries[u.path] = append(paths, u.path), u.staged.entry
 		}
 	}
@@ -264,12 +298,19 @@ func (c *checkout) checkIndex(index map[string]indexed) {
 	}
 	all := slices.Concat(slices.Collect(maps.Keys(index)), slices.Collect(maps.Keys(c.byPath)))
 	slices.Sort(all)
+	clean := "" // a folder with no file in its place or above it
 	for _, path := range all {
 		if index[path].unmerged {
 			c.stop(RuleBusy, path, "has a conflict that is not settled", "Settle it, and merge again")
 		}
+		folder := path[:strings.LastIndexByte(path, '/')+1]
+		if folder == clean || !stays(path) {
+			continue
+		}
+		clean = folder
 		for _, dir := range parents(path) {
-			if stays(dir) && stays(path) {
+			if stays(dir) {
+				clean = ""
 				c.stop(RuleOverlap, dir, "is a file on one side and a folder on the other, between the merge and what you have staged", commitFirst)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -121,8 +122,24 @@ func readFile(file string, use func(content io.Reader, mode fs.FileMode) error) 
 	if use != nil {
 		err = use(io.TeeReader(content, hash), info.Mode())
 	}
-	_, restErr := io.Copy(hash, content)
-	return fingerprint(fmt.Sprintf("%o %x", info.Mode()&(fs.ModeSymlink|0o100), hash.Sum(nil))), cmp.Or(err, restErr)
+	restErr := pour(hash, content)
+	return fingerprint(fmt.Sprintf(" %x", hash.Sum(nil))).withMode(info.Mode()), cmp.Or(err, restErr)
+}
+
+// withMode returns the fingerprint of the same content in a file of that mode.
+func (f fingerprint) withMode(mode fs.FileMode) fingerprint {
+	_, sum, _ := strings.Cut(string(f), " ")
+	return fingerprint(fmt.Sprintf("%o %s", mode&(fs.ModeSymlink|0o100), sum))
+}
+
+var chunks = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// pour is io.Copy without a new buffer for each of a merge's many small files.
+func pour(to io.Writer, from io.Reader) error {
+	chunk := chunks.Get().(*[64 << 10]byte)
+	defer chunks.Put(chunk)
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, chunk[:])
+	return err
 }
 
 func isStill(file string, want fingerprint) bool {
@@ -150,8 +167,7 @@ func writeFile(file string, content io.Reader, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, content)
-	return cmp.Or(err, out.Close())
+	return cmp.Or(pour(out, content), out.Close())
 }
 
 func copyFile(from, to string) (fingerprint, error) {

@@ -76,7 +76,7 @@ type step struct {
 	Before, After fingerprint
 	// Staged is what the index had.
 	Staged entry
-	// Folders are those above it that were not there.
+	// Folders are those above it that were not there, and that no earlier step makes.
 	Folders []name
 
 	// displaces says that an empty folder must give way.

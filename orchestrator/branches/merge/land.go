@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -66,7 +67,7 @@ func (plan *Plan) withCheckout(ctx context.Context, guard *mounts.Guard, use fun
 		if err != nil || len(findings) > 0 {
 			return findings, err
 		}
-		c := &checkout{scratch: plan.openScratch(s), plan: plan, guard: guard, top: top}
+		c := &checkout{scratch: plan.openScratch(s), plan: plan, guard: guard, top: top, folders: map[string]fs.FileInfo{}}
 		defer c.close()
 		c.list()
 		if c.checkSecrets(); here && len(c.findings) == 0 {
@@ -230,11 +231,6 @@ func (c *checkout) stageFiles(j *journal, stage place) {
 		s := step{Number: i, Path: name(u.path), Before: u.before, Staged: u.staged.entry, displaces: u.folder}
 		if u.newWork.exists() {
 			c.stageFile(&s, u, stage.file(s.new()), filters[u.path] == "lfs")
-			for _, dir := range parents(u.path) {
-				if info, err := c.top.stat(dir); c.ok(err) && (info == nil || !info.IsDir()) {
-					s.Folders = append(s.Folders, name(dir))
-				}
-			}
 		}
 		j.Steps = append(j.Steps, s)
 	}
@@ -248,6 +244,18 @@ func (c *checkout) stageFiles(j *journal, stage place) {
 		return 2
 	}
 	slices.SortStableFunc(j.Steps, func(a, b step) int { return order(a) - order(b) })
+
+	clear(c.folders)
+	made := map[string]bool{}
+	for i, s := range j.Steps {
+		for _, dir := range parents(string(s.Path)) {
+			if s.After == "" || made[dir] {
+				continue
+			} else if info := c.above(dir); info == nil || !info.IsDir() {
+				j.Steps[i].Folders, made[dir] = append(j.Steps[i].Folders, name(dir)), true
+			}
+		}
+	}
 }
 
 func (c *checkout) stageFile(s *step, u *update, file string, lfs bool) {
@@ -261,7 +269,10 @@ func (c *checkout) stageFile(s *step, u *update, file string, lfs bool) {
 		source = cmp.Or(c.plan.lfsObject(pointer), source)
 	}
 	var content []byte
-	_, err = readFile(source, func(all io.Reader, _ fs.FileMode) error { return writeFile(file, all, rendered.Mode()) })
+	copied, err := readFile(source, func(all io.Reader, _ fs.FileMode) (err error) {
+		content, err = io.ReadAll(io.LimitReader(all, maxText))
+		return cmp.Or(err, writeFile(file, io.MultiReader(bytes.NewReader(content), all), rendered.Mode()))
+	})
 	if c.ok(err) && rendered.Mode().IsRegular() && u.found != nil && u.found.Mode().IsRegular() {
 		mode := u.found.Mode().Perm()
 		if u.newWork.Mode != u.work.Mode {
@@ -274,11 +285,9 @@ func (c *checkout) stageFile(s *step, u *update, file string, lfs bool) {
 			c.ok(durable.Sync(file))
 		}
 	}
-	s.After, err = readFile(file, func(all io.Reader, _ fs.FileMode) (err error) {
-		content, err = io.ReadAll(io.LimitReader(all, maxText))
-		return err
-	})
-	c.ok(err)
+	if info, err := os.Lstat(file); c.ok(err) { // the file system may have modes of its own
+		s.After = copied.withMode(info.Mode())
+	}
 	is, err := c.guard.PlaceWritten(mounts.Access{}, filepath.Join(c.plan.project.Top, u.path), content)
 	// A path that cannot be judged yet is left to Install.
 	if s.guarded = err != nil || is.Kind != mounts.Ordinary; s.guarded {

@@ -11,6 +11,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"os"
 	"os/exec"
@@ -40,7 +41,8 @@ type store struct {
 	ask     io.WriteCloser
 	answers *bufio.Reader
 	deflate *zlib.Writer
-	format  string
+	// hashName is "" until it is known.
+	hashName string
 
 	trees         map[string]tree
 	cachedEntries int
@@ -49,7 +51,6 @@ type store struct {
 
 func openStore(ctx context.Context, repo git.Repo) *store {
 	s := &store{ctx: ctx, repo: repo, trees: map[string]tree{}}
-	s.format = s.line("rev-parse", "--show-object-format")
 	s.deflate, _ = zlib.NewWriterLevel(nil, zlib.BestSpeed) // the level is valid
 	s.reader = repo.Command(ctx, "cat-file", "--batch")
 	ask, askErr := s.reader.StdinPipe()
@@ -119,6 +120,9 @@ func (s *store) find(id string) (content []byte, exists, fits bool) {
 	if !s.ok(cmp.Or(askErr, err)) || len(fields) != 3 {
 		return nil, false, false
 	}
+	if s.hashName = "sha1"; len(fields[0]) == 2*sha256.Size {
+		s.hashName = "sha256"
+	}
 	size, err := strconv.Atoi(fields[2])
 	if !s.ok(err) {
 		return nil, false, false
@@ -156,15 +160,27 @@ func (s *store) text(e entry) (content []byte, fits bool) {
 	return content, fits
 }
 
+// format names the repository's hash. It takes a process only if no object has been read.
+func (s *store) format() string {
+	if s.hashName == "" {
+		s.hashName = s.line("rev-parse", "--show-object-format")
+	}
+	return s.hashName
+}
+
+func (s *store) newHash() hash.Hash {
+	if s.format() == "sha256" {
+		return sha256.New()
+	}
+	return sha1.New()
+}
+
 // write stores a loose object.
 func (s *store) write(kind string, content []byte) string {
 	if s.err != nil {
 		return ""
 	}
-	hash := sha1.New()
-	if s.format == "sha256" {
-		hash = sha256.New()
-	}
+	hash := s.newHash()
 	var packed bytes.Buffer
 	s.deflate.Reset(&packed)
 	both := io.MultiWriter(hash, s.deflate)

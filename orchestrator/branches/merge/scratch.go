@@ -31,7 +31,7 @@ func (plan *Plan) openScratch(s *store) *scratch {
 	settings, err := p.Settings(s.ctx)
 	s.ok(cmp.Or(err, os.RemoveAll(dir)))
 	config := fmt.Sprintf("[extensions]\nobjectFormat = %s\n[core]\nrepositoryFormatVersion = 1\nsafecrlf = false\nfileMode = %t\nsymlinks = %t\n",
-		s.format, settings.Bool("core.fileMode", true), settings.Bool("core.symlinks", true))
+		s.format(), settings.Bool("core.fileMode", true), settings.Bool("core.symlinks", true))
 	if strings.EqualFold(settings.Get("core.autocrlf"), "input") {
 		config += "autocrlf = input\n"
 	} else if settings.Bool("core.autocrlf", false) {
@@ -51,7 +51,7 @@ func (plan *Plan) openScratch(s *store) *scratch {
 	}
 	s.ok(cmp.Or(project.WriteList(dir+"/shallow", project.ReadList(quarantine+"/shallow")), os.Mkdir(dir+"/work", 0o700)))
 	c := &scratch{openStore(s.ctx, plan.branch.Git.At(dir).With("GIT_WORK_TREE="+dir+"/work")), settings, dir + "/work"}
-	c.err = cmp.Or(s.err, c.err)
+	c.err, c.hashName = cmp.Or(s.err, c.err), s.hashName
 	return c
 }
 
