@@ -49,6 +49,7 @@ test-engines:
 # Every test of the six promises on every engine, and then each without its protection. The daemons need root.
 .PHONY: wall
 wall:
+	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 60m -run Conform ./orchestrator/engine/docker ./orchestrator/engine/containerd
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -parallel 4 -run '^TestEveryEngine$$' ./e2e
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -run '^TestEachMutantFailsItsTest$$' ./e2e
 

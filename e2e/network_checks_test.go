@@ -49,7 +49,10 @@ func TestAFetchGrantOnlyFetches(t *testing.T) {
 		u.inside(each, "--send", "docs.example").prints(strings.Repeat("200 ", 12)).quiet()
 
 		for _, flags := range [][]string{{"--net", "docs.example:7000"}, {"--send", "docs.example"}, {"--send", "docs.example:7001"}} {
-			u.inside(exchange("docs.example", 7000), flags...).fails().says("--send docs.example:7000")
+			// gVisor catches only the ports that a grant names, so koloni does not hear of the others.
+			if refused := u.inside(exchange("docs.example", 7000), flags...).fails(); tested.runtime != "gvisor" || flags[0] == "--net" {
+				refused.says("--send docs.example:7000")
+			}
 		}
 		database.requireUntouched()
 		u.inside(exchange("docs.example", 7000), "--send", "docs.example:7000").ok().prints("ping\n")

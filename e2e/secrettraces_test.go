@@ -191,9 +191,7 @@ func TestAGivenSecretIsInNoStateLogOrReply(t *testing.T) {
 				}
 				requireNoTrace(u, []string{u.root}, secret)
 			}
-			sleep := longSleep()
-			a.execute(wire.NewCommand{Command: "echo $TOKEN; " + sleep + "; touch done", Background: true})
-			eventually(t, "a command holds the secret", func() bool { return processRuns(sleep) })
+			a.busyWith("echo $TOKEN; touch started")
 			search()
 			a.finishTurn()
 			until(wire.EventTurnEnded)

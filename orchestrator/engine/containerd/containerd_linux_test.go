@@ -58,7 +58,7 @@ func sharedRuntime(t *testing.T, runtime string) *Runtime {
 var daemonLacks = []enginetest.Feature{enginetest.LiveMounts, enginetest.LinkMounts, enginetest.BareRoot}
 
 func TestRuncConforms(t *testing.T) {
-	enginetest.Run(t, daemon.New(sharedRuntime(t, "runc"), t.TempDir()), daemonLacks...)
+	enginetest.RunShare(t, daemon.New(sharedRuntime(t, "runc"), t.TempDir()), daemonLacks...)
 }
 
 func TestGVisorConforms(t *testing.T) {

@@ -56,7 +56,11 @@ func onEach(t *testing.T, test func(*testing.T, *daemons.Daemon)) {
 
 func TestConformance(t *testing.T) {
 	onEach(t, func(t *testing.T, d *daemons.Daemon) {
-		enginetest.Run(t, daemon.New(New(Options{Host: d.Address}), t.TempDir()),
+		run := enginetest.Run
+		if strings.HasSuffix(t.Name(), "Podman") {
+			run = enginetest.RunShare
+		}
+		run(t, daemon.New(New(Options{Host: d.Address}), t.TempDir()),
 			enginetest.UserNamespace, enginetest.LiveMounts, enginetest.LinkMounts, enginetest.LiveViews, enginetest.BareRoot)
 	})
 }

@@ -51,7 +51,21 @@ const (
 
 // Run puts an engine through the suite.
 func Run(t *testing.T, e engine.Engine, lacks ...Feature) {
-	for _, group := range []map[string]func(*Fixture){isolationTests, lifecycleTests, limitTests, specTests, aloofTests, changeTests, networkTests, madeTests} {
+	run(t, e, lacks, isolationTests, lifecycleTests, limitTests, specTests, aloofTests, changeTests, networkTests, madeTests)
+}
+
+// RunShare is for a daemon whose engine another one puts through Run. Without
+// KOLONI_TEST_SOAK it tries only how a container is made, and its streams.
+func RunShare(t *testing.T, e engine.Engine, lacks ...Feature) {
+	if os.Getenv("KOLONI_TEST_SOAK") != "" {
+		Run(t, e, lacks...)
+	} else {
+		run(t, e, lacks, isolationTests, limitTests, specTests, aloofTests)
+	}
+}
+
+func run(t *testing.T, e engine.Engine, lacks []Feature, groups ...map[string]func(*Fixture)) {
+	for _, group := range groups {
 		for name, test := range group {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
