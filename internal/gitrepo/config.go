@@ -43,9 +43,19 @@ func parse(text string) []setting {
 				_, text, _ = strings.Cut(text, "\n")
 			}
 			s.valueless = !hasValue
-			settings = append(settings, s)
+			settings = append(settings, s.untilNUL())
 		}
 	}
+}
+
+// untilNUL cuts it as git's strings do. So [core "hookspath\0"] makes any key core.hookspath.
+func (s setting) untilNUL() setting {
+	s.value, _, _ = strings.Cut(s.value, "\x00")
+	if name, _, cut := strings.Cut(s.subsection, "\x00"); cut {
+		dot := strings.LastIndexByte(name, '.')
+		s.subsection, s.key = name[:max(dot, 0)], name[dot+1:]
+	}
+	return s
 }
 
 func isKeyRune(r rune) bool {
@@ -63,7 +73,10 @@ func parseHeader(text string) (section, subsection, rest string) {
 			}
 			name = append(name, rest[0])
 		}
-		subsection, rest = string(name), strings.TrimPrefix(rest, `"`)
+		if subsection != "" {
+			subsection += "."
+		}
+		subsection, rest = subsection+string(name), strings.TrimPrefix(rest, `"`)
 	}
 	return section, subsection, strings.TrimPrefix(rest, "]")
 }
