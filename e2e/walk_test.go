@@ -22,12 +22,12 @@ type walk struct {
 	// publish puts a package in the mirror, which is the folder www.
 	publish func(u *user, name string)
 	files   map[string]string
-	// serve listens on port 3000, and answers with the word. edit makes that the other package's.
+	// serve listens on port 3000, and answers with the word, unless it is "". edit makes that the other package's.
 	install, test, serve, add string
 	edit                      wire.EditFile
 }
 
-func TestAFirstDay(t *testing.T) {
+func TestSoakAFirstDay(t *testing.T) {
 	t.Parallel()
 	for _, w := range []walk{goWalk(), nodeWalk(), pythonWalk(), rustWalk()} {
 		t.Run(w.preset[1:], func(t *testing.T) { onAnInternet(t, w.take) })
@@ -50,12 +50,14 @@ func (w walk) take(t *testing.T, online *internet) {
 	u.inside(w.install).fails().says("add --net " + w.preset)
 	u.inside(w.install, "--net", w.preset).ok().lacks("koloni:")
 	u.inside(w.test).ok().lacks("koloni:")
-	server := u.start(u.command(binary, "run", "--publish", "3000", "--", "sh", "-c", "exec "+w.serve))
-	server.await("listening")
-	u.sh("curl -fsS --http0.9 localhost:3000").prints("one")
-	u.koloni("init", "--yes").fails().says("a command runs")
-	server.signal(syscall.SIGKILL)
-	server.wait()
+	if w.serve != "" {
+		server := u.start(u.command(binary, "run", "--publish", "3000", "--", "sh", "-c", "exec "+w.serve))
+		server.await("listening")
+		u.sh("curl -fsS --http0.9 localhost:3000").prints("one")
+		u.koloni("init", "--yes").fails().says("a command runs")
+		server.signal(syscall.SIGKILL)
+		server.wait()
+	}
 	u.koloni("init", "--yes").ok().shows(w.preset)
 	u.commitAll("Install")
 
@@ -66,7 +68,9 @@ func (w walk) take(t *testing.T, online *internet) {
 	a := c.newTurn(workspace, wire.NewTurn{})
 	a.run("git status --short && ls -A").ok().shows(".gitignore").lacks(".env")
 	a.asks("level", wire.NewCommand{Command: w.add, TimeoutS: 4 * patience.Seconds()}).decide(wire.AnswerAllow).withoutSecondCard().ok().lacks("koloni:")
-	a.asks("level", w.edit).allow().ok()
+	edit := a.asks("level", w.edit)
+	u.koloni("cards", edit.card.ID).ok().shows("koloni level " + workspace.ID + " auto-edit")
+	edit.allow().ok()
 	for _, line := range []string{w.test, "git add -A", "git commit -m Two"} {
 		a.run(wire.NewCommand{Command: line, TimeoutS: 4 * patience.Seconds()}).ok()
 	}
@@ -103,20 +107,17 @@ func (u *user) pack(files map[string]string, line string) {
 	u.sh("set -e; www=" + u.root + "/www; cd " + dir + "; " + line).ok()
 }
 
-// alsoConfigure puts settings before those that the user has.
-func (u *user) alsoConfigure(toml string) {
-	u.t.Helper()
-	u.write(u.koloniHome+"/config.toml", toml+u.read(u.koloniHome+"/config.toml"))
-}
-
 func goWalk() walk {
+	// A program or a test would compile much of the standard library, in each workspace.
+	test, serve := "go build", ""
+	if os.Getenv("KOLONI_TEST_SOAK") != "" {
+		test, serve = "go test", "go run ./server"
+	}
 	return walk{
 		preset: "@go",
 		prepare: func(u *user) {
 			testenv.Program(u.t, "go", "golang")
-			u.sh("go telemetry off; go env -w GOPROXY=https://mirror.example GOSUMDB=off; mkdir ../built").ok()
-			// One cache for both workspaces, and no package net, since compiling the standard library is what costs.
-			u.alsoConfigure(fmt.Sprintf("write = [%q]\nenv = ['GOCACHE=%[1]s', 'GOFLAGS=-gcflags=all=-l -ldflags=-w -vet=off']\n", u.root+"/built"))
+			u.sh("go telemetry off; go env -w GOPROXY=https://mirror.example GOSUMDB=off").ok()
 		},
 		publish: func(u *user, name string) {
 			module, goMod := "example.invalid/"+name, "module example.invalid/"+name+"\n"
@@ -126,19 +127,18 @@ func goWalk() walk {
 			u.write(version+".zip", zipOf(u.t, map[string]string{module + "@v1.0.0/go.mod": goMod, module + "@v1.0.0/word.go": fmt.Sprintf("package %s\nfunc Word() string { return %[1]q }", name)}))
 		},
 		files: map[string]string{
-			"go.mod":       "module example.invalid/app\n\ngo 1.21\n\nrequire example.invalid/one v1.0.0\n",
-			"main_test.go": "package main\nimport \"testing\"\nfunc TestWord(t *testing.T) { if len(word()) != 3 { t.Fail() } }",
-			"main.go": `package main
-				import (. "syscall"; words "example.invalid/one")
-				var word = words.Word
+			"go.mod":      "module example.invalid/app\n\ngo 1.21\n\nrequire example.invalid/one v1.0.0\n",
+			"app.go":      "package app\nimport words \"example.invalid/one\"\nvar Word = words.Word",
+			"app_test.go": "package app\nimport \"testing\"\nfunc TestWord(t *testing.T) { if len(Word()) != 3 { t.Fail() } }",
+			"server/main.go": `package main
+				import ("net"; "example.invalid/app")
 				func main() {
-					s, _ := Socket(AF_INET, SOCK_STREAM, 0)
-					Bind(s, &SockaddrInet4{Port: 3000}); Listen(s, 9); println("listening")
-					for { c, _, _ := Accept(s); Read(c, make([]byte, 999)); Write(c, []byte(word())); Close(c) }
+					s, _ := net.Listen("tcp", "localhost:3000"); println("listening")
+					for { c, _ := s.Accept(); c.Read(make([]byte, 999)); c.Write([]byte(app.Word())); c.Close() }
 				}`,
 		},
-		install: "go mod tidy && go mod download", test: "go test ./...", serve: "go run .", add: "go get example.invalid/two@v1.0.0",
-		edit: wire.EditFile{Path: "main.go", Old: "invalid/one", New: "invalid/two"},
+		install: "go mod tidy && go mod download", test: test, serve: serve, add: "go get example.invalid/two@v1.0.0",
+		edit: wire.EditFile{Path: "app.go", Old: "invalid/one", New: "invalid/two"},
 	}
 }
 
@@ -206,7 +206,8 @@ func rustWalk() walk {
 			u.write(u.home+"/.cargo/config.toml", "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\nregistry = 'sparse+https://mirror.example/'\n")
 			u.write(u.root+"/www/config.json", `{"dl": "https://mirror.example/{crate}.crate"}`)
 			// Before 1.68, as in Debian 12, cargo takes a sparse index only with these.
-			u.alsoConfigure("env = ['RUSTC_BOOTSTRAP=1', 'CARGO_UNSTABLE_SPARSE_REGISTRY=true']\n")
+			settings := u.koloniHome + "/config.toml"
+			u.write(settings, "env = ['RUSTC_BOOTSTRAP=1', 'CARGO_UNSTABLE_SPARSE_REGISTRY=true']\n"+u.read(settings))
 		},
 		publish: func(u *user, name string) {
 			u.pack(map[string]string{
