@@ -28,6 +28,8 @@ type rewrite struct {
 	// ask and answers are the two ends of git cat-file --batch.
 	ask     io.Writer
 	answers *bufio.Reader
+	// diffs has what each commit changes in its first parent, in their order.
+	diffs *bufio.Reader
 	// redone are the commits that change, and marks their names in the stream.
 	redone []string
 	marks  map[string]string
@@ -56,6 +58,10 @@ func (w *rewrite) run(ctx context.Context) (moved map[string]string, err error) 
 	w.ask, w.answers = ask, bufio.NewReader(answers)
 	w.marks, w.names, w.taken = map[string]string{}, map[string]string{}, map[string]bool{}
 
+	diffs := w.listDiffs(ctx, listed)
+	defer diffs.Close()
+	w.diffs = bufio.NewReader(diffs)
+
 	stream, err := os.CreateTemp(w.in.Dir(), "import")
 	if err != nil {
 		return nil, err
@@ -64,7 +70,7 @@ func (w *rewrite) run(ctx context.Context) (moved map[string]string, err error) 
 	out := bufio.NewWriter(stream)
 	for line := range strings.Lines(listed) {
 		ids := strings.Fields(line)
-		if err := w.commit(ctx, ids[0], ids[1:], out); err != nil {
+		if err := w.commit(ids[0], ids[1:], out); err != nil {
 			return nil, err
 		}
 	}
@@ -84,6 +90,40 @@ func (w *rewrite) run(ctx context.Context) (moved map[string]string, err error) 
 	return moved, nil
 }
 
+// listDiffs starts one git for all the commits, each of which is listed with its parents.
+func (w *rewrite) listDiffs(ctx context.Context, listed string) io.ReadCloser {
+	var pairs strings.Builder
+	for line := range strings.Lines(listed) {
+		ids := strings.Fields(line)
+		fmt.Fprintln(&pairs, strings.Join(ids[:min(len(ids), 2)], " "))
+	}
+	diffs, printed := io.Pipe()
+	go func() {
+		printed.CloseWithError(w.in.Repo.Stream(ctx, strings.NewReader(pairs.String()), printed, "diff-tree", "--stdin", "--always", "-r", "-z", "--root", "--no-renames"))
+	}()
+	return diffs
+}
+
+// nextDiff returns a description and a path for each change of a commit's.
+func (w *rewrite) nextDiff(id string) (changes [][2]string, err error) {
+	if name, err := w.diffs.ReadString(0); name != id+"\x00" {
+		return nil, cmp.Or(err, errGarbled)
+	}
+	for {
+		if next, err := w.diffs.Peek(1); errors.Is(err, io.EOF) || err == nil && next[0] != ':' {
+			return changes, nil
+		} else if err != nil {
+			return nil, err
+		}
+		about, aboutErr := w.diffs.ReadString(0)
+		path, err := w.diffs.ReadString(0)
+		if err = cmp.Or(aboutErr, err); err != nil {
+			return nil, err
+		}
+		changes = append(changes, [2]string{about[:len(about)-1], path[:len(path)-1]})
+	}
+}
+
 func (w *rewrite) read(id string) (object, error) {
 	if _, err := fmt.Fprintln(w.ask, id); err != nil {
 		return object{}, err
@@ -97,7 +137,7 @@ func (w *rewrite) read(id string) (object, error) {
 
 // commit writes nothing for one that can stay as it is. One that cannot loses its signature.
 // The parents are git's word: a header can have more lines that look like a parent's, with any text.
-func (w *rewrite) commit(ctx context.Context, id string, parents []string, out *bufio.Writer) error {
+func (w *rewrite) commit(id string, parents []string, out *bufio.Writer) error {
 	o, err := w.read(id)
 	if err != nil || o.content == nil {
 		return cmp.Or(err, errors.New("a commit's message is over 64 MiB"))
@@ -115,15 +155,12 @@ func (w *rewrite) commit(ctx context.Context, id string, parents []string, out *
 			people = fmt.Appendf(people, "%s %s\n", word, w.without(rest))
 		}
 	}
-	raw, err := w.in.Repo.Output(ctx, "", slices.Concat([]string{"diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames"}, parents[:min(len(parents), 1)], []string{id})...)
+	diff, err := w.nextDiff(id)
 	if err != nil {
 		return err
 	}
 	var deletes, writes []byte
-	for fields := range slices.Chunk(strings.Split(raw, "\x00"), 2) {
-		if len(fields) < 2 {
-			break
-		}
+	for _, fields := range diff {
 		about := strings.Fields(fields[0]) // the two modes, the two ids, the status
 		mode, blob, path := about[1], about[3], w.rename(fields[1])
 		if about[4] != "D" && mode != "160000" {
