@@ -67,8 +67,8 @@ func fileActions(inPlace bool) func(*sweep) {
 			{"edit a line of it", "edit_file", "files/edit", fields{"path": "long.txt", "old": "the last line", "new": "the last line."}, "sed -i 's/the last line/&./' long.txt"},
 			{"edit all over it", "edit_file", "files/edit", fields{"path": "long.txt", "old": "return ", "new": "return  ", "replace_all": true}, "sed -i 's/return /& /g' long.txt"},
 			{"glob in 800 files", "glob", "files/glob", fields{"pattern": "**/*_test.go", "limit": 100_000}, "rg --files -g '*_test.go'"},
-			{"search for a rare word", "search", "files/search", fields{"pattern": "ErrShortWrite"}, "rg -n ErrShortWrite ."},
-			{"search for a common one", "search", "files/search", fields{"pattern": "err != nil", "context": 2, "limit": 100_000}, "rg -n -C2 'err != nil' ."},
+			{"search for rare words", "search", "files/search", fields{"pattern": "the last line"}, "rg -n 'the last line' ."},
+			{"search for common ones", "search", "files/search", fields{"pattern": "err != nil", "context": 2, "limit": 100_000}, "rg -n -C2 'err != nil' ."},
 			{"list 2,000 names", "", "files/list", fields{"path": "wide", "limit": 100_000}, "ls -l wide"},
 			{"git status", "run", "commands", fields{"command": "git status --short"}, "git status --short"},
 		})

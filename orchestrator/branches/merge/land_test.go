@@ -15,6 +15,8 @@ func TestLand(t *testing.T) {
 	tell(t, []story{
 		{name: "edits stay as they were", project: committed, agent: one, meanwhile: "put a 10 staged; git add a; put a 18 unstaged; chmod 600 a",
 			look: "git diff --cached -U0 | tail -1; git diff -U0 | tail -1; grep -v line a; stat -c %a a; git reflog -1 --format=%gs", want: "+staged|+unstaged|one|staged|unstaged|600|koloni: merge work"},
+		{name: "a new mode alone, and an edit of the same size", project: committed, agent: "put b 2 one; " + one, meanwhile: "chmod +x a; put b 18 'LINE 18 OF B'",
+			look: "test -x a; git diff --summary; grep -v line b", want: " mode change 100644 => 100755 a|one|LINE 18 OF B"},
 		{name: "overlap", project: committed, agent: one, meanwhile: "put a 2 mine", findings: "overlaps-your-changes a"},
 		{name: "staged overlap", project: committed, agent: one, meanwhile: "put a 2 mine; git add a; git restore -s HEAD a", findings: "overlaps-your-changes a"},
 		{name: "an edit that git is told to overlook", project: committed, agent: one, meanwhile: "git update-index --assume-unchanged a; put a 18 mine", look: "grep -v line a; git ls-files -v a", want: "one|mine|h a"},
