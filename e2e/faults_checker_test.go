@@ -23,6 +23,7 @@ import (
 type ordeal struct {
 	*user
 	c         *controller
+	started   time.Time
 	startTook time.Duration
 	random    *rand.Rand
 	mishap    mishap
@@ -63,9 +64,9 @@ func newOrdeal(u *user) *ordeal {
 }
 
 func (o *ordeal) restart() {
-	began := time.Now()
+	o.started = time.Now()
 	o.c = o.up()
-	o.startTook = time.Since(began)
+	o.startTook = time.Since(o.started)
 	must(o.t, unix.Prlimit(o.c.cmd.Process.Pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: o.tag, Max: o.tag}, nil))
 }
 
@@ -181,6 +182,10 @@ func (o *ordeal) finish() {
 	for _, check := range o.owed {
 		check()
 	}
+	o.stop()
+}
+
+func (o *ordeal) stop() {
 	o.c.signal(syscall.SIGTERM)
 	o.c.wait().ok()
 	o.requireNothingRuns()

@@ -201,7 +201,10 @@ type timedPhase struct {
 
 // interrupt runs a phase with a fault, checks what follows, and reports whether the fault landed inside it.
 func (o *ordeal) interrupt(p *timedPhase) (inside bool) {
-	o.round++
+	if o.round++; time.Since(o.started) > 3*patience { // The harness ends a process that lasts much longer.
+		o.stop()
+		o.restart()
+	}
 	act := p.prepare(o)
 	o.noteCgroups()
 	// The first time, the fault follows the last reply at once.

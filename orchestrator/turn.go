@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"slices"
@@ -278,7 +279,10 @@ func (o *Orchestrator) beginTurn(t *turn, length time.Duration) error {
 		t.alert = joinNotes(trouble, t.alert)
 		t.link.end()
 		if record, err := o.record(); err == nil {
-			w.logFailure(record.EndTurn(t.info.ID, time.Now().UTC()), "cannot record the end of a turn, so the next start will", "turn", t.info.ID)
+			// One that could not start has no row.
+			if err := record.EndTurn(t.info.ID, time.Now().UTC()); !errors.Is(err, fault.NotFound) {
+				w.logFailure(err, "cannot record the end of a turn yet", "turn", t.info.ID)
+			}
 		}
 		release()
 		o.mu.Lock()
