@@ -32,8 +32,11 @@ func (s *server) addMetricsRoute() {
 
 // observe counts events and passes them on, while commands go their way.
 func (s *server) observe(batches iter.Seq[[]wire.Event]) {
+	memory := newReleaser()
+	defer memory.timer.Stop()
 	for batch := range batches {
 		for _, event := range batch {
+			memory.note(event)
 			if s.tally.Count(event); s.options.OnEvent != nil {
 				s.options.OnEvent(s.url, event)
 			}

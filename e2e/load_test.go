@@ -34,9 +34,9 @@ func choreOf(n int, home string) chore {
 	case kind < 8:
 		c.Command, c.stdout = "echo "+tag+"; cat /tmp/whose", c.stdout+home
 	case kind < 13:
-		c.Command = fmt.Sprintf("echo %s > %[1]s.txt && cat %[1]s.txt && mv %[1]s.txt /tmp/last", tag)
+		c.Command = fmt.Sprintf("echo %s > %[1]s.txt && cat %[1]s.txt && mv %[1]s.txt /tmp/", tag)
 		if n%2 == 0 {
-			c.Command = fmt.Sprintf("echo %s > /tmp/%[1]s && cat /tmp/%[1]s && mv /tmp/%[1]s /tmp/last", tag)
+			c.Command = fmt.Sprintf("echo %s > /tmp/%[1]s && cat /tmp/%[1]s", tag)
 		}
 	case kind < 16:
 		c.Command, c.Stdin = "cat", strings.Repeat(c.stdout, 1+n%1000)
