@@ -43,15 +43,16 @@ func swept(scene func(*sweep)) func(*bench) string {
 			return s.lines
 		}
 		usual, large := at(1), at(10)
-		table := fmt.Sprintf("\n%-52s%15s %16s %7s  %s", "ms (of processor time)", "usual size", "ten times it", "growth", "against the peer, at ten times")
+		var table strings.Builder
+		fmt.Fprintf(&table, "\n%-52s%15s %16s %7s  %s", "ms (of processor time)", "usual size", "ten times it", "growth", "against the peer, at ten times")
 		for i, l := range large {
 			small := usual[i].ours
-			table += fmt.Sprintf("\n%-52s%7.1f (%5.0f) %8.1f (%5.0f) %5.1f x", small.name, small.wall, small.processor, l.ours.wall, l.ours.processor, l.ours.wall/small.wall)
+			fmt.Fprintf(&table, "\n%-52s%7.1f (%5.0f) %8.1f (%5.0f) %5.1f x", small.name, small.wall, small.processor, l.ours.wall, l.ours.processor, l.ours.wall/small.wall)
 			if l.peer.name != "" {
-				table += fmt.Sprintf("  %5.1f x %s, %.1f (%.0f)", l.ours.wall/l.peer.wall, l.peer.name, l.peer.wall, l.peer.processor)
+				fmt.Fprintf(&table, "  %5.1f x %s, %.1f (%.0f)", l.ours.wall/l.peer.wall, l.peer.name, l.peer.wall, l.peer.processor)
 			}
 		}
-		return table
+		return table.String()
 	}
 }
 
@@ -120,7 +121,8 @@ func (s *sweep) request(token, route string, body fields) subject {
 		sent = must(json.Marshal(body))
 	}
 	return func() {
-		reply := must(bearer(token).RoundTrip(must(http.NewRequest(method, s.person.URL()+path, bytes.NewReader(sent)))))
+		reply, err := bearer(token).RoundTrip(must(http.NewRequest(method, s.person.URL()+path, bytes.NewReader(sent))))
+		check(err)
 		defer reply.Body.Close()
 		if got := must(io.ReadAll(reply.Body)); reply.StatusCode >= 300 || method == "POST" && bytes.Contains(got[:min(len(got), 500)], []byte(`"status":"refused"`)) {
 			panic(fmt.Sprintf("%s: %s\n%.2000s", route, reply.Status, got))
