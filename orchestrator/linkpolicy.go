@@ -11,8 +11,8 @@ import (
 	"github.com/koloni-dev/koloni/netpolicy/hosts"
 	"github.com/koloni-dev/koloni/netpolicy/upstream"
 	"github.com/koloni-dev/koloni/orchestrator/config"
-	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
+	"github.com/koloni-dev/koloni/orchestrator/sandbox"
 	"github.com/koloni-dev/koloni/orchestrator/secrets/dotenv"
 )
 

@@ -205,11 +205,11 @@ func (p survey) pythonCommands() (commands []string) {
 		commands = []string{"python -m unittest", "python3 -m unittest"}
 	}
 	// Agents often call a virtual environment's programs by their paths.
-	for _, folder := range []string{".venv", "venv"} {
-		if p.has(folder) {
-			commands = append(commands, folder+"/bin/"+commands[0])
-		}
+	environment := ".venv"
+	if p.has("venv") {
+		environment = "venv"
 	}
+	commands = append(commands, environment+"/bin/"+commands[0])
 	if strings.Contains(named, "ruff") || p.has("ruff.toml", ".ruff.toml") {
 		commands = append(commands, "ruff check")
 	}

@@ -16,15 +16,16 @@ func TestInitProposesAProjectsUsualCommands(t *testing.T) {
 	type files = map[string]string
 	for want, project := range map[string]files{
 		"": {"package.json": `{"scripts": {"test": "echo \"Error: no test specified\""}}`},
-		"go build,go test,go vet,golangci-lint run":                 {"go.mod": "module made-up", ".golangci.yml": ""},
-		"npm run check,npm test,npm run test":                       {"package.json": scripts},
-		"yarn run check,yarn test,yarn run test":                    {"package.json": scripts, "yarn.lock": ""},
-		"bun run check,bun run test":                                {"package.json": scripts, "bun.lock": ""},
-		"pnpm check,pnpm run check,pnpm test,pnpm run test":         {"package.json": scripts, "pnpm-lock.yaml": ""},
-		"pytest,python -m pytest,python3 -m pytest,ruff check,mypy": {"pyproject.toml": "[tool.ruff]\n[tool.mypy]", "requirements-dev.txt": "pytest"},
-		"python -m unittest,python3 -m unittest":                    {"requirements.txt": "made-up"},
-		"cargo build,cargo check,cargo clippy,cargo test":           {"Cargo.toml": ""},
-		"make build,make test":                                      {"Makefile": ".PHONY: lint\r\nlint := 1\r\nbuild made-up: x\r\n\tcheck: y\r\n# check: z\r\ntest::\r\n"},
+		"go build,go test,go vet,golangci-lint run":                                  {"go.mod": "module made-up", ".golangci.yml": ""},
+		"npm run check,npm test,npm run test":                                        {"package.json": scripts},
+		"yarn run check,yarn test,yarn run test":                                     {"package.json": scripts, "yarn.lock": ""},
+		"bun run check,bun run test":                                                 {"package.json": scripts, "bun.lock": ""},
+		"pnpm check,pnpm run check,pnpm test,pnpm run test":                          {"package.json": scripts, "pnpm-lock.yaml": ""},
+		"pytest,python -m pytest,python3 -m pytest,.venv/bin/pytest,ruff check,mypy": {"pyproject.toml": "[tool.ruff]\n[tool.mypy]", "requirements-dev.txt": "pytest"},
+		"python -m unittest,python3 -m unittest,venv/bin/python -m unittest":         {"requirements.txt": "made-up", "venv/x": ""},
+		"git add,git commit":                                                         {".git/HEAD": ""},
+		"cargo build,cargo check,cargo clippy,cargo test":                            {"Cargo.toml": ""},
+		"make build,make test":                                                       {"Makefile": ".PHONY: lint\r\nlint := 1\r\nbuild made-up: x\r\n\tcheck: y\r\n# check: z\r\ntest::\r\n"},
 	} {
 		d := newDesk(t, "")
 		for name, content := range project {
