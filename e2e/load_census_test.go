@@ -72,6 +72,8 @@ func (c *census) take() (h holdings) {
 		h.processes++
 		dir := fmt.Sprintf("/proc/%d/", pid)
 		c.noteCgroups(dir)
+		mounts, _ := os.ReadFile(dir + "mountinfo")
+		h.mounts += strings.Count(string(mounts), c.root) // Others may come and go on the machine.
 		memory, _ := strconv.Atoi(statusField(dir+"status", "RssAnon"))
 		switch c.pid {
 		case pid:
@@ -81,8 +83,6 @@ func (c *census) take() (h holdings) {
 		default:
 			continue
 		}
-		mounts, _ := os.ReadFile(dir + "mountinfo")
-		h.mounts += strings.Count(string(mounts), c.root) // Others may come and go on the machine.
 		descriptors, _ := os.ReadDir(dir + "fd")
 		for _, fd := range descriptors {
 			if target, _ := os.Readlink(dir + "fd/" + fd.Name()); pid != c.pid || !isPooled(target, string(connections)) {

@@ -129,7 +129,7 @@ func TestSoakLoad(t *testing.T) {
 	agents := c.loadAgents(workspaces)
 	doChores(t, agents, 2*workspaces, workspaces)
 	// Each workspace has a keeper, and for both kinds of command a zygote and four warm containers.
-	ready := census.await(t, "with turns", func(h holdings) bool { return h.processes >= 1+11*workspaces })
+	ready := census.await(t, "with turns", func(h holdings) bool { return h.processes >= 1+11*workspaces && h.mounts > 0 })
 	began, spent := time.Now(), processorTime(c.cmd.Process.Pid)
 	times := doChores(t, agents, commands, atOnce)
 	t.Logf("%d commands in %d workspaces, %d at a time: %.0f a second; median %v, 99%% %v, slowest %v; %v each of the controller's processor time",
