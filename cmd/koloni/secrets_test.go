@@ -40,9 +40,12 @@ func (f *fixture) raiseSecret(name string) string {
 // wantSecret checks what the agent's commands have, by its digest.
 func (f *fixture) wantSecret(name, value string) {
 	f.t.Helper()
-	// Asking again returns once the secret has been given.
-	_, err := f.agent.RequestSecret(f.t.Context(), wire.SecretRequest{Name: name, Reason: "to publish"})
-	must(f.t, err)
+	// The secret is given after the yes, and before its request ends.
+	for asking := true; asking; time.Sleep(2 * time.Millisecond) {
+		status, err := f.person.Status(f.t.Context())
+		must(f.t, err)
+		asking = slices.ContainsFunc(status.Running, func(c wire.Command) bool { return c.Action == wire.ActionSecret && strings.HasPrefix(c.Command, name) })
+	}
 	line := `touch made; printf %s "$` + name + `" | sha256sum # ` + name
 	done := make(chan wire.Command)
 	go func() {
