@@ -20,7 +20,8 @@ func (b *Branch) ClearLocks() {
 	}
 	_ = fs.WalkDir(tree.FS(), ".git", func(name string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil:
+		case entry == nil:
+			return err
 		case entry.IsDir() && (name == ".git/objects" || name == ".git/lfs"):
 			return fs.SkipDir
 		case entry.Type().IsRegular() && path.Ext(name) == ".lock":

@@ -112,6 +112,8 @@ func (d *Daemon) Restart() error {
 func (d *Daemon) Kill() {
 	_ = d.process.Kill() // it may have exited
 	<-d.exited
+	// Docker's own containerd dies with it, but until that is reaped the next Docker would wait for it.
+	_ = os.Remove(d.Dir + "/run/containerd/containerd.pid")
 }
 
 func (d *Daemon) end() {
