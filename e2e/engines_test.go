@@ -13,6 +13,7 @@ import (
 var features = []row{
 	{test: "WhatACommandMakesIsThePersons", short: "docker podman runc gvisor"},
 	{test: "ThePromisesHoldInAnImage/alone", short: "docker podman runc gvisor"},
+	{test: "NothingLeavesOverTheNetwork/read-only"},
 	{test: "TerminalIsInteractiveAndResizes/alone", short: "runc"},
 	{test: "FlagsSetLimits/alone", short: "runc"},
 	{test: "APublishedPortAnswersTheHostWhileItsServerRuns", short: "runc"},

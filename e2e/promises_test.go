@@ -46,7 +46,8 @@ var wall = []row{
 	{promise: 2, test: "AConnectionWaitsForItsCardAndGoesOnAfterAYes", proves: "a host needs a grant", short: "docker gvisor"},
 	{promise: 2, test: "AFetchGrantOnlyFetches", proves: "a grant holds only for its methods and port"},
 	{promise: 2, test: "OpenConnectionsCloseWithTheirGrant", proves: "and only for its lifetime"},
-	{promise: 2, test: "ReadOnlyCommandsAndTrialRunsHaveNoNetwork", proves: "what runs with no yes gets no grant"},
+	// containerd does not see the views that koloni mounts for a trial in this test's own mount namespace.
+	{promise: 2, test: "ReadOnlyCommandsAndTrialRunsHaveNoNetwork", proves: "what runs with no yes gets no grant", only: "docker podman"},
 
 	{promise: 3, test: "SteeringFilesCannotBeChanged/alone", proves: "steering files are read-only, and links to them kept", short: "docker podman runc gvisor"},
 	{promise: 3, test: "NewSteeringFilesAreHeld/alone", proves: "a new one is held", short: "runc"},

@@ -83,7 +83,7 @@ func (s *screen) goesOn(b byte) bool {
 		s.end(b, false)
 		s.skipping = b != '\\'
 	case b < '0', len(held) == 1 && (b == '[' || b == ']'), isControl && b < '@':
-		s.held = append(held, b)
+		s.held = append(s.held, b)
 	default:
 		s.end(b, !isControl || onlyDraws(string(held[2:]), b))
 	}
