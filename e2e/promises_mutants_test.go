@@ -104,7 +104,7 @@ func apart(m mutants.Mutant, tests, koloni string) *exec.Cmd {
 	// A koloni with no network of its own serves port 53 here. The shell stays, since process 1 must collect orphans.
 	script := "ip link set lo up; echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start; " + back + ` "$@"; exit`
 	cmd := exec.Command("unshare", slices.Concat(unshare, []string{"sh", "-ec", script, "sh"}, inner.Args)...)
-	cmd.Env = slices.Concat(inner.Env, []string{"KOLONI_TEST_BINARY="+koloni, engineVariable+"="+m.Engine, onlyVariable+"="+m.Test})
+	cmd.Env = slices.Concat(inner.Env, []string{"KOLONI_TEST_BINARY=" + koloni, engineVariable + "=" + m.Engine, onlyVariable + "=" + m.Test})
 	if m.Engine == "" && os.Getuid() == 0 {
 		asOrdinaryUser(cmd)
 	}
