@@ -29,7 +29,7 @@ helps() {
 	local help name
 	help=$(koloni help "$@")
 	printf '\f%s\n%s\n' "$*" "$help"
-	for name in $(sed -n '/^Available Commands:$/,/^$/s/^  \([^ ]*\).*/\1/p' <<<"$help" | grep -vx help); do helps "$@" "$name"; done
+	sed -n '/^  help /d; /^Available Commands:$/,/^$/s/^  //p' <<<"$help" | while read -r name _; do helps "$@" "$name"; done
 }
 
 # The binary is static, so it carries the code of each module that it uses.
