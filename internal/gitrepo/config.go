@@ -96,7 +96,8 @@ func parseValue(text string) (value, rest string) {
 			continue
 		case c == '"':
 			quoted = !quoted
-		case c == '\\' && len(text) > 1:
+		case text == `\`: // the file's end counts as a line's
+		case c == '\\':
 			text = text[1:]
 			if escape := strings.IndexByte(`ntb\"`, text[0]); escape >= 0 {
 				out = append(out, "\n\t\b\\\""[escape])

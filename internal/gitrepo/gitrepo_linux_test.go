@@ -26,6 +26,7 @@ func listedByGit(t *testing.T, config string) string {
 }
 
 var oddConfigs = []string{
+	"[core]\nhooksPath = a \\",
 	"[core]\nhooksPath = a\x00b\n[core \"hookspath\x00\"]\nany = c\n[a.b \"c\"]\nk\n",
 	"[core]\n\tbare\n\tHooksPath = a b  # c\n",
 	"\ufeff[Core] hooksPath=x\r\n[a.B]\r\nk=\r\n",
