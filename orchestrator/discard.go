@@ -107,18 +107,22 @@ func (o *Orchestrator) whyOwnUnmerged(ctx context.Context, w *workspace, b *bran
 	if w.hold.turns > 0 {
 		return "has a live turn"
 	}
+	unreadable := func(err error) string {
+		return "may hold work that cannot be read (" + w.masker.text(fault.ExplainFullDisk(err).Error()) + ")"
+	}
 	if err := o.freshen(ctx, w, b); b.Block != nil {
 		return "is blocked, and may hold work"
 	} else if err != nil {
-		return "may hold work that cannot be read (" + w.masker.text(err.Error()) + ")"
+		return unreadable(err)
 	}
 	if from, to, err := merge.Changes(ctx, b); b.Tip != b.Merged && (err != nil || from != to) {
 		return "holds work that was not merged"
 	}
 	tips := output.NewBuffer(1<<20, 0)
-	err := o.inside(w, nil)(ctx, sideTips, nil, nil, tips)
-	text, _, cut := tips.Text()
-	if err != nil || cut || strings.Trim(text, "0123456789abcdef\n") != "" || !isAccountedFor(ctx, b, text) {
+	if err := o.inside(w, nil)(ctx, sideTips, nil, nil, tips); err != nil {
+		return unreadable(err)
+	}
+	if text, _, cut := tips.Text(); cut || strings.Trim(text, "0123456789abcdef\n") != "" || !isAccountedFor(ctx, b, text) {
 		return "holds a stash, a tag or another branch that was not merged"
 	}
 	return ""
