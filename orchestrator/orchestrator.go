@@ -31,6 +31,8 @@ type Options struct {
 	// Serve is for a controller, which lives long enough to gain by preparing
 	// containers ahead, and has readers for its events.
 	Serve bool
+	// ExpectNative says that a command will soon run on the native engine, which can then start beside the record.
+	ExpectNative bool
 	// OnHeld, if set, hears of each file that is moved out of a project.
 	OnHeld func(project string, file wire.HeldFile)
 	// OnAlert, if set, hears that the canary was sent, or that a secret was left in a project.
@@ -51,6 +53,8 @@ type Orchestrator struct {
 	authority func() (*authority.Authority, error)
 	apiPort   atomic.Uint32
 
+	// dropAhead ends what ExpectNative has started in vain.
+	dropAhead func()
 	// record opens the record on first use.
 	record func() (*store.Store, error)
 	opened *store.Store
@@ -80,16 +84,21 @@ func New(options Options) (*Orchestrator, error) {
 		workspaces: map[string]*workspace{}, turns: map[string]*turn{}, running: map[string]*action{},
 		tokens: map[tokens.Hash]*turn{}, sessions: map[tokens.Hash]*session{}, keys: map[tokens.Hash]*key{},
 	}
+	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
+	o.engines = newEngines(o.dirs.State, o.programs.find)
+	o.dropAhead = func() {}
+	if native, can := o.engines.native().(interface{ OpenAhead() func() }); can && options.ExpectNative {
+		o.dropAhead = native.OpenAhead()
+	}
 	open := sync.OnceValues(o.openRecord)
 	// Nothing may clear up in a state folder that it does not understand. Other failures are for the record's first use to tell.
 	if store.Exists(o.dirs.State) {
 		if _, err := open(); errors.Is(err, store.ErrNewer) {
+			o.dropAhead()
 			return nil, err
 		}
 	}
 	o.record, o.authority = sync.OnceValues(func() (*store.Store, error) { return recovered(open()) }), sync.OnceValues(authority.New)
-	o.programs = programs{runner: sync.OnceValues(o.newRunner), written: map[string]bool{}}
-	o.engines = newEngines(o.dirs.State, o.programs.find)
 	if !options.Serve {
 		o.host = sandbox.NewHost(o.dirs, o.engines.native(), 0)
 		return o, nil
@@ -147,6 +156,7 @@ func (o *Orchestrator) Close() error {
 	record := o.opened
 	o.mu.Unlock()
 	o.host.Close(sandboxes...)
+	o.dropAhead()
 	if record == nil {
 		return nil
 	}

@@ -22,15 +22,23 @@ type backend struct {
 // openBackend returns the controller if one is up, or else an orchestrator
 // in this process.
 func openBackend(dirs config.Dirs) (backend, error) {
-	controller, err := mindVersion(client.FindIn(dirs.State))
+	return openBackendWith(orchestrator.Options{Dirs: dirs})
+}
+
+func openBackendWith(options orchestrator.Options) (backend, error) {
+	controller, err := mindVersion(client.FindIn(options.Dirs.State))
 	if errors.Is(err, client.ErrNoController) {
-		return openLocal(dirs)
+		return openLocalWith(options)
 	}
 	return backend{Client: controller}, err
 }
 
 func openLocal(dirs config.Dirs) (backend, error) {
-	o, err := orchestrator.New(orchestrator.Options{Dirs: dirs})
+	return openLocalWith(orchestrator.Options{Dirs: dirs})
+}
+
+func openLocalWith(options orchestrator.Options) (backend, error) {
+	o, err := orchestrator.New(options)
 	return backend{api.InProcess(o), o}, err
 }
 

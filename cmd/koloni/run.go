@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/koloni-dev/koloni/cmd/koloni/lending"
 	"github.com/koloni-dev/koloni/cmd/koloni/stdio"
 	"github.com/koloni-dev/koloni/images"
+	"github.com/koloni-dev/koloni/orchestrator"
 	"github.com/koloni-dev/koloni/orchestrator/config"
 )
 
@@ -73,11 +75,12 @@ func run(flags runFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	open := openBackend
+	open := openBackendWith
 	if !survivesJSON(command) {
-		open = openLocal
+		open = openLocalWith
 	}
-	b, err := open(dirs)
+	engine := cmp.Or(command.Engine, settings.Engine)
+	b, err := open(orchestrator.Options{Dirs: dirs, ExpectNative: engine == wire.EngineAuto || engine == wire.EngineNative})
 	if err != nil {
 		return err
 	}

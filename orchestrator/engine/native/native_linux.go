@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,8 @@ import (
 type Engine struct {
 	// cgroups returns nil where koloni may not make any.
 	cgroups func() *cgroupHome
+	// ahead waits for the keeper that OpenAhead has started, if no Open has taken it.
+	ahead atomic.Pointer[func() (*space, error)]
 }
 
 // New returns the native engine. It touches nothing until it is used.
@@ -33,6 +36,34 @@ func New() *Engine { return &Engine{cgroups: sync.OnceValue(findCgroupHome)} }
 
 // Open starts a keeper, and does not wait for it to come up.
 func (e *Engine) Open(_ context.Context, dir string) (engine.Space, error) {
+	start := e.startKeeper
+	if ahead := e.ahead.Swap(nil); ahead != nil {
+		start = *ahead
+	}
+	s, err := start()
+	if err != nil {
+		return nil, err
+	}
+	s.dir = dir
+	return s, nil
+}
+
+// OpenAhead starts the keeper of the next Open in the background, which touches no file. Drop ends it if none came.
+func (e *Engine) OpenAhead() (drop func()) {
+	start := sync.OnceValues(e.startKeeper)
+	e.ahead.Store(&start)
+	go start() //nolint:errcheck // Open tells of a failure
+	return func() {
+		if e.ahead.Swap(nil) == nil {
+			return
+		}
+		if s, err := start(); err == nil {
+			s.Close()
+		}
+	}
+}
+
+func (e *Engine) startKeeper() (*space, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -40,7 +71,7 @@ func (e *Engine) Open(_ context.Context, dir string) (engine.Space, error) {
 	keeperSocket := os.NewFile(uintptr(theirs), "keeper")
 	defer keeperSocket.Close()
 
-	s := &space{dir: dir, socket: ours, cgroups: newCgroupSet(e.cgroups()), views: map[string]string{}}
+	s := &space{socket: ours, cgroups: newCgroupSet(e.cgroups()), views: map[string]string{}}
 	s.network.Socket, s.network.Keep, s.network.Lost = s.makeSocket, s.Keep, engine.ErrLost
 	uid, gid := os.Getuid(), os.Getgid()
 	process := &exec.Cmd{

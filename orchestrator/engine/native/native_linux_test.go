@@ -95,6 +95,29 @@ func TestKilledKeeperIsReportedAndClearedAway(t *testing.T) {
 	}
 }
 
+func TestAKeeperThatIsStartedAheadIsUsedOnceOrEnded(t *testing.T) {
+	testenv.Containers(t)
+	for _, used := range []bool{true, false} {
+		e := New()
+		drop := e.OpenAhead()
+		ahead, err := (*e.ahead.Load())()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i := 0; used && i < 2; i++ {
+			opened, err := e.Open(t.Context(), t.TempDir())
+			if err != nil || (opened == ahead) != (i == 0) {
+				t.Fatalf("Open %d took the keeper: %v (%v)", i, opened == ahead, err)
+			}
+			defer opened.Close()
+		}
+		drop()
+		if open := ahead.socket.SetDeadline(time.Time{}) == nil; open != used {
+			t.Errorf("the keeper was used: %v, and is open: %v", used, open)
+		}
+	}
+}
+
 func TestCureNamesTheSettingAndTheFix(t *testing.T) {
 	for _, c := range []struct{ setting, value, fix string }{
 		{"kernel.apparmor_restrict_unprivileged_userns", "1", "userns,\n}\nEOF\nsudo apparmor_parser -r /etc/apparmor.d/koloni"},
