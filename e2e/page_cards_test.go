@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -141,6 +142,26 @@ func pageNotifies(p *page, a *agent) {
 	p.require(`notified.length == 1 && notified[0].title.endsWith("Run a command") && notified[0].body == %s`, "rm '‹"+pageMarkup[1:]+"'")
 	p.require(`notified[0].dispatchEvent(new Event("click"))`)
 	p.seeCard(unseen.card)
+}
+
+func pageLetsWorkspacesTakeTurns(chromium context.Context, t *testing.T) {
+	c := newUser(t).up()
+	raise := func(a *agent, line string) wire.Card {
+		waiting, err := a.Execute(t.Context(), wire.NewCommand{Command: line, Wait: new(false)})
+		must(t, err)
+		return wire.Card{ID: waiting.Card, Kind: wire.CardCommand}
+	}
+	flooder := c.agentAt(wire.LevelAsk)
+	first := raise(flooder, "touch first")
+	for n := range 60 {
+		raise(flooder, fmt.Sprint("touch ", n))
+	}
+	other := raise(c.agentAt(wire.LevelAsk), "touch other")
+	p := c.openPage(chromium)
+	p.see("[data-ticket='"+other.ID+"']", "touch other")
+	p.give(first, wire.AnswerDeny)
+	p.give(other, wire.AnswerDeny)
+	p.see(".card", "touch 0")
 }
 
 func pageWorksByKeyboard(chromium context.Context, t *testing.T) {

@@ -40,6 +40,7 @@ func TestPage(t *testing.T) {
 		"each kind of card":  pageShowsEachKindOfCard,
 		"the keyboard alone": pageWorksByKeyboard,
 		"accidents":          pageApprovesNothingByAccident,
+		"a flood of cards":   pageLetsWorkspacesTakeTurns,
 		"a live workspace":   pageFollowsAWorkspace,
 		"a branch":           pageLandsABranch,
 		"much work":          pageStaysSmall,

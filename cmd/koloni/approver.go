@@ -29,8 +29,10 @@ type approver struct {
 	controller *client.Client
 	keys       *keyboard
 
-	waiting []string // ids, the oldest first
-	skipped []string
+	waiting, skipped []waitingCard // the oldest first
+	// lastTurn says when each workspace last had a card shown, by the count of turns.
+	lastTurn map[string]int
+	turns    int
 	// unread are notices. They take no key, and are shown only while no card is, so that they never cover one.
 	unread []string
 	card   *wire.Card // the one on the screen, or nil
@@ -45,6 +47,8 @@ type approver struct {
 	trial   chan wire.Trial  // the card's own, so that a late one is never shown on the next
 }
 
+type waitingCard struct{ id, workspace string }
+
 // errQuit ends the approver at the person's wish.
 var errQuit = errors.New("quit")
 
@@ -57,7 +61,7 @@ func answerCards(ctx context.Context, controller *client.Client, news <-chan wir
 	signal.Notify(signals, syscall.SIGCONT, syscall.SIGQUIT)
 	keys.byKey()
 	defer keys.restore()
-	a := &approver{controller: controller, keys: keys}
+	a := &approver{controller: controller, keys: keys, lastTurn: map[string]int{}}
 	defer a.dropQuestion()
 	say("watching for cards. Quit with q")
 
@@ -100,14 +104,15 @@ func (a *approver) signalled(sig os.Signal) error {
 	}
 	a.stopWriting()
 	if a.card != nil {
-		a.waiting = slices.Insert(a.waiting, 0, a.card.ID)
+		a.waiting = slices.Insert(a.waiting, 0, waitingCard{a.card.ID, a.card.Workspace})
+		delete(a.lastTurn, a.card.Workspace)
 		a.dropCard()
 	}
 	return nil
 }
 
 func (a *approver) hear(ctx context.Context, event wire.Event) error {
-	isIt := func(id string) bool { return id == event.Card }
+	isIt := func(c waitingCard) bool { return c.id == event.Card }
 	switch {
 	case event.Type == wire.EventApproverFailed:
 		return a.interject(func(s *sheet) { s.field("approver", yellow, notice(event)) })
@@ -120,7 +125,7 @@ func (a *approver) hear(ctx context.Context, event wire.Event) error {
 	case event.Type == wire.EventCardRaised && event.CardKind == wire.CardNotice:
 		a.unread = append(a.unread, event.Card)
 	case event.Type == wire.EventCardRaised:
-		a.waiting = append(a.waiting, event.Card)
+		a.waiting = append(a.waiting, waitingCard{event.Card, event.Workspace})
 	case a.card != nil && a.card.ID == event.Card:
 		return a.withdraw(ctx)
 	default:
@@ -132,9 +137,18 @@ func (a *approver) hear(ctx context.Context, event wire.Event) error {
 	return nil
 }
 
+// takeNext lets workspaces take turns, so that nobody has to get through one's flood to reach another's card.
+func (a *approver) takeNext() (id string) {
+	next := slices.MinFunc(a.waiting, func(x, y waitingCard) int { return a.lastTurn[x.workspace] - a.lastTurn[y.workspace] })
+	a.waiting = slices.DeleteFunc(a.waiting, func(c waitingCard) bool { return c == next })
+	a.turns++
+	a.lastTurn[next.workspace] = a.turns
+	return next.id
+}
+
 func (a *approver) showNext(ctx context.Context) error {
-	card, err := a.controller.Card(ctx, a.waiting[0])
-	if a.waiting = a.waiting[1:]; err != nil || card.State != wire.CardPending {
+	card, err := a.controller.Card(ctx, a.takeNext())
+	if err != nil || card.State != wire.CardPending {
 		return err
 	}
 	s := newSheet()
@@ -257,7 +271,7 @@ func (a *approver) readKeys(ctx context.Context) error {
 		fmt.Print(newSheet().paint(bold, "No, and tell the agent:") + " ")
 		return nil
 	case key == "s":
-		a.skipped = append(a.skipped, a.card.ID)
+		a.skipped = append(a.skipped, waitingCard{a.card.ID, a.card.Workspace})
 		a.dropCard()
 		return a.interject(func(s *sheet) { s.field("skipped", dim, "when no card is shown, r brings it back") })
 	default:

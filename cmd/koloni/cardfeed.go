@@ -66,7 +66,7 @@ func (f *cardFeed) catchUp(ctx context.Context) error {
 			return err
 		}
 		for _, c := range page.Items {
-			raised, listed[c.ID] = append(raised, wire.Event{Type: wire.EventCardRaised, Card: c.ID, CardKind: c.Kind, Project: c.Project}), true
+			raised, listed[c.ID] = append(raised, wire.Event{Type: wire.EventCardRaised, Card: c.ID, CardKind: c.Kind, Project: c.Project, Workspace: c.Workspace}), true
 		}
 		if query.Cursor = page.Next; page.Next == "" {
 			break

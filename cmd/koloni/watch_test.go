@@ -60,6 +60,17 @@ func TestWatchTakesEachAnswer(t *testing.T) {
 	}
 }
 
+func TestWorkspacesTakeTurnsInWatch(t *testing.T) {
+	f := newFixture(t).up()
+	first, second := f.raise("touch first"), f.raise("touch second")
+	other := f.startTurn().raise("touch other")
+	w := f.terminal("watch")
+	for _, id := range []string{first, other, second} {
+		w.expect(question(id))
+		f.decide(id, wire.AnswerDeny)
+	}
+}
+
 func TestAKeyForOneCardNeverAnswersTheNext(t *testing.T) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		f := newFixture(t).up()

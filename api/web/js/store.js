@@ -9,7 +9,7 @@ import { oneLine } from './ui/text.js';
 export const store = {
   /** Whether the cards have been listed yet, and the workspaces. */
   loaded: { cards: false, workspaces: false },
-  /** The oldest first. Their long texts are cut. @type {wire.Card[]} */
+  /** In rounds: each workspace's oldest, then each one's second. Their long texts are cut. @type {wire.Card[]} */
   pending: [],
   /** The last to end first. @type {wire.Card[]} */
   recent: [],
@@ -31,11 +31,25 @@ function refresher(work, rest) {
   return refresh;
 }
 
+/** Keeps one workspace's flood from burying another's card. @param {wire.Card[]} oldestFirst */
+function inRounds(oldestFirst) {
+  /** @type {wire.Card[][]} */
+  const rounds = [];
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const card of oldestFirst) {
+    const round = counts.get(card.workspace) ?? 0;
+    counts.set(card.workspace, round + 1);
+    (rounds[round] ??= []).push(card);
+  }
+  return rounds.flat();
+}
+
 const refreshPending = refresher(async () => {
   justEnded.clear();
   const cards = await api.pendingCards();
   const known = new Set(store.pending.map(({ id }) => id));
-  store.pending = cards.filter(({ id }) => !justEnded.has(id)).reverse();
+  store.pending = inRounds(cards.filter(({ id }) => !justEnded.has(id)).reverse());
   const raised = store.loaded.cards ? store.pending.filter(({ id }) => !known.has(id)) : [];
   store.loaded.cards = true;
   publish('cards');

@@ -26,6 +26,8 @@ export function inboxView(signal) {
    * @type {{id: string, life: AbortController, card?: wire.Card, failed?: boolean}} */
   let shown = { id: '', life: new AbortController() };
   let emptyVersion = '';
+  /** The workspaces that have had an answer, the latest last. @type {string[]} */
+  let served = [];
 
   const isPending = (/** @type {string} */ id) => store.pending.some((card) => card.id === id);
   const isAnswering = () => pane.querySelector('.answers[aria-busy]') !== null;
@@ -60,8 +62,10 @@ export function inboxView(signal) {
     toast([`${outcome(card)}: `, code(clip(subject(card), 60))]);
     noteEnded(card);
     if (signal.aborted || shown.card?.id !== card.id) return;
-    // The next is the one that was below it.
-    const next = store.pending.find(({ id }) => id > card.id) ?? store.pending[0];
+    // Workspaces take turns. Within this one, the next is the one that was below it.
+    served = [...served.filter((workspace) => workspace !== card.workspace), card.workspace];
+    const below = store.pending.filter(({ id, workspace }) => workspace === card.workspace && id > card.id);
+    const [next] = [...below, ...store.pending].sort((a, b) => served.indexOf(a.workspace) - served.indexOf(b.workspace));
     history.replaceState(null, '', '#/');
     open(next?.id ?? '');
     update();
