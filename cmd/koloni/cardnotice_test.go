@@ -14,6 +14,13 @@ func (f *fixture) raiseNotice(text string) string {
 	return frame.Card
 }
 
+func TestOnlyThePlainLogHasANoticesSource(t *testing.T) {
+	_, text, aside := describeEvent("", wire.Event{Type: wire.EventCardRaised, CardKind: wire.CardNotice, Text: "the output of cat private"})
+	if strings.Contains(text, "private") || !strings.Contains(aside, "private") {
+		t.Errorf("the message is %q, and its aside %q", text, aside)
+	}
+}
+
 func TestWatchLetsNoNoticeCoverACard(t *testing.T) {
 	f := newFixture(t).up()
 	older, id := f.raiseNotice("sing"), f.raise("touch first")

@@ -41,7 +41,7 @@ func describeEvent(url string, event wire.Event) (_ slog.Level, text, aside stri
 	case event.Trigger != "":
 		return logs.LevelNotice, read + "the trigger " + clip(event.Text, 200), ""
 	case event.CardKind == wire.CardNotice:
-		return logs.LevelNotice, read + "an agent was given text that seems to give it orders, in " + clip(event.Text, 60), ""
+		return logs.LevelNotice, read + "an agent was given text that seems to give it orders", "in " + clip(event.Text, 60)
 	}
 	return logs.LevelNotice, fmt.Sprintf("card %s waits (answer at %s or in koloni watch, or read it with koloni cards %[1]s)", id, link), clip(event.Text, 60)
 }
