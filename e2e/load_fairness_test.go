@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"database/sql"
 	"fmt"
 	"net"
 	"net/http"
@@ -150,6 +151,44 @@ func TestOneAgentCannotBuryTheInbox(t *testing.T) {
 	other.asks("level", "touch other").allow().ok()
 }
 
+func TestYesToAllDoesNotOverfillTheQueue(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.configure("[load]\nrunning = 2\nqueued = 2\n")
+	c := u.up()
+	a := c.newAgent()
+	leave := a.occupy()
+	must(t, errorOf(c.person.SetLevel(t.Context(), a.workspace.ID, wire.LevelAsk)))
+	first, second := a.asks("level", "touch first"), a.asks("level", "touch second")
+	for _, r := range []*request{first, second} {
+		must(t, errorOf(c.person.Decide(t.Context(), r.card.ID, wire.CardDecision{Answer: wire.AnswerAllow})))
+	}
+	c.awaitLoad(wire.Load{Running: 1, Queued: 2})
+	requireStatus(t, errorOf(a.Execute(t.Context(), wire.NewCommand{Command: "touch third", Wait: new(false)})), http.StatusTooManyRequests, "load.queued")
+	leave()
+	first.wait().ok()
+	second.wait().ok()
+	a.asks("level", "touch third").allow().ok()
+}
+
+func TestSubAgentsUseTheirParentsShare(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.configure("[load]\nrunning = 2\ncards = 1\n")
+	c := u.up()
+	parent := c.agentOnBranch(wire.LevelFullAuto, wire.Grants{})
+	child, asker := parent.child(wire.NewChild{}), parent.child(wire.NewChild{Level: wire.LevelAsk})
+	sibling := parent.child(wire.NewChild{Level: wire.LevelAsk})
+	asker.asks("level", "touch one")
+	requireStatus(t, errorOf(sibling.Execute(t.Context(), wire.NewCommand{Command: "touch two", Wait: new(false)})), http.StatusTooManyRequests, "load.cards")
+
+	leave := parent.occupy()
+	queued := child.queue(wire.NewCommand{Command: "echo ran"})
+	leave()
+	outcomeOf(t, child.awaitEnd(queued)).ok().prints("ran\n")
+	c.awaitLoad(wire.Load{})
+}
+
 func TestAStalledReaderHoldsUpNobody(t *testing.T) {
 	t.Parallel()
 	c := newUser(t).up()
@@ -217,4 +256,39 @@ func TestTheRecordIsPrunedAsItGrows(t *testing.T) {
 	if err != nil || len(live.Items) != 2 {
 		t.Errorf("the live turn has %d commands, %v", len(live.Items), err)
 	}
+}
+
+func TestLargeCardsCountAsTheRecordsGrowth(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.configure("[record]\nsize = '1m'\n")
+	c := u.up()
+	a := c.agentAt(wire.LevelAsk)
+	first := a.execute(wire.NewCommand{Command: "ls"})
+	a = c.nextTurn(a)
+	for range 3 {
+		waiting, err := a.Execute(t.Context(), wire.NewCommand{Command: "tee file", Stdin: strings.Repeat("x", 500_000), Wait: new(false)})
+		must(t, err)
+		must(t, errorOf(a.StopCommand(t.Context(), waiting.ID)))
+	}
+	// After a minute the controller would prune in any case.
+	if !within(patience/2, func() bool { return errorOf(c.person.Command(t.Context(), first.ID)) != nil }) {
+		t.Error("the record is past its size, and nothing is pruned")
+	}
+}
+
+func TestGCPrunesByAge(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.koloni("run", "--", "echo", "ancient").ok()
+	record, err := sql.Open("sqlite", u.koloniHome+"/state/record.db")
+	must(t, err)
+	must(t, errorOf(record.Exec("UPDATE commands SET id = 'cmd_a' || substr(id, 6)"))) // An id begins with its time, and this is before 2019.
+	must(t, record.Close())
+	u.koloni("run", "--", "echo", "recent").ok()
+
+	u.koloni("gc", "--dry-run").ok()
+	u.koloni("log").ok().shows("ancient", "recent")
+	u.koloni("gc").ok().shows("record.age")
+	u.koloni("log").ok().shows("recent").lacks("ancient")
 }

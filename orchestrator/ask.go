@@ -15,6 +15,10 @@ import (
 
 // raiseCard offers a to all approvers. The card ends with ctx, the action or its turn.
 func (o *Orchestrator) raiseCard(ctx context.Context, a *action) error {
+	// A yes always gets into the queue, so with an approver that says yes to all, this is the queue's only bound.
+	if !a.needsNoPlace && o.queue.IsBackedUp(a.turn.lane()) {
+		return errQueueFull
+	}
 	approvers, err := o.programs.approversFor(a.view.Rules.Approvers)
 	if err != nil {
 		return err

@@ -24,6 +24,8 @@ func (t *turn) lane() string {
 	return t.workspace.stored.ID
 }
 
+var errQueueFull = fault.Busy.Errorf("koloni is busy, and this workspace has its share of the queue, so nothing was done; wait for commands to end or stop some, then try again. The settings load.running and load.queued are the limits")
+
 // joinQueue gives a permitted action a place, or one in the queue. A yes is never lost to a full queue.
 func (o *Orchestrator) joinQueue(a *action) (err error) {
 	if a.needsNoPlace {
@@ -32,7 +34,7 @@ func (o *Orchestrator) joinQueue(a *action) (err error) {
 	load := a.view.Rules.Load
 	a.place, err = o.queue.Join(queue.Request{Lane: a.turn.lane(), Bytes: a.size, Promised: a.ticket != nil}, queue.Limits{Running: load.Running, Queued: load.Queued})
 	if err != nil {
-		return fault.Busy.Errorf("koloni is busy, and this workspace has its share of the queue, so nothing was done; wait for commands to end or stop some, then try again. The settings load.running and load.queued are the limits")
+		return errQueueFull
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -39,7 +39,11 @@ func (o *Orchestrator) withinShare(a *action, result wire.Command) wire.Command 
 		result.Stdout, result.Stderr, output = "", "", 0
 		result.Reason = joinNotes(result.Reason, "its output is not recorded, since its turn has filled a quarter of record.size; send long output to a file")
 	}
-	if o.growth.bytes.Add(rowBytes+int64(len(result.Command))+output) > limit/growthShare {
+	added := rowBytes + int64(len(result.Command)) + output
+	if a.ticket != nil { // Its card holds the whole request.
+		added += int64(a.size)
+	}
+	if o.growth.bytes.Add(added) > limit/growthShare {
 		o.growth.bytes.Store(0)
 		channel.Offer(o.growth.due, struct{}{})
 	}

@@ -27,7 +27,7 @@ type Request struct {
 	Lane string
 	// Bytes is the size of what it holds while it waits.
 	Bytes int
-	// Promised is for one that must not be refused, and whose kind has a bound elsewhere.
+	// Promised is for one that must not be refused. Make no promise while the lane IsBackedUp.
 	Promised bool
 }
 
@@ -74,7 +74,7 @@ func (q *Queue) Join(r Request, limits Limits) (*Place, error) {
 	switch {
 	case q.mayRun(l): // Then none of its lane waits.
 		q.run(l)
-	case r.Promised || l.weight < limits.Queued-q.weight:
+	case r.Promised || q.mayWait(l):
 		q.enqueue(p)
 	default:
 		q.load.Refused++
@@ -88,6 +88,19 @@ func (q *Queue) Join(r Request, limits Limits) (*Place, error) {
 }
 
 func (q *Queue) mayRun(l *lane) bool { return l.running < q.limits.Running-q.load.Running }
+
+func (q *Queue) mayWait(l *lane) bool { return l.weight < q.limits.Queued-q.weight }
+
+// IsBackedUp reports whether some of the lane wait, and have its share of the queue. That counts as a refusal.
+func (q *Queue) IsBackedUp(name string) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l := q.lanes[name]; l == nil || l.weight == 0 || q.mayWait(l) {
+		return false
+	}
+	q.load.Refused++
+	return true
+}
 
 func (q *Queue) run(l *lane) {
 	l.running++
