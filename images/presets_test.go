@@ -218,7 +218,7 @@ func TestRealToolsUseThePersonsMirror(t *testing.T) {
 		{"@npm", "yarn init -y; yarn add @corp/a", "/corp/@corp/a"},
 		{"@pip", "pip download a", "/pip/a/"},
 		{"@pip", "uv pip compile - <<< a", "/uv/a/"},
-		{"@cargo", "cargo init --vcs none; echo 'a = \"1\"' >> Cargo.toml; cargo fetch", "/cargo/config.json"},
+		{"@cargo", "cargo init --vcs none; echo 'a = \"1\"' >> Cargo.toml; " + allowSparse + "cargo fetch", "/cargo/config.json"},
 	} {
 		program, _, _ := strings.Cut(c.script, " ")
 		t.Run(program, func(t *testing.T) {

@@ -36,11 +36,14 @@ var httpsClients = []string{
 	`python3: python3 -c 'import urllib.request as r; r.urlopen("https://localhost/ok")'`,
 	"pip: pip download a --index-url https://localhost --disable-pip-version-check",
 	"uv: echo a | uv pip compile - --index-url https://localhost",
-	"cargo: cargo install a --index sparse+https://localhost/",
+	"cargo: " + allowSparse + "cargo install a --index sparse+https://localhost/",
 	`ruby: ruby -rnet/http -e 'Net::HTTP.get(URI("https://localhost/ok"))'`,
 	`deno: deno eval 'await fetch("https://localhost/ok")'`,
 	"java: " + javaGet + "java A.java",
 }
+
+// Before 1.68, as in Debian 12, cargo takes a sparse index only with these.
+const allowSparse = "RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_SPARSE_REGISTRY=true "
 
 func (l *lab) expectToConnect(t *testing.T, mounts []specs.Mount, env []string, script string) {
 	t.Helper()

@@ -319,6 +319,7 @@ declare namespace wire {
     saved?: string;
     stopped?: number;
     to: Checkpoint;
+    was_merged?: boolean;
   }
   interface Update {
     commit: string;
