@@ -1,11 +1,13 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 
+	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/filelock"
 	"github.com/koloni-dev/koloni/internal/logs"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
@@ -59,6 +61,17 @@ func (o *Orchestrator) removeAbandoned(ctx context.Context, id string, dryRun bo
 		return errInUse
 	}
 	defer unlock()
+	// Its maker may have finished since the mark was seen, and a loss of power can bring a deleted mark back.
+	record, err := o.record()
+	if err != nil {
+		return err
+	}
+	if _, err := record.Workspace(id); !errors.Is(err, fault.NotFound) {
+		if err == nil && !dryRun {
+			_ = os.Remove(filepath.Join(dir, unrecordedMark)) // it is most likely gone
+		}
+		return cmp.Or(err, errInUse)
+	}
 	if dryRun {
 		return nil
 	}
