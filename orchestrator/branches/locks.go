@@ -24,6 +24,11 @@ func (b *Branch) ClearLocks() {
 			return err
 		case entry.IsDir() && (name == ".git/objects" || name == ".git/lfs"):
 			return fs.SkipDir
+		case entry.IsDir():
+			// Some tools keep a linked work tree in here, whose lock files are work.
+			if _, err := tree.Lstat(name + "/.git"); err == nil {
+				return fs.SkipDir
+			}
 		case entry.Type().IsRegular() && path.Ext(name) == ".lock":
 			_ = tree.Remove(name)
 		}
