@@ -84,6 +84,8 @@ func (s *screen) goesOn(b byte) bool {
 		s.skipping = b != '\\'
 	case b < '0', len(held) == 1 && (b == '[' || b == ']'), isControl && b < '@':
 		s.held = append(s.held, b)
+	case len(held) > 1 && held[1] == '%': // Out of UTF-8, one byte can start a sequence.
+		s.end(b, len(held) == 2 && b == 'G')
 	default:
 		s.end(b, !isControl || onlyDraws(string(held[2:]), b))
 	}
