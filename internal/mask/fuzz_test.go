@@ -47,7 +47,7 @@ func FuzzNoSecretSurvives(f *testing.F) {
 			if want := held.Text(text); shown != want || New(Values{Held: []string{value}}).Text(shown) != shown {
 				t.Errorf("%q\nshows as %q in pieces,\nand as   %q whole", text, shown, want)
 			}
-			// Only an unbroken run is held for a Hidden value.
+			// Only an unbroken run, or full lines, are held for a Hidden value.
 			shown += stream(t, sifted(Values{Hidden: []string{value}, Formats: true}), g.cut(plain)...)
 			for _, end := range []string{value[:8], value[16:]} {
 				if strings.Contains(shown, end) && !strings.Contains(before+after+before, end[:2]) && !strings.Contains(before+after, end[6:]) {

@@ -15,6 +15,7 @@ const (
 	shortRun   = 8        // a run of key characters under this goes after the silence
 	longestRun = 16 << 10 // no more of a run is held
 	largeWrite = 1 << 10  // a write this large was likely cut by a buffer, so as much of its end is held
+	fullLine   = 60       // so many digits fill a line of xxd -p; base64 and openssl print more
 
 	// joinBelow is the size under which a copy costs less than a second write.
 	joinBelow = 4 << 10
@@ -27,9 +28,9 @@ const (
 //     a third of it) besides a URL's scheme, or the public prefix of a format. A
 //     longer start waits for the next Write, or Close.
 //   - To tell nothing about Hidden values, it holds for them any run of key
-//     characters that the stream ends in, and the last KiB of a large write. The
-//     latter goes after the silence, and so does a run that is under 8 bytes,
-//     only dots and #, or ends in "..".
+//     characters that the stream ends in, and the last KiB of a large write or of
+//     wrapped base64 or hex. That KiB goes after the silence, and so does a run that
+//     is under 8 bytes, only dots and #, or ends in "..".
 //
 // If what it let go turns out to start a secret, the rest of that is masked.
 // It is safe for concurrent use.
@@ -73,7 +74,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		return 0, w.err
 	}
 	w.use(set)
-	end := w.feed(p, false)
+	end, n := w.feed(p, false), len(p)
 	if pos := w.scan.pos; set != nil && set.hides {
 		if run := keyRun(p); run < len(p) {
 			w.runStart = pos - run
@@ -82,6 +83,14 @@ func (w *Writer) Write(p []byte) (int, error) {
 		end.hold = min(end.hold, w.runStart)
 		if len(p) >= largeWrite {
 			end.hold = min(end.hold, pos-largeWrite)
+		} else {
+			tail := p
+			if w.held.Len() > 0 {
+				w.held.Write(p)
+				tail, p = w.held.Bytes(), nil
+			}
+			run := min(pos-w.runStart, len(tail))
+			end.hold = min(end.hold, w.runStart-fullLines(tail[:len(tail)-run]))
 		}
 	} else {
 		w.runStart = pos
@@ -91,7 +100,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		return 0, w.err
 	}
 	w.awaitSilence()
-	return len(p), nil
+	return n, nil
 }
 
 // Close writes what is held. It does not close the underlying writer.
@@ -226,4 +235,21 @@ func keyRun(b []byte) int {
 		start--
 	}
 	return len(b) - start
+}
+
+// fullLines returns how many bytes at the end of b are lines that wrapped base64 or hex may go on from, up to largeWrite.
+func fullLines(b []byte) int {
+	start := len(b)
+	for len(b)-start < largeWrite {
+		line := bytes.TrimSuffix(bytes.TrimSuffix(b[:start], []byte("\n")), []byte("\r"))
+		first := len(line)
+		for first > 0 && len(b)-first < largeWrite+fullLine && base64Digit(line[first-1]) >= 0 {
+			first--
+		}
+		if len(line) == start || len(line)-first < fullLine {
+			break
+		}
+		start = first
+	}
+	return min(len(b)-start, largeWrite)
 }

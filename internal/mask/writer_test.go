@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -285,4 +286,33 @@ func TestOrdinaryOutputPassesWithNoCopyTimerOrAllocation(t *testing.T) {
 	if n := testing.AllocsPerRun(20, func() { _, _ = w.Write(text) }); n > 0 || w.timer != nil {
 		t.Errorf("%v allocations, timer %v", n, w.timer)
 	}
+}
+
+func TestAHiddenValueIsMaskedInWrappedLinesThatComeInPieces(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		value := seeded(1).token(200)
+		set := New(Values{Hidden: []string{value}})
+		coded := base64.StdEncoding.EncodeToString([]byte("KEY=" + value))
+		for width, lineEnd := range map[int]string{fullLine: "\n", 64: "\r\n", 76: "\n"} {
+			text := "before\n"
+			for line := range slices.Chunk([]byte(coded), width) {
+				text += string(line) + lineEnd
+			}
+			for _, size := range []int{1, 7, width + len(lineEnd)} {
+				var pieces []string
+				for piece := range slices.Chunk([]byte(text), size) {
+					pieces = append(pieces, string(piece))
+				}
+				if got := stream(t, set, pieces...); got != set.Text(text) || strings.Contains(got, coded[20:40]) {
+					t.Errorf("lines of %d in pieces of %d show as %q", width, size, got)
+				}
+			}
+		}
+		s, line := newScreen(t, set), strings.Repeat("0a", 32)+"\n"
+		s.print("ordinary\n" + line)
+		s.expect("ordinary\n")
+		time.Sleep(silence)
+		s.expect("ordinary\n" + line)
+		s.closed()
+	})
 }
