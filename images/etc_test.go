@@ -79,6 +79,7 @@ func TestGitTrustsInsideOnlyAProjectThatItTrustsOutside(t *testing.T) {
 	for listed, want := range map[string]bool{
 		m.project: true, "*": true, filepath.Dir(m.project) + "/*": true, m.project + "\ndirectory = /other": true,
 		"/other": false, filepath.Dir(m.project): false, "*\ndirectory =": false,
+		"*\ndirectory": false, "/other\n[safe \"other\"]\ndirectory = *": false,
 	} {
 		m.write("~/.gitconfig", "[safe]\ndirectory = "+listed+"\n")
 		if got := etcFile(t, m.image(), "gitconfig"); strings.Contains(got, "directory = *") != want {
@@ -92,6 +93,7 @@ func TestGitIdentityMatchesGits(t *testing.T) {
 	for name, config := range map[string]string{
 		"plain":      "[user]\n\tname = Ada Lovelace\n\temail = ada@example.com\n",
 		"odd":        "\ufeff[USER] Name=\"Ada \\\"A\\\" #1\" ; comment\r\n# name = no\r\nemail = a\\\r\n@example.com\r\n[user \"other\"]\nname = no\n",
+		"comment":    "[user]\n# ends in \\\nname = Ada\\tL\nemail = a@example.com\n",
 		"included":   "[user]\nname = no\nemail = home@example.com\n[include]\npath = .extra\n",
 		"for work":   "[user]\nname = Ada\nemail = home@example.com\n[includeIf \"gitdir:src/\"]\npath = ~/.extra\n",
 		"not for it": "[user]\nname = Ada\nemail = home@example.com\n[includeIf \"gitdir:/work-elsewhere/\"]\npath = ~/.extra\n",

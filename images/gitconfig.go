@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/koloni-dev/koloni/internal/gitrepo"
 )
 
 const maxGitConfigFiles = 16
@@ -20,7 +22,7 @@ func (v *view) gitSettings(env environment) (config, ignore string) {
 	reader.read(v.home + "/.gitconfig")
 
 	config = "[core]\n\texcludesFile = /etc/gitignore\n[user]\n"
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	for _, key := range []string{"name", "email"} {
 		if value := reader.values["user."+key]; value != "" {
 			config += "\t" + key + ` = "` + quote(value) + "\"\n"
@@ -44,34 +46,22 @@ func (r *gitConfigReader) read(path string) {
 	if r.files++; r.files > maxGitConfigFiles {
 		return
 	}
-	var section, subsection string
-	continued := strings.NewReplacer("\\\n", "", "\\\r\n", "")
-	for line := range strings.Lines(continued.Replace(r.readSettings(path))) {
-		line = strings.TrimSpace(line)
-		if header, ok := strings.CutPrefix(line, "["); ok {
-			header, line, _ = strings.Cut(header, "]")
-			section, subsection, _ = strings.Cut(header, " ")
-			section, subsection = strings.ToLower(section), gitValue(subsection)
-		}
-		name, value, ok := strings.Cut(line, "=")
-		if !ok {
-			continue
-		}
-		switch key := section + "." + strings.ToLower(strings.TrimSpace(name)); {
-		case key == "include.path", key == "includeif.path" && r.projectMatches(subsection):
-			included := expandHome(gitValue(value), r.home)
+	gitrepo.EachSetting(r.readSettings(path), func(section, subsection, name, value string) {
+		switch key := section + "." + name; {
+		case key == "include.path" && subsection == "", key == "includeif.path" && r.projectMatches(subsection):
+			included := expandHome(value, r.home)
 			if !filepath.IsAbs(included) {
 				included = filepath.Join(filepath.Dir(path), included)
 			}
 			r.read(included)
-		case key == "safe.directory":
-			dir := expandHome(gitValue(value), r.home)
+		case key == "safe.directory" && subsection == "":
+			dir := expandHome(value, r.home)
 			above, isWild := strings.CutSuffix(dir, "/*")
 			r.trustsProject = dir != "" && (r.trustsProject || dir == "*" || filepath.Clean(dir) == r.project || isWild && strings.HasPrefix(r.project, above+"/"))
 		case subsection == "":
-			r.values[key] = gitValue(value)
+			r.values[key] = value
 		}
-	}
+	})
 }
 
 // projectMatches judges a gitdir condition, by which people keep one address
@@ -90,24 +80,4 @@ func (r *gitConfigReader) projectMatches(condition string) bool {
 	}
 	matched, _ := doublestar.Match(pattern, gitDir)
 	return matched && kind == "gitdir"
-}
-
-// gitValue removes quotes, escapes and a comment.
-func gitValue(raw string) string {
-	var value []byte
-	quoted := false
-	for i := 0; i < len(raw); i++ {
-		switch c := raw[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\' && i+1 < len(raw):
-			i++
-			value = append(value, raw[i])
-		case !quoted && (c == '#' || c == ';'):
-			i = len(raw)
-		default:
-			value = append(value, c)
-		}
-	}
-	return strings.TrimSpace(string(value))
 }

@@ -48,6 +48,13 @@ func parse(text string) []setting {
 	}
 }
 
+// EachSetting calls visit for each variable in a configuration file's text, in order. Section and key are in lower case.
+func EachSetting(text string, visit func(section, subsection, key, value string)) {
+	for _, s := range parse(text) {
+		visit(s.section, s.subsection, s.key, s.value)
+	}
+}
+
 // untilNUL cuts it as git's strings do. So [core "hookspath\0"] makes any key core.hookspath.
 func (s setting) untilNUL() setting {
 	s.value, _, _ = strings.Cut(s.value, "\x00")
