@@ -86,7 +86,8 @@ func (s state) lockHeld() (unlock func(), err error) {
 	if err := unlessExists(os.Mkdir(s.path(heldDir), 0o700)); err != nil {
 		return nil, stateError(s.dir, err)
 	}
-	if unlock, err = filelock.Lock(context.Background(), s.path(heldDir)); err != nil {
+	// The slash refuses a file in the folder's place. Later, its ENOTDIR would pass for a race that is worth another try.
+	if unlock, err = filelock.Lock(context.Background(), s.path(heldDir)+"/"); err != nil {
 		return nil, stateError(s.dir, err)
 	}
 	return unlock, nil
