@@ -119,27 +119,28 @@ func TestAPublishedPortClosesWithItsTurnThoughTheSettingsAreAtFault(t *testing.T
 }
 
 func TestAYesGetsThroughWhileItsWaitersFillTheWorkspace(t *testing.T) {
-	const mostRunning = 256
+	const places = 4
 	u, server := newServedUser(t)
-	a := u.up().agentWith("--service", server.as("svc.test:80"))
-	isFull := func(err error) bool { return err != nil && strings.Contains(err.Error(), "which is the limit") }
+	u.configure(fmt.Sprintf("load.running = %d\n", 2*places))
+	c := u.up()
+	a := c.agentWith("--service", server.as("svc.test:80"))
 	post := wire.NewFetch{URL: "http://svc.test/", Method: http.MethodPost, Body: "x"}
 	first := a.call(post).forHost("svc.test")
 	var fetches sync.WaitGroup
-	for range mostRunning - 1 {
+	t.Cleanup(fetches.Wait)
+	for range places {
 		fetches.Go(func() {
-			got, err := a.Fetch(t.Context(), post)
-			for isFull(err) { // the probe below had its place
-				got, err = a.Fetch(t.Context(), post)
-			}
-			if err != nil || got.Result == nil {
+			if got, err := a.Fetch(t.Context(), post); err != nil || got.Result == nil {
 				t.Errorf("a fetch gave %+v, %v", got, err)
 			}
 		})
 	}
-	defer fetches.Wait()
-	eventually(t, "the workspace is full", func() bool { return isFull(errorOf(a.ListFiles(t.Context(), wire.ListFiles{}))) })
+	eventually(t, "the workspace is full", func() bool {
+		status, err := c.person.Status(t.Context())
+		return err == nil && status.Load.Queued > 0
+	})
 	first.decide(wire.AnswerAllow).wait().ok()
+	fetches.Wait()
 }
 
 func TestAWithdrawnCardDoesNotAnswerForTheNextCommand(t *testing.T) {
