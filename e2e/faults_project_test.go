@@ -49,9 +49,10 @@ func TestWorkOutlastsItsProject(t *testing.T) {
 			outside.koloni("discard", during.ID).fails().says("not merged")
 			var collected wire.Collection
 			outside.koloni("gc", "--json").ok().decode(&collected)
-			if len(collected.Kept) != 2 || len(collected.Removed) != 1 || collected.Removed[0].Name != "done" {
+			if len(collected.Kept) != 3 || len(collected.Removed) != 0 {
 				t.Errorf("gc did this: %+v", collected)
 			}
+			outside.koloni("gc").ok().shows("no longer has that commit")
 			if name == "replaced" {
 				u.koloni("merge", "during").fails().shows("another repository", "--keep")
 				u.sh("git log --format=%s; ls").prints("Other\nother\n")
@@ -67,6 +68,7 @@ func TestWorkOutlastsItsProject(t *testing.T) {
 			}
 			outside.sh("set -e; " + c.regain).ok()
 			u.sh("git fsck --no-dangling && git grep -h '^[12]$' " + c.merged + " | sort").ok().prints("1\n2\n")
+			u.koloni("gc").ok().shows("its work was merged").lacks("no longer has that commit") // The others' history has brought it back.
 		})
 	}
 }

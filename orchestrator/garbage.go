@@ -92,10 +92,24 @@ func (o *Orchestrator) judgeGarbage(ctx context.Context, id string, unused time.
 			if why = "it holds no work"; unused < emptyAge {
 				keep = cmp.Or(keep, "was used in the last day")
 			}
+		} else if keep == "" && !projectHasResult(ctx, b) {
+			keep = fmt.Sprintf("was merged, but its project is gone or no longer has that commit; copy what you need from %s, and then discard it", b.Tree())
 		}
 		return nil
 	})
 	return why, keep, err
+}
+
+// projectHasResult is false once the project is deleted, cloned again or put back from a backup. The workspace may then be the last copy.
+func projectHasResult(ctx context.Context, b *branches.Branch) bool {
+	if b.Result == "" { // It was merged into its parent.
+		return true
+	}
+	p, err := openProject(ctx, b)
+	if err == nil {
+		_, err = p.Commit(ctx, b.Result)
+	}
+	return err == nil
 }
 
 // commandsOf lists those of w's commands that can change its files.

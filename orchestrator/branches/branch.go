@@ -46,6 +46,8 @@ type State struct {
 	// Merged is the Tip as it was last merged or kept.
 	Tip    string `json:"tip,omitempty"`
 	Merged string `json:"merged,omitempty"`
+	// Result is the project's commit that Merged became.
+	Result string `json:"result,omitempty"`
 	// Landed holds each Tip that was merged into the target, oldest first, and LandedBase the Base if that went along.
 	Landed     []string `json:"landed,omitempty"`
 	LandedBase string   `json:"landed_base,omitempty"`

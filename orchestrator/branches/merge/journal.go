@@ -219,7 +219,7 @@ func (j *journal) hasMoved(ctx context.Context, p project.Repo) (bool, error) {
 }
 
 func (j *journal) record(b *branches.Branch) error {
-	if b.Merged = j.Tip; j.Keep {
+	if b.Merged, b.Result = j.Tip, j.To; j.Keep {
 		b.Kept, b.KeptTip = j.To, j.Tip
 	} else if j.Tip != "" && j.Tip != b.Base && j.Tip != b.Start && !slices.Contains(b.Landed, j.Tip) {
 		b.Landed, b.LandedBase = append(b.Landed, j.Tip), cmp.Or(j.Base, b.LandedBase)
