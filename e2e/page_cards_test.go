@@ -121,10 +121,10 @@ func pageNotifies(p *page, a *agent) {
 	p.require("window.Notification = class extends Notification { constructor(...args) { super(...args); (window.notified ??= []).push(this) } }")
 	p.until("Notification.permission == 'granted'") // The tab hears of it later than the browser.
 	p.click("nav [href='#/settings']")
-	eventually(p.t, "notifications are on", func() bool { // A click that seemed lost and was made again turns them off.
-		p.click("[data-action=notifications]")
-		return within(patience/10, func() bool { return pageValue[bool](p, "localStorage.notifications == 'on'") })
-	})
+	p.see("[data-action=notifications]", "Turn on")
+	// Not with the mouse, where a click that seems lost is made again. That would turn them off.
+	p.require(`document.querySelector("[data-action=notifications]").click(), true`)
+	p.until("localStorage.notifications == 'on' && Notification.permission == 'granted'")
 	p.see("[data-action=notifications]", "Turn off")
 	a.asks("harmful", "rm seen")
 	p.until(`document.title.startsWith("(1) ")`)
