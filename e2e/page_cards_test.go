@@ -123,7 +123,7 @@ func pageNotifies(p *page, a *agent) {
 	p.click("nav [href='#/settings']")
 	p.see("[data-action=notifications]", "Turn on")
 	// Not with the mouse, where a click that seems lost is made again. That would turn them off.
-	p.require(`document.querySelector("[data-action=notifications]").click(), true`)
+	p.require(`!document.querySelector("[data-action=notifications]").click()`)
 	p.until("localStorage.notifications == 'on' && Notification.permission == 'granted'")
 	p.see("[data-action=notifications]", "Turn off")
 	a.asks("harmful", "rm seen")
