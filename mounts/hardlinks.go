@@ -34,3 +34,17 @@ func (g *Guard) updateHardLinks() {
 		}
 	}
 }
+
+// noteInode and forgetInode follow the files of steering folders, which come and go with no
+// updateHardLinks. A later link to one raises no event in its folder, so its inode is the only clue.
+func (g *Guard) noteInode(e *entry) {
+	if e.inherited && e.IsRegular() && e.Links == 1 && e.tree.role != lentRole && g.inodes[e.ID.Inode] == nil {
+		g.inodes[e.ID.Inode] = e
+	}
+}
+
+func (g *Guard) forgetInode(e *entry) {
+	if first := g.inodes[e.ID.Inode]; e.inherited && first != nil && first.path == e.path && first.Links == 1 {
+		delete(g.inodes, e.ID.Inode)
+	}
+}

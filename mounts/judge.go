@@ -23,6 +23,7 @@ type departure struct {
 }
 
 func (g *Guard) noteDeparture(e *entry) {
+	g.forgetInode(e)
 	if len(g.watches) == 0 || e.inherited || e.condemned || e.unjudged || e.kind.isChannel() {
 		return
 	}
@@ -105,6 +106,7 @@ func (g *Guard) judge() {
 
 func (g *Guard) adopt(e *entry) {
 	e.unjudged, e.condemned = false, false
+	g.noteInode(e)
 	g.noteChange(e)
 }
 

@@ -79,6 +79,17 @@ func TestLayout(t *testing.T) {
 	}
 }
 
+func TestALaterHardLinkToANewFileInASteeringFolderIsProtected(t *testing.T) {
+	w := newWorld(t, "put .github/old.yml")
+	w.wantPlan(Access{}, ".github=ro")
+	w.sh("put .github/new.yml; put .github/left.yml")
+	w.wantPlan(Access{}, ".github=ro")
+	w.sh("mv .github/left.yml plain")
+	w.wantPlan(Access{}, ".github=ro")
+	w.sh("ln .github/new.yml y; ln plain z")
+	w.wantPlan(Access{}, ".github=ro y=ro")
+}
+
 func TestIndexEqualsAFreshWalk(t *testing.T) {
 	names := rapid.SampledFrom([]string{"a", "b", ".env", ".github", "node_modules", "k.pem", "HEAD", "commondir", "CLAUDE.md"})
 	paths := rapid.Map(rapid.SliceOfN(names, 1, 3), func(parts []string) string { return strings.Join(parts, "/") })
