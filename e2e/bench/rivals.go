@@ -84,11 +84,15 @@ func against(rival sandbox, library bool) func(*bench) string {
 			defer k.up()()
 			ours = k.agent(project, plainLine)
 		}
-		// A project of its own, since a rival may put placeholders there that koloni would hold.
+		// A rival may put placeholders in its project, which koloni would hold.
 		theirs := b.smallProject()
 		defer os.RemoveAll(theirs)
 		peer, stop := rival(b, theirs, plainLine)
 		defer stop()
+		if !library { // Two of srt in one project delete each other's, and fail.
+			second, _ := rival(b, b.smallProject(), plainLine)
+			peer = eitherOf(peer, second)
+		}
 		results := ratio(medianTimes(min(b.samples, rivalSamples), ours, peer)) + "\nrate " + compareRates(ours, peer)
 
 		logFile(project + "/server.log")
@@ -97,5 +101,18 @@ func against(rival sandbox, library bool) func(*bench) string {
 		defer stop()
 		ours = piped(project, k.env, nil, k.binary, "run", "--", "cat", "server.log")
 		return results + "\n512 MiB of output " + ratio(medianTimes(min(b.samples, streamSamples), ours, peer))
+	}
+}
+
+// eitherOf runs one that is not running.
+func eitherOf(subjects ...subject) subject {
+	free := make(chan subject, len(subjects))
+	for _, work := range subjects {
+		free <- work
+	}
+	return func() {
+		work := <-free
+		work()
+		free <- work
 	}
 }
