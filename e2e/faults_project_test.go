@@ -73,6 +73,16 @@ func TestWorkOutlastsItsProject(t *testing.T) {
 	}
 }
 
+func TestGCRemovesAPlainRunsWorkspaceOnceItsProjectIsGone(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.inside("true").ok()
+	u.koloni("gc").ok().lacks("its project is gone")
+	u.at(u.root).sh("rm -r project").ok()
+	u.at(u.root).koloni("gc").ok().shows("its project is gone").lacks("last copy")
+	u.at(u.root).koloni("gc").ok().lacks("its project is gone")
+}
+
 func TestACommandInPlaceStopsWhenItsProjectMoves(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -84,6 +94,8 @@ func TestACommandInPlaceStopsWhenItsProjectMoves(t *testing.T) {
 	running.wait().fails().says("moved or deleted")
 	a.finishTurn()
 	c.restart()
-	u.at(u.root).koloni("gc").ok().shows("its project is gone")
+	u.at(u.root).koloni("gc").ok().shows("its project is gone, and its checkpoints may be the last copy", "koloni discard "+a.turn.Workspace)
+	u.at(u.root).koloni("undo", a.turn.Workspace, "--list").ok().shows("cp_")
+	u.at(u.root).koloni("discard", a.turn.Workspace).ok()
 	u.at(u.root + "/moved").inside("ls -A").ok().prints(".git\nREADME\n")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/koloni-dev/koloni/mounts"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
 	"github.com/koloni-dev/koloni/orchestrator/branches/git"
+	"github.com/koloni-dev/koloni/orchestrator/checkpoints"
 )
 
 // How long things lie unused before they are garbage.
@@ -25,7 +26,7 @@ const (
 )
 
 // CollectGarbage deletes the branch workspaces whose work has been merged or that never
-// had any, those in place whose project is gone, unused images with no name, what crashes have left, and old history.
+// had any, those in place with no project and no checkpoint, unused images with no name, what crashes have left, and old history.
 func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewCollection) (done wire.Collection, err error) {
 	record, err := o.record()
 	if err != nil {
@@ -56,7 +57,8 @@ func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewColle
 			if !mounts.IsGone(stored.Project) || stored.Turn != "" {
 				continue
 			}
-			if item.Why = "its project is gone"; !request.DryRun {
+			item.Why = "its project is gone"
+			if err = o.holdsNoCopy(item.ID); err == nil && !request.DryRun {
 				err = o.DeleteWorkspace(ctx, Person, item.ID, false)
 			}
 		default:
@@ -82,6 +84,15 @@ func (o *Orchestrator) CollectGarbage(ctx context.Context, request wire.NewColle
 		done.Removed = append(done.Removed, history...)
 	}
 	return done, cmp.Or(err, ctx.Err())
+}
+
+// holdsNoCopy is asked of a workspace in place whose project is gone. That may be a drive that is not mounted, or a deletion by mistake.
+func (o *Orchestrator) holdsNoCopy(id string) error {
+	list, err := checkpoints.ListIn(o.checkpointsDir(id))
+	if err == nil && len(list) > 0 {
+		return fmt.Errorf("its project is gone, and its checkpoints may be the last copy; if you need none, run: koloni discard %s", id)
+	}
+	return err
 }
 
 func (o *Orchestrator) judgeGarbage(ctx context.Context, id string, unused time.Duration) (why, keep string, err error) {

@@ -202,10 +202,10 @@ func newGCCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "gc", Short: "Free the disk of workspaces that are done with", Args: atMost(0),
 		Long: `Delete the branch workspaces whose work was merged, those with no work that have
-lain unused for a day, workspaces in place whose project is gone, images with no
-name and no workspace, and what crashes have left. Unmerged work is never
-deleted: koloni discard does that. It also prunes the record to the settings
-record.age and record.size, which a dry run does not show.`,
+lain unused for a day, workspaces in place with no project and no checkpoint,
+images with no name and no workspace, and what crashes have left. Unmerged work
+is never deleted: koloni discard does that. It also prunes the record to the
+settings record.age and record.size, which a dry run does not show.`,
 		Example: "  koloni gc --dry-run\n  koloni gc",
 	}
 	var request wire.NewCollection
