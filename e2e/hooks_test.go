@@ -60,6 +60,21 @@ func TestAPreHookCanOnlyTighten(t *testing.T) {
 	u.sh("ls").prints("README\ndoubtful\nfine\n")
 }
 
+func TestAPreHookJudgesOnlyTheActionsThatItNames(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.configure(u.hook(wire.HookPre, check) + `actions = ["fetch", "network", "secret"]`)
+	a := u.up().newAgent()
+	a.run("ls README # forbidden").ok()
+	for _, r := range []*request{
+		a.call(wire.NewFetch{URL: "http://forbidden.test/"}),
+		a.call(wire.NetworkRequest{Host: "forbidden.test", Reason: "for docs"}),
+		a.sendSecretRequest(wire.SecretRequest{Name: "KEY", Reason: "forbidden"}).request,
+	} {
+		r.wait().refusedBy("pre-hook").says("Not on a Friday")
+	}
+}
+
 func TestAPreHookThatHangsRefuses(t *testing.T) {
 	u := newUser(t)
 	sleep := longSleep()

@@ -348,6 +348,9 @@ func (g *Guard) checkProject() error {
 }
 
 func (g *Guard) projectGone() error {
+	if _, err := nofollow.Stat(g.project); err != nil && !nofollow.Gone(err) {
+		return fault.Unavailable.Errorf("the project %q cannot be opened: %w; check the modes of the folders above it, and run koloni doctor", g.project, cause(err))
+	}
 	return fault.Conflict.Errorf("the project %q was moved or deleted; run koloni from where it is now", g.project)
 }
 

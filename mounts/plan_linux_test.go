@@ -285,6 +285,10 @@ func TestUnlistableFolderIsHidden(t *testing.T) {
 	_, err := w.guard.Plan(Access{})
 	wantError(t, err, fault.Invalid, "chmod u+rx")
 	must(t, os.Chmod(w.project, 0o700))
+	must(t, os.Chmod(filepath.Dir(w.project), 0))
+	_, err = w.guard.Plan(Access{})
+	must(t, os.Chmod(filepath.Dir(w.project), 0o700))
+	wantError(t, err, fault.Unavailable, "permission denied")
 	w.wantPlan(Access{}, "a/.env=hidden b/.env=hidden c=hidden")
 }
 
