@@ -120,12 +120,13 @@ func pageNotifies(p *page, a *agent) {
 	// There is no desktop to look at, so the real ones are noted as they are made.
 	p.require("window.Notification = class extends Notification { constructor(...args) { super(...args); (window.notified ??= []).push(this) } }")
 	p.until("Notification.permission == 'granted'") // The tab hears of it later than the browser.
-	p.click("nav [href='#/settings']")
-	p.see("[data-action=notifications]", "Turn on")
-	// Not with the mouse, where a click that seems lost is made again. That would turn them off.
+	// The inbox's switch is clicked, and the answer comes once the settings show theirs.
+	p.require("Notification.requestPermission = () => new Promise(answer => window.answer = answer)")
 	p.require(`!document.querySelector("[data-action=notifications]").click()`)
-	p.until("localStorage.notifications == 'on' && Notification.permission == 'granted'")
-	p.see("[data-action=notifications]", "Turn off")
+	p.click("nav [href='#/settings']")
+	p.see(".rows [data-action=notifications]", "Turn on")
+	p.require("!answer('granted')")
+	p.see(".rows [data-action=notifications]", "Turn off")
 	a.asks("harmful", "rm seen")
 	p.until(`document.title.startsWith("(1) ")`)
 

@@ -53,19 +53,21 @@ function holdWhileFocused() {
 addEventListener('focus', holdWhileFocused);
 holdWhileFocused();
 
+/** @param {HTMLElement} toggle */
+function showSwitch(toggle) {
+  fill(toggle, icon('bell'), `Turn ${wanted() ? 'off' : 'on'} desktop notifications`);
+  if (permission() === 'denied') toggle.replaceWith(h('p', { class: 'muted' }, 'This browser blocks notifications here. Allow them in its settings for this site.'));
+}
+
 /** Makes the button that turns them on and off. A browser asks for its permission only after a click. */
 export function notificationSwitch() {
-  const element = h('div', { class: 'buttons' });
   const toggle = button('notifications', '', async () => {
     const on = !wanted() && await Notification.requestPermission() === 'granted';
     localStorage.setItem('notifications', on ? 'on' : 'off');
-    show();
+    // While the browser asked, another view may have come, with a switch of its own.
+    for (const shown of document.querySelectorAll('button')) if (shown.dataset.action === 'notifications') showSwitch(shown);
   });
-  function show() {
-    fill(toggle, icon('bell'), `Turn ${wanted() ? 'off' : 'on'} desktop notifications`);
-    if (permission() === 'denied') fill(element, h('p', { class: 'muted' }, 'This browser blocks notifications here. Allow them in its settings for this site.'));
-  }
-  element.append(toggle);
-  show();
+  const element = h('div', { class: 'buttons' }, toggle);
+  showSwitch(toggle);
   return element;
 }
