@@ -96,6 +96,7 @@ func (o *Orchestrator) newPublication(ctx context.Context, w *workspace, b *bran
 	p.client, err = github.NewClient(ctx, address, github.Access{
 		Token: p.Token, APIURL: p.APIURL, SSHAgent: cmp.Or(p.SSHAgent, os.Getenv("SSH_AUTH_SOCK")), Network: rules.Network, Runner: runner, Dir: b.Dir,
 	})
+	p.client.Patient = b.Pinned
 	return p, err
 }
 

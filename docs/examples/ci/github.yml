@@ -39,6 +39,7 @@ jobs:
           name: koloni
           path: ${{ steps.koloni.outputs.folder }}
       - if: always() && steps.koloni.outputs.sarif
+        continue-on-error: true # A private repository takes it only with GitHub Code Security.
         uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: ${{ steps.koloni.outputs.sarif }}

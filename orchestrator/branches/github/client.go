@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -30,7 +29,9 @@ type Client struct {
 	APIURL, Token string
 	Transport     http.RoundTripper
 	// GitEnv holds the variables by which git and ssh reach the remote.
-	GitEnv    []string
+	GitEnv []string
+	// Patient has calls of the API wait out a rate limit, where nobody is there to try again.
+	Patient   bool
 	onlyReads bool
 }
 
@@ -54,7 +55,12 @@ func (c Client) call(ctx context.Context, method, path string, body, reply any) 
 	if c.Token != "" {
 		header.Set("Authorization", "Bearer "+c.Token)
 	}
-	return c.exchange(ctx, method, strings.TrimSuffix(c.APIURL, "/")+"/repos/"+c.Owner+"/"+c.Name+path, header, body, reply)
+	for refusals := 0; ; refusals++ {
+		err := c.exchange(ctx, method, strings.TrimSuffix(c.APIURL, "/")+"/repos/"+c.Owner+"/"+c.Name+path, header, body, reply)
+		if limit, is := errors.AsType[rateLimit](err); !is || !c.Patient || !limit.waitOut(ctx, refusals) {
+			return err
+		}
+	}
 }
 
 // exchange sends a body as JSON, if there is one, and decodes the reply, if one is wanted.
@@ -127,13 +133,16 @@ func (c complaint) String() string {
 // explain never gives fault.Unauthorized, which is about koloni's own keys.
 func (c Client) explain(host string, response *http.Response, said complaint) error {
 	class, next := fault.Unavailable, "try again later"
-	switch status, wait := response.StatusCode, rateLimitWait(response, said); {
-	case wait != "":
-		class, next = fault.Busy, "that is a rate limit, so try again "+wait
+	wait, isLimited := rateLimitWait(response, said)
+	switch status := response.StatusCode; {
+	case isLimited:
+		class, next = fault.Busy, fmt.Sprintf("that is a rate limit, so try again in %s", wait)
 	case c.onlyReads && (status == http.StatusNotFound || status == http.StatusGone || status == http.StatusForbidden || c.Token == "" && status == http.StatusUnauthorized):
 		class, next = fault.NotFound, "check that "+c.String()+" has that issue. A private one takes a token for "+c.Host()+" that may read issues: set GH_TOKEN, or run gh auth login"
 	case status == http.StatusUnauthorized:
 		class, next = fault.Invalid, "the token is wrong or has expired: set GH_TOKEN to another, or run gh auth login"
+	case status == http.StatusForbidden && strings.Contains(said.Message, "GitHub Actions is not permitted"):
+		class, next = fault.Refused, "let Actions create pull requests, in the repository's settings under Actions, General, or give the job another token"
 	case status == http.StatusForbidden:
 		class, next = fault.Refused, "give the token write access to the contents and pull requests of "+c.String()
 	case status == http.StatusNotFound:
@@ -143,22 +152,9 @@ func (c Client) explain(host string, response *http.Response, said complaint) er
 	case status < http.StatusBadRequest:
 		next = "koloni takes the token nowhere else, so if the repository has moved, run git remote set-url"
 	}
-	return class.Errorf("%s answered %d (%s); %s", host, response.StatusCode, c.quote(said.String()), next)
-}
-
-// rateLimitWait says when to try again, or "" if no rate limit was met.
-func rateLimitWait(response *http.Response, said complaint) string {
-	if response.StatusCode != http.StatusForbidden && response.StatusCode != http.StatusTooManyRequests {
-		return ""
+	err := class.Errorf("%s answered %d (%s); %s", host, response.StatusCode, c.quote(said.String()), next)
+	if isLimited {
+		return rateLimit{err, wait}
 	}
-	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
-		return fmt.Sprintf("in %d seconds", seconds)
-	}
-	if reset, err := strconv.ParseInt(response.Header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && response.Header.Get("X-Ratelimit-Remaining") == "0" {
-		return "after " + time.Unix(reset, 0).UTC().Format(time.DateTime) + " UTC"
-	}
-	if response.StatusCode == http.StatusTooManyRequests || strings.Contains(said.Message, "rate limit") {
-		return "in a minute"
-	}
-	return ""
+	return err
 }

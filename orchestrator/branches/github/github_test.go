@@ -1,15 +1,19 @@
 package github
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/internal/mask"
@@ -95,9 +99,10 @@ func TestRepliesThatAreNoSuccess(t *testing.T) {
 	}{
 		{401, "", `{"message": "Bad credentials"}`, fault.Invalid, "gh auth login"},
 		{403, "", `{"message": "Resource not accessible by personal access token"}`, fault.Refused, "write access"},
-		{403, "X-Ratelimit-Remaining 0 X-Ratelimit-Reset 86400", `{"message": "API rate limit exceeded"}`, fault.Busy, "after 1970-01-02 00:00:00 UTC"},
-		{403, "X-Ratelimit-Remaining 9 X-Ratelimit-Reset 86400", `{"message": "You have exceeded a secondary rate limit"}`, fault.Busy, "in a minute"},
-		{429, "Retry-After 30", ``, fault.Busy, "in 30 seconds"},
+		{403, fmt.Sprint("X-Ratelimit-Remaining 0 X-Ratelimit-Reset ", time.Now().Unix()+659), `{"message": "API rate limit exceeded"}`, fault.Busy, "in 10m"},
+		{403, "X-Ratelimit-Remaining 9 X-Ratelimit-Reset 86400", `{"message": "You have exceeded a secondary rate limit"}`, fault.Busy, "in 1m0s"},
+		{429, "Retry-After 30", ``, fault.Busy, "in 30s"},
+		{403, "", `{"message": "GitHub Actions is not permitted to create or approve pull requests."}`, fault.Refused, "under Actions, General"},
 		{404, "", `{"message": "Not Found"}`, fault.NotFound, "/o/r exists"},
 		{422, "", `{"message": "Validation Failed", "errors": [{"resource": "PullRequest", "code": "custom", "message": "No commits between main and b"}]}`, fault.Invalid, "No commits between"},
 		{422, "", `{"message": "Validation Failed", "errors": [{"resource": "PullRequest", "field": "base", "code": "invalid"}]}`, fault.Invalid, "base is invalid"},
@@ -116,6 +121,29 @@ func TestRepliesThatAreNoSuccess(t *testing.T) {
 		if _, _, err := client.OpenPull(t.Context(), Proposal{}); !errors.Is(err, c.class) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%+v: %v", c, err)
 		}
+	}
+}
+
+func TestAPatientClientWaitsOutARateLimit(t *testing.T) {
+	var asked []time.Time
+	wait := "1"
+	client := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		if asked = append(asked, time.Now()); len(asked) == 2 {
+			fmt.Fprint(w, `{"number": 3, "html_url": "u"}`)
+			return
+		}
+		w.Header().Set("Retry-After", wait)
+		w.WriteHeader(http.StatusForbidden)
+	})
+	client.Patient = true
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if pull, _, err := client.OpenPull(ctx, Proposal{}); err != nil || pull.Number != 3 || asked[1].Sub(asked[0]) < time.Second {
+		t.Errorf("got %+v, %v, after requests at %v", pull, err, asked)
+	}
+	wait = "61"
+	if _, _, err := client.OpenPull(ctx, Proposal{}); !errors.Is(err, fault.Busy) || ctx.Err() != nil {
+		t.Errorf("past the deadline: %v, %v", err, ctx.Err())
 	}
 }
 
@@ -215,6 +243,33 @@ func TestLFSContentThatKoloniLacks(t *testing.T) {
 		err := client.Upload(t.Context(), &branches.Branch{Dir: t.TempDir()}, []blobs.Pointer{pointer})
 		if (err == nil) != (says == "") || err != nil && !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: %v", more, err)
+		}
+	}
+}
+
+func TestLFSAddressesThatExpireAreAskedForAgain(t *testing.T) {
+	b := haultest.New(t)
+	var pointers []blobs.Pointer
+	for _, digit := range []string{"1", "2", "3"} {
+		pointers = append(pointers, blobs.Pointer{Hash: strings.Repeat(digit, 64), Size: 1})
+		path := haul.LFSFile(filepath.Join(b.Quarantine().Dir, "lfs", "objects"), strings.Repeat(digit, 64))
+		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		must(t, os.WriteFile(path, []byte(digit), 0o600))
+	}
+	for expiry, want := range map[string]string{
+		`"expires_in": 900`: "batch 1 2 3", `"expires_in": 1`: "batch 1 batch 2 batch 3", `"expires_at": "2001-01-01T00:00:00Z"`: "batch 1 batch 2 batch 3",
+	} {
+		var got []string
+		client := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			got = append(got, filepath.Base(r.URL.Path))
+			var objects []string
+			for _, p := range pointers {
+				objects = append(objects, fmt.Sprintf(`{"oid": %q, "size": 1, "actions": {"upload": {"href": "http://%s/%.1[1]s", %[3]s}}}`, p.Hash, r.Host, expiry))
+			}
+			fmt.Fprintf(w, `{"objects": [%s]}`, strings.Join(objects, ","))
+		})
+		if err := client.Upload(t.Context(), b, pointers); err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%s: %q, %v", expiry, got, err)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/koloni-dev/koloni/internal/fault"
 	"github.com/koloni-dev/koloni/orchestrator/branches"
@@ -21,6 +22,7 @@ import (
 const (
 	lfsType      = "application/vnd.git-lfs+json"
 	lfsBatchSize = 100 // GitHub's limit
+	lfsMargin    = 30 * time.Second
 )
 
 // Pointers returns the LFS pointers in the commits of tip's history that none of the others has.
@@ -47,13 +49,28 @@ type lfsObject struct {
 }
 
 type lfsAction struct {
-	Href   string
-	Header map[string]string
+	Href      string
+	Header    map[string]string
+	ExpiresIn int32     `json:"expires_in"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// isStale reports whether an address that was asked for at that time is about to expire.
+func (a *lfsAction) isStale(asked time.Time) bool {
+	if a == nil {
+		return false
+	}
+	end := a.ExpiresAt
+	if a.ExpiresIn != 0 {
+		end = asked.Add(time.Duration(a.ExpiresIn) * time.Second)
+	}
+	return !end.IsZero() && time.Until(end) < lfsMargin
 }
 
 // Upload gives the remote's LFS server the content that it lacks, from b.
 func (c Client) Upload(ctx context.Context, b *branches.Branch, pointers []blobs.Pointer) error {
-	for batch := range slices.Chunk(pointers, lfsBatchSize) {
+	for len(pointers) > 0 {
+		batch, asked := pointers[:min(len(pointers), lfsBatchSize)], time.Now()
 		var reply struct{ Objects []lfsObject }
 		header := http.Header{"Accept": {lfsType}, "Content-Type": {lfsType}, "Authorization": {c.basic()}}
 		request := map[string]any{"operation": "upload", "transfers": []string{"basic"}, "objects": batch, "ref": map[string]string{"name": b.Ref()}}
@@ -61,14 +78,18 @@ func (c Client) Upload(ctx context.Context, b *branches.Branch, pointers []blobs
 			return err
 		}
 		// By what was asked, so that the server cannot name another object of the person's.
-		for _, pointer := range batch {
+		for done, pointer := range batch {
 			i := slices.IndexFunc(reply.Objects, func(o lfsObject) bool { return o.Pointer == pointer })
 			if i < 0 {
 				return notGitHub(c.Host())
 			}
+			if done > 0 && reply.Objects[i].Actions.Upload.isStale(asked) {
+				break // to ask again for the rest
+			}
 			if err := c.upload(ctx, reply.Objects[i], pointer.Find(b)); err != nil {
 				return err
 			}
+			pointers = pointers[1:]
 		}
 	}
 	return nil

@@ -1,0 +1,48 @@
+package github
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// maxRefusals bounds the tries, since GitHub may ban a client that goes on.
+const maxRefusals = 6
+
+// A rateLimit is a refusal that passes.
+type rateLimit struct {
+	error
+	wait time.Duration
+}
+
+func (l rateLimit) Unwrap() error { return l.error }
+
+// waitOut reports whether to try again. Each earlier refusal doubles the wait, as GitHub asks.
+func (l rateLimit) waitOut(ctx context.Context, refusals int) bool {
+	wait := max(l.wait, min(l.wait, time.Minute)<<refusals)
+	if deadline, has := ctx.Deadline(); refusals >= maxRefusals || has && time.Until(deadline) < wait {
+		return false
+	}
+	select {
+	case <-time.After(wait):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// rateLimitWait says whether a rate limit was met, and how long it lasts.
+func rateLimitWait(response *http.Response, said complaint) (wait time.Duration, isLimited bool) {
+	if response.StatusCode != http.StatusForbidden && response.StatusCode != http.StatusTooManyRequests {
+		return 0, false
+	}
+	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
+		return time.Duration(max(seconds, 1)) * time.Second, true
+	}
+	if reset, err := strconv.ParseInt(response.Header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && response.Header.Get("X-Ratelimit-Remaining") == "0" {
+		return time.Duration(max(reset-time.Now().Unix(), 1)) * time.Second, true
+	}
+	return time.Minute, response.StatusCode == http.StatusTooManyRequests || strings.Contains(said.Message, "rate limit")
+}
