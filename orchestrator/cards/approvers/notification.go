@@ -1,6 +1,7 @@
 package approvers
 
 import (
+	"encoding/json"
 	"path/filepath"
 	"strings"
 
@@ -9,13 +10,16 @@ import (
 )
 
 // ntfy takes 4,096 bytes, but the push services behind it allow no more for the
-// message and its buttons together, and a screen shows far less.
+// message and its buttons together, twice and as JSON, and a screen shows far less.
 const (
-	maxMessageBytes = 1000
+	maxMessageBytes = 900
 	maxMessageLines = 20
 	maxTitleBytes   = 100
 	maxWaitingBytes = 200
 )
+
+// highPriority is the lowest that wakes an idle Android phone.
+const highPriority = 4
 
 // A notification is ntfy's form for publishing as JSON.
 type notification struct {
@@ -23,6 +27,7 @@ type notification struct {
 	SequenceID string   `json:"sequence_id"`
 	Title      string   `json:"title"`
 	Message    string   `json:"message"`
+	Priority   int      `json:"priority"`
 	Actions    []button `json:"actions"`
 }
 
@@ -93,7 +98,7 @@ func describe(card wire.Card) (message string, mayAllow bool) {
 	// Without this line in sight, a person knows that their screen hides a part.
 	message = text.String() + "End of card " + card.ID
 	lines := strings.SplitN(firstBytes(message, maxMessageBytes), "\n", maxMessageLines+1)
-	if len(message) <= maxMessageBytes && len(lines) <= maxMessageLines {
+	if pushed, _ := json.Marshal(message); len(pushed) <= maxMessageBytes && len(lines) <= maxMessageLines {
 		return message, !card.NeedsValue
 	}
 	notice := "Too long to allow from here. Read card " + card.ID + " in a terminal.\n"

@@ -21,6 +21,7 @@ type post struct {
 	Topic      string `json:"topic"`
 	SequenceID string `json:"sequence_id,omitempty"`
 	Title      string `json:"title,omitempty"`
+	Priority   int    `json:"priority,omitempty"`
 	Message    string `json:"message,omitempty"`
 	Actions    []struct {
 		Action, Label, Method, URL, Body string

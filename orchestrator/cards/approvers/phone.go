@@ -65,7 +65,7 @@ func (p *phone) ask(ctx context.Context, card wire.Card) (wire.CardDecision, err
 	ctx, finish := context.WithCancelCause(ctx)
 	defer finish(nil)
 	answers := make(chan wire.Answer, 1)
-	note := notification{Topic: p.Topic, SequenceID: rand.Text(), Title: title(card)}
+	note := notification{Topic: p.Topic, SequenceID: rand.Text(), Title: title(card), Priority: highPriority}
 	var mayAllow bool
 	if note.Message, mayAllow = describe(card); mayAllow {
 		note.Actions = append(note.Actions, p.newButton("Allow", meaning{wire.AnswerAllow, answers}))

@@ -29,7 +29,7 @@ func TestPhoneAnswersEachCardOverOneSubscription(t *testing.T) {
 	first, second, third := put(t, a, commandCard("make one")), put(t, a, commandCard("make two")), put(t, a, commandCard("make three"))
 	one, two := m.shows(t, "make one"), m.shows(t, "make two")
 	m.shows(t, "make three")
-	if want := "Project: /home/me/shop\nWhy: it may change files\nRun: make one\nEnd of card card_1"; one.Message != want || one.Title != "koloni: command in shop" {
+	if want := "Project: /home/me/shop\nWhy: it may change files\nRun: make one\nEnd of card card_1"; one.Message != want || one.Title != "koloni: command in shop" || one.Priority != 4 {
 		t.Errorf("the notification is %+v", one)
 	}
 	two.tap(t, "Deny")
@@ -80,6 +80,7 @@ func TestWhatDoesNotFitCannotBeAllowed(t *testing.T) {
 	long := strings.Repeat("é", maxMessageBytes)
 	for name, change := range map[string]func(*wire.Card){
 		"command":   func(c *wire.Card) { c.Command = long },
+		"escapes":   func(c *wire.Card) { c.Command = strings.Repeat("&", maxMessageBytes/6) },
 		"lines":     func(c *wire.Card) { c.Command += strings.Repeat("\n", maxMessageLines) + "more" },
 		"input":     func(c *wire.Card) { c.Stdin = long },
 		"folder":    func(c *wire.Card) { c.Cwd = long },

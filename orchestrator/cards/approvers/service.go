@@ -70,7 +70,9 @@ func (s service) open(ctx context.Context, method, path string, body any) (io.Re
 	}
 	response.Body.Close()
 	err = fmt.Errorf("%s answered %d %s", request.URL.Host, status, http.StatusText(status))
-	if status != http.StatusTooManyRequests && status != http.StatusRequestTimeout && status < http.StatusInternalServerError {
+	if status == http.StatusTooManyRequests {
+		err = fmt.Errorf("%w, so its rate or its daily quota is used up", err)
+	} else if status != http.StatusRequestTimeout && status < http.StatusInternalServerError {
 		err = rejection{err}
 	}
 	return nil, err
