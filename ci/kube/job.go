@@ -47,11 +47,13 @@ func (o Options) manifest(name, caller string, life time.Duration) object {
 		"securityContext": object{"runAsNonRoot": true, "runAsUser": 1000, "runAsGroup": 1000, "seccompProfile": object{"type": "RuntimeDefault"}},
 		"volumes":         []object{{"name": "home", "emptyDir": object{}}, {"name": "tmp", "emptyDir": object{}}},
 	}
+	// An autoscaler that packs pods onto fewer nodes would make the turn start again.
+	staysPut := object{"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 	return object{
 		"apiVersion": "batch/v1", "kind": "Job", "metadata": object{"name": name, "labels": labels},
 		"spec": object{
 			"backoffLimit": 0, "activeDeadlineSeconds": int64(life.Seconds()), "ttlSecondsAfterFinished": 0,
-			"template": object{"metadata": object{"labels": labels}, "spec": pod},
+			"template": object{"metadata": object{"labels": labels, "annotations": staysPut}, "spec": pod},
 		},
 	}
 }

@@ -30,6 +30,8 @@ const (
 	overheadTime = time.Hour
 	// verdictTime is how long the cluster gets to say why a stream has broken.
 	verdictTime = 10 * time.Second
+	// quotaPause is the time between tries to create a Job.
+	quotaPause = 5 * time.Second
 
 	jobPrefix     = "koloni-"
 	jobNameLength = len(jobPrefix) + 16
@@ -142,7 +144,7 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 		}
 	}()
 	runTime := time.Duration(parcel.DeadlineS*float64(time.Second)) + overheadTime
-	uid, err := c.server.createJob(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime))
+	uid, err := c.createWithinQuota(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime))
 	if err != nil {
 		return wire.TaskReport{}, err
 	}
@@ -169,6 +171,32 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 	return report, context.Cause(ctx)
 }
 
+// createWithinQuota waits while others use up a quota on the number of Jobs.
+func (c *Cluster) createWithinQuota(ctx context.Context, manifest object) (uid string, _ error) {
+	for began := time.Now(); ; {
+		uid, err := c.server.createJob(ctx, manifest)
+		refused, is := errors.AsType[*refusal](err)
+		if !is || !othersUseQuota(refused.Message) || time.Since(began) >= c.options.Wait {
+			return uid, err
+		}
+		c.tellOnce(hindrance{cause: refused.Message, next: room})
+		select {
+		case <-time.After(quotaPause):
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		}
+		if err := c.server.limiter.Wait(ctx); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (c *Cluster) tellOnce(h hindrance) {
+	if _, told := c.told.LoadOrStore(h.next, true); !told {
+		c.options.OnWait("a pod waits: " + h.cause)
+	}
+}
+
 // awaitStart returns the name of the Job's pod, once that runs.
 func (c *Cluster) awaitStart(ctx context.Context, job, uid string, changed <-chan struct{}) (pod string, _ error) {
 	began := time.Now()
@@ -186,9 +214,7 @@ func (c *Cluster) awaitStart(ctx context.Context, job, uid string, changed <-cha
 		now := seen.hindrance()
 		if now.next != last.next {
 			if since = time.Now(); now.cause != "" && now.patience > 0 {
-				if _, told := c.told.LoadOrStore(now.next, true); !told {
-					c.options.OnWait("a pod waits: " + now.cause)
-				}
+				c.tellOnce(now)
 			}
 		}
 		last = now

@@ -119,6 +119,11 @@ func TestOnlyAPodThatLacksRoomIsWaitedFor(t *testing.T) {
 		s.pod.Status.Conditions = []condition{{"PodScheduled", "False", remark{"Unschedulable", why}}}
 		return s
 	}
+	unpulled := func(event string) sighting {
+		s := sighting{lastEvent: remark{Reason: event}}
+		must(t, json.Unmarshal([]byte(`{"status": {"containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}}`), &s.pod))
+		return s
+	}
 	for _, c := range []struct {
 		seen sighting
 		want time.Duration
@@ -126,10 +131,13 @@ func TestOnlyAPodThatLacksRoomIsWaitedFor(t *testing.T) {
 		{sighting{}, unlimited},
 		{unscheduled("0/1 nodes are available: 1 Insufficient memory."), unlimited},
 		{unscheduled("0/1 nodes are available: 1 node(s) had untolerated taint(s)."), scaleUpTime},
-		{sighting{warning: remark{"FailedCreate", fmt.Sprintf(quota, "500m")}}, unlimited},
-		{sighting{warning: remark{"FailedCreate", fmt.Sprintf(quota, "0")}}, 0},
-		{sighting{warning: remark{"FailedCreate", `pods "x" is forbidden: violates PodSecurity "baseline:latest"`}}, 0},
-		{sighting{warning: remark{"FailedCreatePodSandBox", "can't set `spec.hostUsers: false`, runtime does not support user namespaces"}}, 0},
+		{sighting{lastEvent: remark{"FailedCreate", fmt.Sprintf(quota, "500m")}}, unlimited},
+		{sighting{lastEvent: remark{"FailedCreate", fmt.Sprintf(quota, "0")}}, 0},
+		{sighting{lastEvent: remark{"FailedCreate", `pods "x" is forbidden: violates PodSecurity "baseline:latest"`}}, 0},
+		{sighting{lastEvent: remark{"FailedCreate", `pods "x" is forbidden: status unknown for quota: q, resources: pods`}}, scaleUpTime},
+		{unpulled("Failed"), hiccupTime},
+		{unpulled("Pulling"), unlimited},
+		{sighting{lastEvent: remark{"FailedCreatePodSandBox", "can't set `spec.hostUsers: false`, runtime does not support user namespaces"}}, 0},
 	} {
 		if got := c.seen.hindrance(); got.patience != c.want {
 			t.Errorf("%+v may last %v, want %v", got, got.patience, c.want)

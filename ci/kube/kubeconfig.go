@@ -96,7 +96,7 @@ func findTarget(context string, host hooks.Runner) (t target, _ error) {
 		const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 		namespace, _ := os.ReadFile(account + "namespace") // the token's absence is the one to tell
 		server := "https://" + net.JoinHostPort(address, os.Getenv("KUBERNETES_SERVICE_PORT"))
-		return target{clusterEntry{Server: server, CAFile: account + "ca.crt"}, userEntry{TokenFile: account + "token"}, string(namespace)}, nil
+		return target{clusterEntry{Server: server, CAFile: account + "ca.crt"}, userEntry{TokenFile: account + "token"}, cmp.Or(os.Getenv("POD_NAMESPACE"), string(namespace))}, nil
 	}
 	chosen := contexts[context].Context
 	if t = (target{clusters[chosen.Cluster].Cluster, users[chosen.User].User, chosen.Namespace}); t.cluster.Server == "" {

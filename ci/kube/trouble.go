@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// hiccupTime is how long a failure may last that a node often gets over, such as a registry's.
-	hiccupTime = 15 * time.Second
+	// hiccupTime is how long a failure may last that a node often gets over, such as a registry's. A kubelet tries again after 10 to 15 s.
+	hiccupTime = 20 * time.Second
 	// newNodeTime lets a node that has just joined get the seccomp profile.
 	newNodeTime = time.Minute
 	// scaleUpTime lets an autoscaler add a node of a kind that the cluster has none of.
@@ -18,6 +18,8 @@ const (
 	// unlimited leaves it to Options.Wait.
 	unlimited = time.Duration(1<<63 - 1)
 )
+
+const room = "give the cluster more room, ask for less with --pod-cpu, --pod-memory and --pod-disk, or wait longer with --pod-wait"
 
 // A hindrance is why a pod has not started.
 type hindrance struct {
@@ -52,7 +54,7 @@ func (s sighting) loss() string {
 		return ""
 	case s.deleted || s.pod.Metadata.DeletionTimestamp != "":
 		return "it was deleted"
-	case s.exit() == nil && s.warning.Reason == "BackoffLimitExceeded": // it went while the watch was broken
+	case s.exit() == nil && s.lastEvent.Reason == "BackoffLimitExceeded": // it went while the watch was broken
 		return "it is gone"
 	}
 	return ""
@@ -60,10 +62,7 @@ func (s sighting) loss() string {
 
 // hindrance is for a pod that is neither running nor lost.
 func (s sighting) hindrance() hindrance {
-	const (
-		room  = "give the cluster more room, ask for less with --pod-cpu, --pod-memory and --pod-disk, or wait longer with --pod-wait"
-		image = "give --pod-image an image that the nodes can pull, with this version of koloni on its PATH"
-	)
+	const image = "give --pod-image an image that the nodes can pull, with this version of koloni on its PATH"
 	if exit := s.exit(); exit != nil {
 		return hindrance{fmt.Sprintf("its koloni ended at once with the status %d: %s", exit.ExitCode, exit), image, 0}
 	}
@@ -82,8 +81,10 @@ func (s sighting) hindrance() hindrance {
 	}
 	switch cause := waiting.String(); waiting.Reason {
 	case "ErrImagePull", "ImagePullBackOff":
-		if strings.Contains(cause+s.warning.Message, "pull QPS exceeded") {
+		if strings.Contains(cause+s.lastEvent.Message, "pull QPS exceeded") {
 			return hindrance{cause, room, unlimited}
+		} else if s.lastEvent.Reason == "Pulling" { // the status keeps the last failure while the node tries again
+			return hindrance{cause, image, unlimited}
 		}
 		return hindrance{cause, image, hiccupTime}
 	case "InvalidImageName", "ErrImageNeverPull":
@@ -94,19 +95,19 @@ func (s sighting) hindrance() hindrance {
 		}
 		return hindrance{cause, "look at the node's container runtime", hiccupTime}
 	}
-	switch cause := s.warning.String(); {
-	case s.warning.Reason == "FailedCreatePodSandBox" && strings.Contains(cause, "user namespace"):
+	switch cause := s.lastEvent.String(); {
+	case s.lastEvent.Reason == "FailedCreatePodSandBox" && strings.Contains(cause, "user namespace"):
 		return hindrance{cause, "use nodes that give pods user namespaces: Linux 6.3, containerd 2.0 and runc 1.2, or later", 0}
-	case s.warning.Reason == "FailedCreatePodSandBox":
+	case s.lastEvent.Reason == "FailedCreatePodSandBox":
 		return hindrance{cause, "look at the node's container runtime and network", scaleUpTime}
-	case s.warning.Reason != "FailedCreate" || s.pod.Metadata.Name != "":
+	case s.lastEvent.Reason != "FailedCreate" || s.pod.Metadata.Name != "":
 		return hindrance{"", cmp.Or(waiting.Reason, s.pod.Status.Phase, "the cluster has made no pod for the Job"), unlimited}
 	case othersUseQuota(cause):
 		return hindrance{cause, room, unlimited}
-	case strings.Contains(cause, "forbidden") || strings.Contains(cause, "denied"):
+	case strings.Contains(cause, "forbidden") && !strings.Contains(cause, "status unknown for quota") || strings.Contains(cause, "denied"):
 		return hindrance{cause, "have the namespace's quota and admission rules allow the pod that docs/clusters.md describes", 0}
-	default:
-		return hindrance{cause, "look at the cluster's admission webhooks", hiccupTime}
+	default: // the Job controller may try only once a minute
+		return hindrance{cause, "look at the cluster's admission webhooks", scaleUpTime}
 	}
 }
 

@@ -62,7 +62,7 @@ type termination struct {
 	remark
 }
 
-// An event is a warning about a Job or a pod.
+// An event is about a Job or a pod.
 type event struct {
 	InvolvedObject struct{ Name string }
 	remark
@@ -73,7 +73,8 @@ type sighting struct {
 	// pod has no name until there is one.
 	pod     pod
 	deleted bool
-	warning remark
+	// lastEvent is the latest of those that bear on its start or its loss.
+	lastEvent remark
 }
 
 // A lookout follows all of a Runner's Jobs with two watches, however many they are.
@@ -95,10 +96,10 @@ func (l *lookout) start(ctx context.Context, s *server, caller string) error {
 	if err != nil {
 		return err
 	}
-	return watch(ctx, s, "events", "fieldSelector", "type=Warning", func(e event, expired bool) {
-		if !expired && slices.Contains([]string{"Failed", "FailedCreate", "FailedCreatePodSandBox", "BackoffLimitExceeded"}, e.Reason) {
+	return watch(ctx, s, "events", "fieldSelector", "", func(e event, expired bool) {
+		if !expired && slices.Contains([]string{"Pulling", "Failed", "FailedCreate", "FailedCreatePodSandBox", "BackoffLimitExceeded"}, e.Reason) {
 			name := e.InvolvedObject.Name // that of a Job, or of its pod, which starts with that
-			l.update(name[:min(len(name), jobNameLength)], func(seen *sighting) { seen.warning = e.remark })
+			l.update(name[:min(len(name), jobNameLength)], func(seen *sighting) { seen.lastEvent = e.remark })
 		}
 	})
 }

@@ -106,6 +106,31 @@ func TestATurnWaitsForItsShareOfRequests(t *testing.T) {
 	})
 }
 
+func TestAJobWaitsForAQuotaOnJobs(t *testing.T) {
+	t.Parallel()
+	const full = `{"message": "jobs.batch \"x\" is forbidden: exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch=%[1]d, limited: count/jobs.batch=%[1]d"}`
+	for _, c := range []struct {
+		quota, refusals int
+		want            string
+	}{{20, 3, "uid<nil> after 15s, told 1"}, {20, 99, "after 1m0s, told 1"}, {0, 3, "after 0s, told 0"}} {
+		synctest.Test(t, func(t *testing.T) {
+			began, told := time.Now(), 0
+			client := roundTripperFunc(func(*http.Request) (*http.Response, error) {
+				code, text := http.StatusCreated, `{"metadata": {"uid": "uid"}, "spec": {"template": {"spec": {"hostUsers": false}}}}`
+				if c.refusals--; c.refusals >= 0 {
+					code, text = http.StatusForbidden, fmt.Sprintf(full, c.quota)
+				}
+				return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader(text))}, nil
+			})
+			cluster := &Cluster{options: Options{Wait: time.Minute, OnWait: func(string) { told++ }}, server: &server{client: client, limiter: rate.NewLimiter(requestsPerSecond, 1)}}
+			uid, err := cluster.createWithinQuota(t.Context(), nil)
+			if got := fmt.Sprintf("%s%v after %v, told %d", uid, err, time.Since(began), told); !strings.HasSuffix(got, c.want) {
+				t.Errorf("it gives %s, want %q", got, c.want)
+			}
+		})
+	}
+}
+
 func TestOnlyARequestThatMayYetSucceedIsMadeAgain(t *testing.T) {
 	for _, c := range []struct {
 		code               int

@@ -9,6 +9,7 @@ spec:
     - to:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: kube-system}
+        - ipBlock: {cidr: 169.254.20.10/32} # NodeLocal DNSCache
       ports: [{protocol: UDP, port: 53}, {protocol: TCP, port: 53}]
     - to:
         - ipBlock:
