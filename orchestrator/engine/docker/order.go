@@ -24,6 +24,7 @@ import (
 type order struct {
 	daemon.Request
 	name, image string
+	rootless    bool
 	// uid and gid are the person's, inside.
 	uid, gid     int
 	user         string
@@ -49,7 +50,7 @@ func isReadOnly(m specs.Mount) bool         { return has(m, "ro") || has(m, "rro
 
 func (r *Runtime) newOrder(request daemon.Request, rootless bool) (*order, error) {
 	spec := request.Spec
-	o := &order{Request: request, name: newName(), image: rootName(spec.Root.Path), system: map[string]specs.Mount{}}
+	o := &order{Request: request, name: newName(), image: rootName(spec.Root.Path), rootless: rootless, system: map[string]specs.Mount{}}
 	o.anchor, _ = request.Anchor.(*instance)
 	// A rootless daemon's root is the person.
 	if !rootless {

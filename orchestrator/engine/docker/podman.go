@@ -67,7 +67,7 @@ func (s *server) createOnPodman(ctx context.Context, o *order) (string, error) {
 		"cap_drop": []string{"ALL"}, "cap_add": o.capabilities, "no_new_privileges": true,
 		"selinux_opts": []string{"disable"}, "seccomp_profile_path": profile, "sysctl": spec.Linux.Sysctl,
 		"userns": fields{"nsmode": "host"}, "netns": network, "pidns": private, "ipcns": private, "utsns": private, "cgroupns": private,
-		"resource_limits": specs.LinuxResources{Memory: limits.Memory, Pids: limits.Pids}, "r_limits": podmanRlimits(),
+		"resource_limits": specs.LinuxResources{Memory: limits.Memory, Pids: limits.Pids}, "r_limits": podmanRlimits(o.rootless),
 	}, &created)
 	return created.ID, err
 }
@@ -78,8 +78,9 @@ func (s *server) initOnPodman(ctx context.Context, id string) error {
 }
 
 // podmanRlimits takes the place of Podman's, which it may have no right to set. The guest lowers them.
-func podmanRlimits() []specs.POSIXRlimit {
-	if hostos.IsMac() { // whose limits say nothing of the virtual machine's
+func podmanRlimits(rootless bool) []specs.POSIXRlimit {
+	// A rootless Podman keeps within its own limits, which may be below koloni's. A Mac's say nothing of its virtual machine's.
+	if rootless || hostos.IsMac() {
 		return nil
 	}
 	var files, processes unix.Rlimit
