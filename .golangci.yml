@@ -139,6 +139,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Tests join a few short strings, where += reads better.
+      - path: _test\.go$
+        linters: [modernize]
+        text: ^stringsbuilder
 formatters:
   enable:
     - gofmt

@@ -66,7 +66,8 @@ func TestAMissingEngineRunsNothingOnTheHost(t *testing.T) {
 	u := newUser(t)
 	u.inside("touch ran").ok()
 	u.sh("rm ran").ok()
-	cause, refused := "user.max_user_namespaces", outcome{}
+	var refused outcome
+	cause := "user.max_user_namespaces"
 	if tested.name == "" {
 		refused = u.unshared(denyNamespaces + "koloni run -- touch ran")
 	} else {

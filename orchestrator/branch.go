@@ -41,6 +41,14 @@ type branchHold struct {
 	walking sync.Mutex
 }
 
+// release ends one use. The caller holds mu.
+func (h *branchHold) release() {
+	if h.users--; h.users == 0 {
+		h.unlock()
+		h.unlock, h.branch = nil, nil
+	}
+}
+
 // git finds it anew each time, since the places that agents can write grow.
 func (o *Orchestrator) git() (git.Program, error) {
 	runner, err := o.programs.runner()
@@ -75,12 +83,7 @@ func (o *Orchestrator) withBranch(ctx context.Context, w *workspace, use func(*b
 		}
 	}
 	h.users++
-	defer func() {
-		if h.users--; h.users == 0 {
-			h.unlock()
-			h.unlock, h.branch = nil, nil
-		}
-	}()
+	defer h.release()
 	b := h.branch
 	tip, merged, block, inTurn := b.Tip, b.Merged, b.Block, h.turns > 0
 	err := use(b)

@@ -52,7 +52,11 @@ func (o *Orchestrator) DeleteWorkspace(ctx context.Context, caller Caller, id st
 		return nil
 	})
 	if err == nil {
-		defer o.withBranch(ctx, w, func(*branches.Branch) error { w.hold.users--; return nil }) //nolint:errcheck // it is held, and so cannot fail
+		defer func() {
+			w.hold.mu.Lock()
+			defer w.hold.mu.Unlock()
+			w.hold.release()
+		}()
 	} else if !force || errors.Is(err, fault.Conflict) {
 		return err
 	}

@@ -203,7 +203,7 @@ func TestALineLiesOverTheDefaults(t *testing.T) {
 // A field that is added to a task must get its rule in over.
 func TestEveryDefaultReachesATask(t *testing.T) {
 	var defaults wire.Task
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(defaults)) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[wire.Task]()) {
 		switch value := reflect.ValueOf(&defaults).Elem().FieldByIndex(field.Index); {
 		case field.Name == "Name" || field.Name == "Program":
 		case value.Kind() == reflect.Slice:

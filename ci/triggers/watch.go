@@ -54,7 +54,7 @@ func settle(ctx context.Context, events <-chan fsnotify.Event, lost <-chan error
 			if event.Op == fsnotify.Chmod || !concerns(event.Name) {
 				continue
 			}
-		case <-lost: //nolint:errcheck // Whatever was lost, the next scan finds it.
+		case <-lost: // Whatever was lost, the next scan finds it.
 		case <-quiet:
 			return
 		case <-overdue:

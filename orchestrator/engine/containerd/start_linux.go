@@ -45,7 +45,7 @@ func (r *Runtime) Start(ctx context.Context, request daemon.Request) (daemon.Ins
 		cleared := make(chan struct{})
 		go func() {
 			defer close(cleared)
-			<-launched //nolint:errcheck // nobody is left to tell
+			<-launched // nobody is left to tell
 			i.Close()
 		}()
 		// koloni may exit next, which would cut the call short after all.

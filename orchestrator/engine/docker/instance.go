@@ -194,7 +194,7 @@ func (i *instance) Struck() engine.Limit {
 	select {
 	case <-found:
 		return engine.LimitMemory
-	case <-ended: //nolint:errcheck // whatever ends the list, nothing is known
+	case <-ended: // whatever ends the list, nothing is known
 		return ""
 	}
 }
