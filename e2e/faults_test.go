@@ -148,11 +148,11 @@ func TestASteeringFileIsHeldOnceThereIsRoom(t *testing.T) {
 // soakFaults goes on until so many faults have landed inside a phase. Those that come just after one are checked too.
 func soakFaults(t *testing.T, short, long int, prepare func(*testing.T) *ordeal) {
 	const faultsPerUser = 25
-	seed, wanted := numberIn(t, seedVariable, rand.Int()), short
+	seed, wanted := 1, short
 	if os.Getenv("KOLONI_TEST_SOAK") != "" {
-		wanted = long
+		seed, wanted = rand.Int(), long
 	}
-	wanted = numberIn(t, faultsVariable, wanted)
+	seed, wanted = numberIn(t, seedVariable, seed), numberIn(t, faultsVariable, wanted)
 	t.Logf("%s=%d", seedVariable, seed)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	var phases []*timedPhase

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -61,10 +62,11 @@ func holdRef(ctx context.Context, p project.Repo, ref, from, to, reason string) 
 		}
 	}
 	h.release()
-	if text := strings.TrimSpace(h.stderr.String()); strings.Contains(text, "couldn't write") { // Git does not say why.
-		return nil, fault.Unavailable.Errorf("git cannot move %s (%s); free some space on that disk, and try again", short(ref), text)
+	said := errors.New(strings.TrimSpace(h.stderr.String()))
+	if fault.IsDiskFull(said) || strings.Contains(said.Error(), "couldn't write") { // For the latter git does not say why.
+		return nil, fault.Unavailable.Errorf("git cannot move %s (%w); free some space on that disk, and try again", short(ref), said)
 	}
-	return nil, fault.Conflict.Errorf("git cannot move %s (%s); let other git commands end, and try again", short(ref), strings.TrimSpace(h.stderr.String()))
+	return nil, fault.Conflict.Errorf("git cannot move %s (%w); let other git commands end, and try again", short(ref), said)
 }
 
 func (h *heldRef) move() error {
