@@ -108,7 +108,7 @@ func ofSteering() []Mutant {
 		{"a crash is passed over", "", "AHeldFileIsAcceptedOrDroppedAfterACrash/alone", "stdout: .envrc", []Edit{
 			after("mounts/recover.go", "func (g *Guard) recoverFrom(m *mark) error {", "return m.set(false)"),
 		}},
-		{"a saved steering file is writable", "", "ASteeringFileSavedDuringACommandStaysThePersons/alone", "savedchanged", []Edit{neverProtectedAgain(), neverHeld()}},
+		{"a saved steering file is writable", "", "ASteeringFileSavedDuringACommandStaysThePersons/alone", `"AGENTS.md" was changed`, []Edit{neverProtectedAgain(), neverHeld()}},
 		{"a grant of .git opens its config", "", "OpeningGitLeavesItsConfigAndHooksShut/alone", "want git's config as it was", []Edit{
 			after("mounts/layout.go", "func opensWithin(grant grant, e *entry) bool {", "return pathkind.Within(e.path, grant.path)"), neverHeld(),
 		}},
