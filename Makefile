@@ -55,7 +55,7 @@ wall:
 
 # The long forms of the tests of load and of faults. As root they count cgroups too.
 soak:
-	KOLONI_TEST_SOAK=1 CGO_ENABLED=0 $(GO) test -count=1 -timeout 3h -v -run '^TestSoak' ./e2e
+	KOLONI_TEST_SOAK=1 CGO_ENABLED=0 $(GO) test -count=1 -timeout 3h -v -run '^TestSoak' ./e2e ./orchestrator/engine/guest
 
 lint:
 	$(GO) vet ./...

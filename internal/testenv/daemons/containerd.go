@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 )
 
 // Without CRI and NRI it touches no path but its own, and the shims' sockets and state under /run/containerd.
@@ -38,10 +37,6 @@ func Containerd() (*Daemon, error) {
 				_, _ = d.Ctr(append([]string{"--namespace", namespace, "tasks", "delete", "--force"}, tasks...)...) // some may have just gone
 			}
 		}
-		// Those that it has lost track of have no task.
-		for _, pid := range d.Shims("") {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just gone
-		}
 	}
 	return d.start([]string{"containerd", "--config", config}, nil, func() error {
 		// ctr would wait a second before it dialled again.
@@ -70,12 +65,12 @@ func (d *Daemon) ctrList(args ...string) []string {
 	return strings.Fields(out)
 }
 
-// Shims returns the processes that a daemon from Containerd has started for one container, or with "" for any.
+// Shims returns the processes that a daemon from Containerd or Docker has started for one container, or with "" for any.
 func (d *Daemon) Shims(id string) (pids []int) {
 	files, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is sound
 	for _, file := range files {
 		args, _ := os.ReadFile(file) // it may have gone
-		if bytes.Contains(args, []byte(id+"\x00-address\x00"+d.Address+"\x00")) {
+		if bytes.Contains(args, []byte(id+"\x00-address\x00"+d.Dir+"/")) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
 			pids = append(pids, pid)
 		}

@@ -136,6 +136,10 @@ func (d *Daemon) Stop() {
 		d.tidy = nil
 	}
 	d.end()
+	// A daemon that was killed has lost track of those that it was starting.
+	for _, pid := range d.Shims("") {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just gone
+	}
 	inside := func(m *mountinfo.Info) (skip, stop bool) { return !strings.HasPrefix(m.Mountpoint, d.Dir+"/"), false }
 	left, _ := mountinfo.GetMounts(inside)
 	for _, m := range slices.Backward(left) {

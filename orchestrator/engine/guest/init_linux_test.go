@@ -195,3 +195,22 @@ func (r *countedReader) Read(p []byte) (int, error) {
 	r.reads.Add(1)
 	return r.Reader.Read(p)
 }
+
+func TestSoakOnlyAGuestThatNobodyGreetsGivesUp(t *testing.T) {
+	if os.Getenv("KOLONI_TEST_SOAK") == "" {
+		t.Skip("make soak runs this")
+	}
+	s := newSpace(t)
+	greeted, _ := s.newInit(t, engine.Sandbox{})
+	forgotten := startGuest(t, link.InitRole, "unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc")
+	began := time.Now()
+	defer time.AfterFunc(link.FirstWordWait+patience, func() { _ = forgotten.cmd.Process.Kill() }).Stop()
+	if err := forgotten.cmd.Wait(); err != nil || time.Since(began) < link.FirstWordWait-time.Second {
+		t.Fatalf("it ended after %v with %v", time.Since(began), err)
+	}
+	must(t, greeted.Start(shell("exit 7")))
+	if exit, err := greeted.Wait(); err != nil || exit.Code != 7 {
+		t.Errorf("the one that was greeted gave %+v and %v", exit, err)
+	}
+	s.expect(t, shell("echo anchored"), "anchored")
+}

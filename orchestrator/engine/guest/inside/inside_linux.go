@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -33,9 +34,15 @@ func init() {
 }
 
 // stdio is the guest's end of the link.
-type stdio struct{ in, out *os.File }
+type stdio struct {
+	in, out *os.File
+	// unheard ends a guest whose input never will: a Docker that is killed as it starts a container forgets it.
+	unheard *time.Timer
+}
 
-func connect() *link.Link { return link.Guest(stdio{rawfd.Pollable(0), rawfd.Pollable(1)}) }
+func connect() *link.Link {
+	return link.Guest(stdio{rawfd.Pollable(0), rawfd.Pollable(1), time.AfterFunc(link.FirstWordWait, func() { unix.Exit(0) })})
+}
 
 // Read exits at the end of input, whatever else is under way. The kernel then kills the rest of the container.
 func (s stdio) Read(p []byte) (int, error) {
@@ -43,6 +50,7 @@ func (s stdio) Read(p []byte) (int, error) {
 	if err != nil {
 		unix.Exit(0)
 	}
+	s.unheard.Stop()
 	return n, nil
 }
 

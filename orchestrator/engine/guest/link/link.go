@@ -6,9 +6,13 @@ import (
 	"io"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/yamux"
 )
+
+// FirstWordWait is how long a guest waits to hear from its host at all. It is longer than any engine gives a start.
+const FirstWordWait = 90 * time.Second
 
 // A Link is one end. The host opens connections, and the guest accepts them.
 type Link struct {
