@@ -97,6 +97,8 @@ func (n *Network) listen(address netip.AddrPort) (*listener, error) {
 	}
 	defer file.Close()
 	err = rawfd.With(file, func(fd int) error {
+		// Where the machine's default is BBR, its pacing slows a transfer that never leaves loopback. Reno is always allowed.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 		err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 		if err == nil && !address.Addr().IsLoopback() {
 			// It can then be bound before its route comes, and a connection can say goodbye after that has gone.
