@@ -26,6 +26,7 @@ type releaser struct {
 }
 
 func newReleaser() *releaser {
+	shedStart()
 	r := &releaser{}
 	r.least.Store(burstBytes) // about what a start takes
 	r.timer = time.AfterFunc(calmTime, r.release)

@@ -32,9 +32,7 @@ func init() {
 // serve answers requests until the engine goes away.
 func serve(socket *os.File) {
 	setupErr := setUp()
-	if plainProgram() {
-		time.AfterFunc(time.Second/2, shedStart) // One short command would gain nothing.
-	}
+	time.AfterFunc(time.Second/2, ShedStart) // One short command would gain nothing.
 	for {
 		var request Request
 		fd, err := Receive(socket, &request)

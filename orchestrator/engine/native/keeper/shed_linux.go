@@ -20,9 +20,12 @@ const programEnd = 1 << 32
 // The C library relocates parts of it, and has the kernel write to memory of its own.
 func plainProgram() bool { return !linksC && reflect.ValueOf(needed).Pointer() < programEnd }
 
-// shedStart gives up the pages of code and constants that starting all of koloni has mapped.
-// A keeper uses few of them, and those come back from the file.
-func shedStart() {
+// ShedStart gives up the pages of code and constants that starting all of koloni has mapped.
+// A keeper or a controller uses few of them, and those come back from the file.
+func ShedStart() {
+	if !plainProgram() {
+		return
+	}
 	mappings, _ := os.ReadFile("/proc/self/maps") // without them, it keeps all
 	for line := range strings.Lines(string(mappings)) {
 		var s span
