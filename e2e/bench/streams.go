@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,6 +49,10 @@ func logFile(path string) {
 // piped runs a program whose output goes through a pipe of ordinary size to cat, which drops it.
 // It notes the program's largest resident memory in peakKiB, if that is not nil.
 func piped(dir string, env []string, peakKiB *int64, name string, args ...string) subject {
+	if peakKiB != nil { // A child's peak starts at this process's own.
+		debug.FreeOSMemory()
+		write("/proc/self/clear_refs", "5")
+	}
 	return func() {
 		read, write, err := os.Pipe()
 		check(err)
