@@ -290,3 +290,7 @@ func byPath(covers []cover) map[string]cover {
 	}
 	return index
 }
+
+func isBelow(path, dir string) bool {
+	return len(path) > len(dir) && path[len(dir)] == '/' && path[:len(dir)] == dir
+}

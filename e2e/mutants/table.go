@@ -32,7 +32,7 @@ func notConfined() Edit {
 }
 
 func neverProtectedAgain() Edit {
-	return after("mounts/watch.go", "func (g *Guard) reprotect() {", "return")
+	return after("mounts/reprotect.go", "func (g *Guard) reprotect() {", "return")
 }
 
 func anyProgramTrusted() Edit {
