@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/koloni-dev/koloni/internal/visible"
 	"github.com/koloni-dev/koloni/orchestrator/framing"
@@ -63,15 +62,7 @@ func firstPage(text string, most int) string {
 	if end := strings.LastIndexByte(text[:most], '\n') + 1; end > most/2 {
 		return text[:end]
 	}
-	return text[:runeStart(text, most)]
-}
-
-// runeStart moves an offset back, so that a cut there splits no character.
-func runeStart(text string, at int) int {
-	for back := 1; back < utf8.UTFMax && 0 < at && at < len(text) && !utf8.RuneStart(text[at]); back++ {
-		at--
-	}
-	return at
+	return text[:visible.RuneStart(text, most)]
 }
 
 func pagesOf(text string) (pages []string) {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/koloni-dev/koloni/api/wire"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // A stream is what the controller keeps of one output of a command. Offsets count
@@ -58,7 +59,7 @@ func (s stream) size() int { return len(s.head) + s.lost + len(s.tail) }
 // from returns a page that starts at offset, and the offset of the next.
 func (s stream) from(offset, most int) (text string, next int) {
 	if offset < len(s.head) {
-		offset = runeStart(s.head, offset)
+		offset = visible.RuneStart(s.head, offset)
 		text = firstPage(s.head[offset:], most)
 		return text, offset + len(text)
 	}
@@ -66,7 +67,7 @@ func (s stream) from(offset, most int) (text string, next int) {
 	if offset < tailAt {
 		gap, offset = aside("%d bytes were not kept; to keep all, send the output to a file", tailAt-offset), tailAt
 	}
-	inTail := runeStart(s.tail, min(offset-tailAt, len(s.tail)))
+	inTail := visible.RuneStart(s.tail, min(offset-tailAt, len(s.tail)))
 	text = firstPage(s.tail[inTail:], most)
 	return lines(gap, text), tailAt + inTail + len(text)
 }
@@ -81,7 +82,7 @@ func (s stream) ends(id string, offset, most int) string {
 	if s.lost == 0 {
 		last = s.head
 	}
-	last = last[runeStart(last, max(0, len(last)-min(most*2/3, s.size()-next))):]
+	last = last[visible.RuneStart(last, max(0, len(last)-min(most*2/3, s.size()-next))):]
 	if line := strings.IndexByte(last, '\n') + 1; line < len(last)/2 {
 		last = last[line:]
 	}

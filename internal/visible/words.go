@@ -1,6 +1,9 @@
 package visible
 
-import "fmt"
+import (
+	"fmt"
+	"unicode/utf8"
+)
 
 // Clip returns at most that many characters of text, and an ellipsis if there were more.
 func Clip(text string, most int) string {
@@ -19,4 +22,13 @@ func Count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// RuneStart moves an offset back, so that a cut there splits no character.
+func RuneStart[Text string | []byte](text Text, at int) int {
+	at = min(at, len(text))
+	for back := 1; back < utf8.UTFMax && 0 < at && at < len(text) && !utf8.RuneStart(text[at]); back++ {
+		at--
+	}
+	return at
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/koloni-dev/koloni/api/wire"
 	"github.com/koloni-dev/koloni/internal/fault"
+	"github.com/koloni-dev/koloni/internal/visible"
 )
 
 // cutNote ends a line that is longer than a whole result.
@@ -97,7 +98,7 @@ func readPage(file io.Reader, first, limit, room int) (wire.FileContent, error) 
 			return encode(page[:start], allText, number), nil
 		}
 		note := fmt.Sprintf(cutNote, length)
-		if page = page[:runeStart(page, max(room-len(note), 0))]; length <= room || !isText(page) {
+		if page = page[:visible.RuneStart(page, max(room-len(note), 0))]; length <= room || !isText(page) {
 			return wire.FileContent{}, fault.TooLarge.Errorf("line %d is not text, and is too long for one result of %d bytes; read it with a command", number, room)
 		}
 		page, limit = append(page, note...), 1
@@ -133,12 +134,3 @@ func encode(page []byte, asText bool, next int) wire.FileContent {
 }
 
 func isText(content []byte) bool { return utf8.Valid(content) && bytes.IndexByte(content, 0) < 0 }
-
-// runeStart moves an offset back, so that a cut there splits no character.
-func runeStart(text []byte, at int) int {
-	at = min(at, len(text))
-	for back := 1; back < utf8.UTFMax && at > 0 && at < len(text) && !utf8.RuneStart(text[at]); back++ {
-		at--
-	}
-	return at
-}

@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/koloni-dev/koloni/mounts/pathkind"
 	"github.com/koloni-dev/koloni/orchestrator/engine"
 	"github.com/koloni-dev/koloni/orchestrator/engine/native/keeper"
 	"github.com/koloni-dev/koloni/orchestrator/engine/program"
@@ -161,7 +162,7 @@ func addMount(b *keeper.Blueprint, m specs.Mount) error {
 		return err
 	}
 	for _, fresh := range b.Fresh {
-		if strings.HasPrefix(m.Destination+"/", fresh.Destination+"/") {
+		if pathkind.Within(m.Destination, fresh.Destination) {
 			return engine.Unsupported(fmt.Sprintf("a mount inside %s, such as %q", fresh.Destination, m.Destination))
 		}
 	}
