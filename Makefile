@@ -46,16 +46,19 @@ test-engines:
 	$(GO) test -count=1 -timeout 60m ./orchestrator/engine/docker ./orchestrator/engine/containerd/...
 	$(GO) test -count=1 -timeout 60m -parallel 4 -run '^TestEveryEngine$$' ./e2e
 
-# Every test of the six promises on every engine, and then each without its protection. The daemons need root.
+# The tests of the six promises on each engine that can run them, and then each without its protection. The daemons need root.
 .PHONY: wall
 wall:
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 60m -run Conform ./orchestrator/engine/docker ./orchestrator/engine/containerd
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -parallel 4 -run '^TestEveryEngine$$' ./e2e
 	KOLONI_TEST_SOAK=1 $(GO) test -count=1 -timeout 120m -run '^TestEachMutantFailsItsTest$$' ./e2e
 
-# The long forms of the tests of load and of faults. As root they count cgroups too.
+# The long forms of the tests of load and of faults. As root they count cgroups, and kill daemons too.
 soak:
 	KOLONI_TEST_SOAK=1 CGO_ENABLED=0 $(GO) test -count=1 -timeout 3h -v -run '^TestSoak' ./e2e ./orchestrator/engine/guest
+	if [ "$$(id -u)" = 0 ]; then for engine in docker runc; do \
+		KOLONI_TEST_SOAK=1 KOLONI_TEST_ENGINE=$$engine $(GO) test -count=1 -timeout 1h -v -run '^TestSoakKilledDaemons$$' ./e2e || exit; \
+	done; fi
 
 lint:
 	$(GO) vet ./...

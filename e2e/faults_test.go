@@ -33,7 +33,7 @@ type mishap struct {
 
 func TestSoakFaults(t *testing.T) {
 	t.Parallel()
-	soakFaults(t, 3, 200, func(t *testing.T) *ordeal {
+	soakFaults(t, len(faultPhases()), 200, func(t *testing.T) *ordeal {
 		o := newOrdeal(newUser(t))
 		o.mishap = mishap{strike: o.kill, mend: func() {
 			o.requireNothingRuns()
