@@ -30,7 +30,7 @@ type Client struct {
 	Transport     http.RoundTripper
 	// GitEnv holds the variables by which git and ssh reach the remote.
 	GitEnv []string
-	// Patient has calls of the API wait out a rate limit, where nobody is there to try again.
+	// Patient has requests to the API and to LFS wait out a rate limit, where nobody is there to try again.
 	Patient   bool
 	onlyReads bool
 }
@@ -55,12 +55,8 @@ func (c Client) call(ctx context.Context, method, path string, body, reply any) 
 	if c.Token != "" {
 		header.Set("Authorization", "Bearer "+c.Token)
 	}
-	for refusals := 0; ; refusals++ {
-		err := c.exchange(ctx, method, strings.TrimSuffix(c.APIURL, "/")+"/repos/"+c.Owner+"/"+c.Name+path, header, body, reply)
-		if limit, is := errors.AsType[rateLimit](err); !is || !c.Patient || !limit.waitOut(ctx, refusals) {
-			return err
-		}
-	}
+	address := strings.TrimSuffix(c.APIURL, "/") + "/repos/" + c.Owner + "/" + c.Name + path
+	return c.patiently(ctx, func() error { return c.exchange(ctx, method, address, header, body, reply) })
 }
 
 // exchange sends a body as JSON, if there is one, and decodes the reply, if one is wanted.

@@ -247,15 +247,20 @@ func TestLFSContentThatKoloniLacks(t *testing.T) {
 	}
 }
 
-func TestLFSAddressesThatExpireAreAskedForAgain(t *testing.T) {
-	b := haultest.New(t)
-	var pointers []blobs.Pointer
-	for _, digit := range []string{"1", "2", "3"} {
+// withLFSObjects returns a Branch that has an object of one byte for each digit.
+func withLFSObjects(t *testing.T, digits ...string) (b *branches.Branch, pointers []blobs.Pointer) {
+	b = haultest.New(t)
+	for _, digit := range digits {
 		pointers = append(pointers, blobs.Pointer{Hash: strings.Repeat(digit, 64), Size: 1})
 		path := haul.LFSFile(filepath.Join(b.Quarantine().Dir, "lfs", "objects"), strings.Repeat(digit, 64))
 		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 		must(t, os.WriteFile(path, []byte(digit), 0o600))
 	}
+	return b, pointers
+}
+
+func TestLFSAddressesThatExpireAreAskedForAgain(t *testing.T) {
+	b, pointers := withLFSObjects(t, "1", "2", "3")
 	for expiry, want := range map[string]string{
 		`"expires_in": 900`: "batch 1 2 3", `"expires_in": 1`: "batch 1 batch 2 batch 3", `"expires_at": "2001-01-01T00:00:00Z"`: "batch 1 batch 2 batch 3",
 	} {
@@ -272,4 +277,43 @@ func TestLFSAddressesThatExpireAreAskedForAgain(t *testing.T) {
 			t.Errorf("%s: %q, %v", expiry, got, err)
 		}
 	}
+}
+
+// An lfsCase has a patient client upload one object. The addresses of the nth batch end in n.
+type lfsCase struct {
+	// uploadLife and verifyLife are in seconds.
+	uploadLife, verifyLife int
+	// limited is the request that meets a rate limit, once.
+	limited string
+	want    string
+}
+
+func (c lfsCase) run(t *testing.T) {
+	t.Parallel()
+	b, pointers := withLFSObjects(t, "1")
+	var got []string
+	batches := 0
+	client := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		name := filepath.Base(r.URL.Path)
+		if got = append(got, name); name == c.limited {
+			c.limited = ""
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+		} else if name == "batch" {
+			batches++
+			actions := fmt.Sprintf(`"upload": {"href": "http://%s/put%d", "expires_in": %d}, "verify": {"href": "http://%[1]s/verify%[2]d", "expires_in": %[4]d}`, r.Host, batches, c.uploadLife, c.verifyLife)
+			fmt.Fprintf(w, `{"objects": [{"oid": %q, "size": 1, "actions": {%s}}]}`, pointers[0].Hash, actions)
+		}
+	})
+	client.Patient = true
+	if err := client.Upload(t.Context(), b, pointers); err != nil || strings.Join(got, " ") != c.want {
+		t.Errorf("got %q, %v, want %q", got, err, c.want)
+	}
+}
+
+func TestAPatientClientWaitsOutARateLimitOfLFS(t *testing.T) {
+	t.Run("batch", lfsCase{limited: "batch", want: "batch batch put1 verify1"}.run)
+	t.Run("upload", lfsCase{limited: "put1", want: "batch put1 put1 verify1"}.run)
+	t.Run("upload that expires meanwhile", lfsCase{limited: "put1", uploadLife: 31, want: "batch put1 batch put2 verify2"}.run)
+	t.Run("verify", lfsCase{limited: "verify1", want: "batch put1 verify1 verify1"}.run)
 }

@@ -46,6 +46,7 @@ type lfsObject struct {
 	blobs.Pointer
 	Actions struct{ Upload, Verify *lfsAction }
 	Error   *struct{ Message string }
+	asked   time.Time
 }
 
 type lfsAction struct {
@@ -69,36 +70,54 @@ func (a *lfsAction) isStale(asked time.Time) bool {
 
 // Upload gives the remote's LFS server the content that it lacks, from b.
 func (c Client) Upload(ctx context.Context, b *branches.Branch, pointers []blobs.Pointer) error {
-	for len(pointers) > 0 {
-		batch, asked := pointers[:min(len(pointers), lfsBatchSize)], time.Now()
-		var reply struct{ Objects []lfsObject }
-		header := http.Header{"Accept": {lfsType}, "Content-Type": {lfsType}, "Authorization": {c.basic()}}
-		request := map[string]any{"operation": "upload", "transfers": []string{"basic"}, "objects": batch, "ref": map[string]string{"name": b.Ref()}}
-		if err := c.exchange(ctx, http.MethodPost, c.webAddress()+"/info/lfs/objects/batch", header, request, &reply); err != nil {
-			return err
+	var known map[blobs.Pointer]lfsObject
+	for i, pointer := range pointers {
+		err := c.patiently(ctx, func() (err error) {
+			if o, has := known[pointer]; !has || o.Actions.Upload.isStale(o.asked) {
+				if known, err = c.askAbout(ctx, b, pointers[i:min(len(pointers), i+lfsBatchSize)]...); err != nil {
+					return err
+				}
+			}
+			return c.upload(ctx, known[pointer], pointer.Find(b))
+		})
+		if err == nil {
+			err = c.patiently(ctx, func() error { return c.verify(ctx, known[pointer]) })
 		}
-		// By what was asked, so that the server cannot name another object of the person's.
-		for done, pointer := range batch {
-			i := slices.IndexFunc(reply.Objects, func(o lfsObject) bool { return o.Pointer == pointer })
-			if i < 0 {
-				return notGitHub(c.Host())
-			}
-			if done > 0 && reply.Objects[i].Actions.Upload.isStale(asked) {
-				break // to ask again for the rest
-			}
-			if err := c.upload(ctx, reply.Objects[i], pointer.Find(b)); err != nil {
-				return err
-			}
-			pointers = pointers[1:]
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// askAbout returns the server's word on each of one batch.
+func (c Client) askAbout(ctx context.Context, b *branches.Branch, batch ...blobs.Pointer) (map[blobs.Pointer]lfsObject, error) {
+	var reply struct{ Objects []lfsObject }
+	header := http.Header{"Accept": {lfsType}, "Content-Type": {lfsType}, "Authorization": {c.basic()}}
+	request := map[string]any{"operation": "upload", "transfers": []string{"basic"}, "objects": batch, "ref": map[string]string{"name": b.Ref()}}
+	asked := time.Now()
+	if err := c.exchange(ctx, http.MethodPost, c.webAddress()+"/info/lfs/objects/batch", header, request, &reply); err != nil {
+		return nil, err
+	}
+	known := map[blobs.Pointer]lfsObject{}
+	// By what was asked, so that the server cannot name another object of the person's.
+	for _, pointer := range batch {
+		i := slices.IndexFunc(reply.Objects, func(o lfsObject) bool { return o.Pointer == pointer })
+		if i < 0 {
+			return nil, notGitHub(c.Host())
+		}
+		o := reply.Objects[i]
+		if o.Error != nil {
+			return nil, fault.Refused.Errorf("%s refused the LFS object %s (%s); take that file out of the commits", c.Remote, o.Hash, c.quote(o.Error.Message))
+		}
+		o.asked = asked
+		known[pointer] = o
+	}
+	return known, nil
+}
+
 func (c Client) upload(ctx context.Context, o lfsObject, path string) error {
 	switch {
-	case o.Error != nil:
-		return fault.Refused.Errorf("%s refused the LFS object %s (%s); take that file out of the commits", c.Remote, o.Hash, c.quote(o.Error.Message))
 	case o.Actions.Upload == nil:
 		return nil
 	case path == "":
@@ -118,10 +137,16 @@ func (c Client) upload(ctx context.Context, o lfsObject, path string) error {
 		return err
 	}
 	request.Header, request.ContentLength = header, o.Size
-	if err := c.send(request, nil); err != nil || o.Actions.Verify == nil {
-		return err
+	return c.send(request, nil)
+}
+
+// verify tells the server of an upload, if it asked for that.
+func (c Client) verify(ctx context.Context, o lfsObject) error {
+	if o.Actions.Upload == nil || o.Actions.Verify == nil {
+		return nil
 	}
-	if header, err = c.headerFor(o.Actions.Verify, lfsType); err != nil {
+	header, err := c.headerFor(o.Actions.Verify, lfsType)
+	if err != nil {
 		return err
 	}
 	return c.exchange(ctx, http.MethodPost, o.Actions.Verify.Href, header, o.Pointer, nil)

@@ -2,6 +2,7 @@ package github
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -18,6 +19,16 @@ type rateLimit struct {
 }
 
 func (l rateLimit) Unwrap() error { return l.error }
+
+// patiently calls try again after each rate limit that it meets, if the client is Patient.
+func (c Client) patiently(ctx context.Context, try func() error) error {
+	for refusals := 0; ; refusals++ {
+		err := try()
+		if limit, is := errors.AsType[rateLimit](err); !is || !c.Patient || !limit.waitOut(ctx, refusals) {
+			return err
+		}
+	}
+}
 
 // waitOut reports whether to try again. Each earlier refusal doubles the wait, as GitHub asks.
 func (l rateLimit) waitOut(ctx context.Context, refusals int) bool {
