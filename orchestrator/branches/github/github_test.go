@@ -285,7 +285,9 @@ type lfsCase struct {
 	uploadLife, verifyLife int
 	// limited is the request that meets a rate limit, once.
 	limited string
-	want    string
+	// hasIt says that a later batch finds the object on the server.
+	hasIt bool
+	want  string
 }
 
 func (c lfsCase) run(t *testing.T) {
@@ -302,6 +304,9 @@ func (c lfsCase) run(t *testing.T) {
 		} else if name == "batch" {
 			batches++
 			actions := fmt.Sprintf(`"upload": {"href": "http://%s/put%d", "expires_in": %d}, "verify": {"href": "http://%[1]s/verify%[2]d", "expires_in": %[4]d}`, r.Host, batches, c.uploadLife, c.verifyLife)
+			if c.hasIt && batches > 1 {
+				actions = ""
+			}
 			fmt.Fprintf(w, `{"objects": [{"oid": %q, "size": 1, "actions": {%s}}]}`, pointers[0].Hash, actions)
 		}
 	})
@@ -316,4 +321,9 @@ func TestAPatientClientWaitsOutARateLimitOfLFS(t *testing.T) {
 	t.Run("upload", lfsCase{limited: "put1", want: "batch put1 put1 verify1"}.run)
 	t.Run("upload that expires meanwhile", lfsCase{limited: "put1", uploadLife: 31, want: "batch put1 batch put2 verify2"}.run)
 	t.Run("verify", lfsCase{limited: "verify1", want: "batch put1 verify1 verify1"}.run)
+}
+
+func TestAnLFSVerifyThatExpiresIsAskedForAgain(t *testing.T) {
+	t.Run("during the upload", lfsCase{verifyLife: 1, want: "batch put1 batch verify2"}.run)
+	t.Run("and is needed no more", lfsCase{verifyLife: 1, hasIt: true, want: "batch put1 batch"}.run)
 }

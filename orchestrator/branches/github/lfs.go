@@ -81,7 +81,7 @@ func (c Client) Upload(ctx context.Context, b *branches.Branch, pointers []blobs
 			return c.upload(ctx, known[pointer], pointer.Find(b))
 		})
 		if err == nil {
-			err = c.patiently(ctx, func() error { return c.verify(ctx, known[pointer]) })
+			err = c.patiently(ctx, func() error { return c.verify(ctx, b, known[pointer]) })
 		}
 		if err != nil {
 			return err
@@ -141,7 +141,14 @@ func (c Client) upload(ctx context.Context, o lfsObject, path string) error {
 }
 
 // verify tells the server of an upload, if it asked for that.
-func (c Client) verify(ctx context.Context, o lfsObject) error {
+func (c Client) verify(ctx context.Context, b *branches.Branch, o lfsObject) error {
+	if o.Actions.Upload != nil && o.Actions.Verify.isStale(o.asked) { // as after a long upload
+		known, err := c.askAbout(ctx, b, o.Pointer)
+		if err != nil {
+			return err
+		}
+		o = known[o.Pointer]
+	}
 	if o.Actions.Upload == nil || o.Actions.Verify == nil {
 		return nil
 	}
