@@ -97,12 +97,22 @@ func describe(card wire.Card) (message string, mayAllow bool) {
 
 	// Without this line in sight, a person knows that their screen hides a part.
 	message = text.String() + "End of card " + card.ID
-	lines := strings.SplitN(firstBytes(message, maxMessageBytes), "\n", maxMessageLines+1)
-	if pushed, _ := json.Marshal(message); len(pushed) <= maxMessageBytes && len(lines) <= maxMessageLines {
+	if fitsAsJSON(message) && strings.Count(message, "\n") < maxMessageLines {
 		return message, !card.NeedsValue
 	}
 	notice := "Too long to allow from here. Read card " + card.ID + " in a terminal.\n"
-	return notice + strings.Join(lines[:min(len(lines), maxMessageLines)], "\n"), false
+	for n := maxMessageBytes; ; n-- {
+		lines := strings.SplitN(firstBytes(message, n), "\n", maxMessageLines+1)
+		if cut := notice + strings.Join(lines[:min(len(lines), maxMessageLines)], "\n"); n == 0 || fitsAsJSON(cut) {
+			return cut, false
+		}
+	}
+}
+
+// fitsAsJSON measures a message as it is pushed, where one byte such as < may take six.
+func fitsAsJSON(message string) bool {
+	pushed, _ := json.Marshal(message)
+	return len(pushed) <= maxMessageBytes
 }
 
 // firstLine is enough of a command that already runs, since the yes is not for it.

@@ -1,6 +1,7 @@
 package approvers
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -102,6 +103,16 @@ func TestWhatDoesNotFitCannotBeAllowed(t *testing.T) {
 		}
 		shown.tap(t, "Deny")
 		q.want(t, wire.AnswerDeny)
+	}
+}
+
+func TestACutMessageFitsAsJSON(t *testing.T) {
+	for _, filler := range []string{"x", "<", "é&", `"`, "\u2028"} {
+		message, mayAllow := describe(commandCard(strings.Repeat(filler, maxMessageBytes)))
+		pushed, _ := json.Marshal(message)
+		if mayAllow || len(pushed) > maxMessageBytes || !utf8.ValidString(message) || !strings.Contains(message, "Run: "+filler) || !strings.HasSuffix(message, "…") {
+			t.Errorf("%q gives %d bytes: %q", filler, len(pushed), message)
+		}
 	}
 }
 
