@@ -144,11 +144,12 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 		}
 	}()
 	runTime := time.Duration(parcel.DeadlineS*float64(time.Second)) + overheadTime
-	uid, err := c.createWithinQuota(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime))
+	startBy := time.Now().Add(c.options.Wait)
+	uid, err := c.createWithinQuota(ctx, c.options.manifest(job, c.caller, c.options.Wait+runTime), startBy)
 	if err != nil {
 		return wire.TaskReport{}, err
 	}
-	pod, err := c.awaitStart(ctx, job, uid, changed)
+	pod, err := c.awaitStart(ctx, job, uid, changed, startBy)
 	if err != nil {
 		return wire.TaskReport{}, err
 	}
@@ -172,11 +173,11 @@ func (c *Cluster) runInPod(ctx context.Context, parcel ci.Parcel, into ci.Return
 }
 
 // createWithinQuota waits while others use up a quota on the number of Jobs.
-func (c *Cluster) createWithinQuota(ctx context.Context, manifest object) (uid string, _ error) {
-	for began := time.Now(); ; {
+func (c *Cluster) createWithinQuota(ctx context.Context, manifest object, startBy time.Time) (uid string, _ error) {
+	for {
 		uid, err := c.server.createJob(ctx, manifest)
 		refused, is := errors.AsType[*refusal](err)
-		if !is || !othersUseQuota(refused.Message) || time.Since(began) >= c.options.Wait {
+		if !is || !othersUseQuota(refused.Message) || time.Until(startBy) <= 0 {
 			return uid, err
 		}
 		c.tellOnce(hindrance{cause: refused.Message, next: room})
@@ -198,8 +199,7 @@ func (c *Cluster) tellOnce(h hindrance) {
 }
 
 // awaitStart returns the name of the Job's pod, once that runs.
-func (c *Cluster) awaitStart(ctx context.Context, job, uid string, changed <-chan struct{}) (pod string, _ error) {
-	began := time.Now()
+func (c *Cluster) awaitStart(ctx context.Context, job, uid string, changed <-chan struct{}, startBy time.Time) (pod string, _ error) {
 	var last hindrance
 	var since time.Time
 	for {
@@ -218,7 +218,7 @@ func (c *Cluster) awaitStart(ctx context.Context, job, uid string, changed <-cha
 			}
 		}
 		last = now
-		left := min(c.options.Wait-time.Since(began), now.patience-time.Since(since))
+		left := min(time.Until(startBy), now.patience-time.Since(since))
 		switch {
 		case left <= 0 && now.cause == "":
 			return "", fault.Unavailable.Errorf("the pod did not start within %v (%s); look at kubectl get events, or wait longer with --pod-wait", c.options.Wait, now.next)

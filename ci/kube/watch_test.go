@@ -76,7 +76,7 @@ func TestOnlyTheJobsOwnPodIsTaken(t *testing.T) {
 				must(t, cluster.lookout.start(t.Context(), cluster.server, "caller"))
 				changed := cluster.lookout.follow(someJob)
 				close(followed)
-				pod, err := cluster.awaitStart(t.Context(), someJob, "ours", changed)
+				pod, err := cluster.awaitStart(t.Context(), someJob, "ours", changed, time.Now().Add(cluster.options.Wait))
 				if got := pod + fmt.Sprint(err); !strings.Contains(got, c.want) {
 					t.Errorf("it gives %s, want %q", got, c.want)
 				}
@@ -106,29 +106,47 @@ func TestATurnWaitsForItsShareOfRequests(t *testing.T) {
 	})
 }
 
+// quotaCluster returns a Cluster that waits a minute, and whose quota on Jobs is full for so many requests.
+func quotaCluster(quota, refusals int, onWait func(string)) *Cluster {
+	const full = `{"message": "jobs.batch \"x\" is forbidden: exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch=%[1]d, limited: count/jobs.batch=%[1]d"}`
+	client := roundTripperFunc(func(*http.Request) (*http.Response, error) {
+		code, text := http.StatusCreated, `{"metadata": {"uid": "uid"}, "spec": {"template": {"spec": {"hostUsers": false}}}}`
+		if refusals--; refusals >= 0 {
+			code, text = http.StatusForbidden, fmt.Sprintf(full, quota)
+		}
+		return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader(text))}, nil
+	})
+	return &Cluster{options: Options{Wait: time.Minute, OnWait: onWait}, server: &server{client: client, limiter: rate.NewLimiter(requestsPerSecond, 1)}}
+}
+
 func TestAJobWaitsForAQuotaOnJobs(t *testing.T) {
 	t.Parallel()
-	const full = `{"message": "jobs.batch \"x\" is forbidden: exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch=%[1]d, limited: count/jobs.batch=%[1]d"}`
 	for _, c := range []struct {
 		quota, refusals int
 		want            string
 	}{{20, 3, "uid<nil> after 15s, told 1"}, {20, 99, "after 1m0s, told 1"}, {0, 3, "after 0s, told 0"}} {
 		synctest.Test(t, func(t *testing.T) {
 			began, told := time.Now(), 0
-			client := roundTripperFunc(func(*http.Request) (*http.Response, error) {
-				code, text := http.StatusCreated, `{"metadata": {"uid": "uid"}, "spec": {"template": {"spec": {"hostUsers": false}}}}`
-				if c.refusals--; c.refusals >= 0 {
-					code, text = http.StatusForbidden, fmt.Sprintf(full, c.quota)
-				}
-				return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader(text))}, nil
-			})
-			cluster := &Cluster{options: Options{Wait: time.Minute, OnWait: func(string) { told++ }}, server: &server{client: client, limiter: rate.NewLimiter(requestsPerSecond, 1)}}
-			uid, err := cluster.createWithinQuota(t.Context(), nil)
+			cluster := quotaCluster(c.quota, c.refusals, func(string) { told++ })
+			uid, err := cluster.createWithinQuota(t.Context(), nil, began.Add(cluster.options.Wait))
 			if got := fmt.Sprintf("%s%v after %v, told %d", uid, err, time.Since(began), told); !strings.HasSuffix(got, c.want) {
 				t.Errorf("it gives %s, want %q", got, c.want)
 			}
 		})
 	}
+}
+
+func TestAQuotaAndAStartShareOneWait(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		cluster := quotaCluster(20, 8, func(string) {})
+		cluster.lookout.jobs = map[string]*followed{}
+		_, err := cluster.runInPod(t.Context(), ci.Parcel{}, ci.Returns{Tell: func(text string) { t.Error(text) }})
+		if took := time.Since(began).Round(time.Second); took != time.Minute || !strings.Contains(fmt.Sprint(err), "did not start within 1m0s") {
+			t.Errorf("after %v it gives %v", took, err)
+		}
+	})
 }
 
 func TestOnlyARequestThatMayYetSucceedIsMadeAgain(t *testing.T) {
