@@ -19,8 +19,8 @@ import (
 	"github.com/koloni-dev/koloni/orchestrator/branches/project"
 )
 
-// publishTime bounds all that a pull request sends, during which its workspace waits.
-const publishTime = time.Hour
+// publishTime bounds all that a pull request sends, during which its workspace waits. GitHub's longest rate limit lasts an hour.
+const publishTime = time.Hour + github.TimeAfterWait
 
 // OpenPullRequest passes the gate as a kept branch does, pushes the commit that was checked, and proposes it.
 func (o *Orchestrator) OpenPullRequest(ctx context.Context, id string, request wire.NewPullRequest) (reply wire.PullRequest, err error) {
@@ -123,7 +123,8 @@ func (p *publication) publish(ctx context.Context, plan *merge.Plan) (reply wire
 		}
 	}
 	reply.URL, reply.Number, reply.Branch, reply.Base = pull.URL, pull.Number, proposal.Head, p.base
-	if err := plan.Keep(ctx); err != nil {
+	// The pull request is open, so neither the deadline nor a caller that leaves may stop this.
+	if err := plan.Keep(context.WithoutCancel(ctx)); err != nil {
 		return reply, fmt.Errorf("%s is open, but your project did not get its branch: %w", pull.URL, err)
 	}
 	return reply, nil

@@ -136,14 +136,15 @@ func TestAPatientClientWaitsOutARateLimit(t *testing.T) {
 		w.WriteHeader(http.StatusForbidden)
 	})
 	client.Patient = true
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), TimeAfterWait+time.Minute)
 	defer cancel()
 	if pull, _, err := client.OpenPull(ctx, Proposal{}); err != nil || pull.Number != 3 || asked[1].Sub(asked[0]) < time.Second {
 		t.Errorf("got %+v, %v, after requests at %v", pull, err, asked)
 	}
 	wait = "61"
+	defer time.AfterFunc(10*time.Second, cancel).Stop()
 	if _, _, err := client.OpenPull(ctx, Proposal{}); !errors.Is(err, fault.Busy) || ctx.Err() != nil {
-		t.Errorf("past the deadline: %v, %v", err, ctx.Err())
+		t.Errorf("too near the deadline: %v, %v", err, ctx.Err())
 	}
 }
 

@@ -12,6 +12,9 @@ import (
 // maxRefusals bounds the tries, since GitHub may ban a client that goes on.
 const maxRefusals = 6
 
+// TimeAfterWait is what a wait must leave before the context's deadline, for the work that follows.
+const TimeAfterWait = 10 * time.Minute
+
 // A rateLimit is a refusal that passes.
 type rateLimit struct {
 	error
@@ -33,7 +36,7 @@ func (c Client) patiently(ctx context.Context, try func() error) error {
 // waitOut reports whether to try again. Each earlier refusal doubles the wait, as GitHub asks.
 func (l rateLimit) waitOut(ctx context.Context, refusals int) bool {
 	wait := max(l.wait, min(l.wait, time.Minute)<<refusals)
-	if deadline, has := ctx.Deadline(); refusals >= maxRefusals || has && time.Until(deadline) < wait {
+	if deadline, has := ctx.Deadline(); refusals >= maxRefusals || has && time.Until(deadline) < wait+TimeAfterWait {
 		return false
 	}
 	select {
