@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -190,6 +191,10 @@ func pageStaysSmall(chromium context.Context, t *testing.T) {
 	seeInFew("[data-file=long]", "+20,000", "line 1")
 	p.press(kb.End)
 	seeInFew("[data-after='20000']", "line 20000")
-	p.press(kb.Home)
+	// The last line is drawn while the browser still glides there, when it can drop another key.
+	eventually(t, "Home leaves the end", func() bool {
+		p.press(kb.Home)
+		return within(time.Second, func() bool { return pageValue[bool](p, "scrollY == 0") })
+	})
 	p.seeNo("[data-after='20000']")
 }
